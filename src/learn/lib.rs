@@ -1,0 +1,1 @@
+//! Networks, the shared training loop and the algorithms.

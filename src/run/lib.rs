@@ -1,0 +1,1 @@
+//! The run directory: settings, control, status, metrics and checkpoint files.

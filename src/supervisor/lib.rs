@@ -1,0 +1,1 @@
+//! The daemon, its client, the keeper, the catalog and the pipeline.

@@ -1,0 +1,1 @@
+//! Obstacle Tower: frames, actions, the built-in game, the Unity link and data sets.
