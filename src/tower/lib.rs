@@ -1,1 +1,11 @@
 //! Obstacle Tower: frames, actions, the built-in game, the Unity link and data sets.
+
+mod action;
+mod frame;
+mod game;
+mod label;
+
+pub use action::Action;
+pub use frame::Frame;
+pub use game::{End, Observation, Step};
+pub use label::{Label, Labels};
