@@ -1,1 +1,35 @@
-//! The run directory: settings, control, status, metrics and checkpoint files.
+//! The run directory, which is the whole interface to a job, and the settings that describe one.
+//!
+//! The supervisor writes [`Control`]; the job writes [`Status`], its logs and its checkpoints.
+//! Nothing here needs the supervisor or libtorch, so every program can read a run.
+
+pub mod alert;
+pub mod checkpoint;
+mod control;
+mod episode;
+mod event;
+pub mod files;
+mod home;
+mod inputs;
+pub mod jsonl;
+mod kind;
+mod metrics;
+mod name;
+mod run_dir;
+pub mod settings;
+mod status;
+mod watch;
+
+pub use checkpoint::{Checkpoint, CheckpointId, CheckpointRef};
+pub use control::{Control, NumberedRequest, Request, Wanted};
+pub use episode::Episode;
+pub use event::{Event, EventKind, Level};
+pub use home::Home;
+pub use inputs::{InputError, Inputs, Role, resolve_inputs};
+pub use kind::{Kind, Phase};
+pub use metrics::{MetricLine, Number};
+pub use name::{BadName, JobName};
+pub use run_dir::{Exit, RunDir, RunFile};
+pub use settings::Settings;
+pub use status::{Activity, Failure, LiveFrame, Status, WorkerState, WorkerStatus};
+pub use watch::FolderWatch;

@@ -1,0 +1,154 @@
+//! What a checkpoint says about itself, and how others refer to it.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::TRAINER_STATE_FILE;
+use crate::{
+    Home, Inputs, JobName, Kind,
+    settings::{Game, Network},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub job: JobName,
+    pub kind: Kind,
+    pub step: u64,
+    pub created: DateTime<Utc>,
+    /// Floors of the two games are not comparable.
+    pub game: Game,
+    /// `None` for a job that trains no network, and saves only its place.
+    pub model: Option<Model>,
+    pub score: Option<Score>,
+    pub parents: Inputs,
+    /// The values in force, changes made while running included.
+    pub settings: BTreeMap<String, String>,
+    pub files: BTreeMap<String, Digest>,
+}
+
+impl Manifest {
+    /// `false` for imported weights.
+    pub fn can_resume(&self) -> bool {
+        self.files.contains_key(TRAINER_STATE_FILE)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.values().map(|digest| digest.bytes).sum()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Model {
+    pub role: ModelRole,
+    pub network: Network,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ModelRole {
+    Classifier,
+    Policy,
+}
+
+/// Always finite.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub metric: String,
+    pub value: f64,
+    pub higher_is_better: bool,
+}
+
+impl Score {
+    /// Larger for the better of two scores of one job.
+    pub fn merit(&self) -> f64 {
+        if self.higher_is_better { self.value } else { -self.value }
+    }
+}
+
+impl fmt::Display for Score {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {:.3}", self.metric, self.value)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest {
+    pub bytes: u64,
+    pub blake3: String,
+}
+
+impl Digest {
+    pub fn of(content: &[u8]) -> Self {
+        Self { bytes: content.len() as u64, blake3: blake3::hash(content).to_string() }
+    }
+}
+
+/// The first 16 hex digits of the manifest's BLAKE3 hash.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct CheckpointId(String);
+
+impl CheckpointId {
+    const DIGITS: usize = 16;
+
+    pub(super) fn of(manifest: &[u8]) -> Self {
+        Self(blake3::hash(manifest).to_hex()[..Self::DIGITS].to_owned())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Enough to tell checkpoints apart on a screen, and accepted wherever an id is.
+    pub fn short(&self) -> &str {
+        &self.0[..8]
+    }
+}
+
+impl TryFrom<String> for CheckpointId {
+    type Error = anyhow::Error;
+
+    fn try_from(id: String) -> anyhow::Result<Self> {
+        let valid = id.len() == Self::DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+        anyhow::ensure!(valid, "{id:?} is not a checkpoint id");
+        Ok(Self(id))
+    }
+}
+
+impl FromStr for CheckpointId {
+    type Err = anyhow::Error;
+
+    fn from_str(id: &str) -> anyhow::Result<Self> {
+        id.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for CheckpointId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
+/// Enough to find a checkpoint without the catalog, and after the home has moved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckpointRef {
+    pub id: CheckpointId,
+    pub job: JobName,
+    pub step: u64,
+}
+
+impl CheckpointRef {
+    pub fn path(&self, home: &Home) -> PathBuf {
+        home.run(&self.job).checkpoints_dir().join(format!("{}-{}", self.step, self.id))
+    }
+}
+
+impl fmt::Display for CheckpointRef {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{} ({})", self.job, self.step, self.id.short())
+    }
+}

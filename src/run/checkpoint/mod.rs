@@ -1,0 +1,15 @@
+//! Checkpoints: immutable folders, named by the hash of a manifest that hashes every other file.
+
+mod manifest;
+mod store;
+
+pub use manifest::{CheckpointId, CheckpointRef, Digest, Manifest, Model, ModelRole, Score};
+pub use store::{Checkpoint, Draft};
+
+/// The network's tensors, in fp32, under the names that the published recipe uses.
+pub const WEIGHTS_FILE: &str = "weights.safetensors";
+/// The optimizer's moments and any other tensors that resuming needs.
+pub const TRAINER_TENSORS_FILE: &str = "trainer.safetensors";
+/// Counters, generators and games. A checkpoint can be resumed if it has this file.
+pub const TRAINER_STATE_FILE: &str = "trainer.json";
+const MANIFEST_FILE: &str = "manifest.json";

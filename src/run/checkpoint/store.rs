@@ -1,0 +1,208 @@
+//! Committing, finding, verifying and removing checkpoint folders.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{CheckpointId, CheckpointRef, Digest, MANIFEST_FILE, Manifest, Model, Score};
+use crate::{
+    Home, Inputs, RunDir, Settings,
+    files::{self, Durability},
+};
+
+/// Folders with this prefix are half written or half removed, and no listing shows them.
+const UNFINISHED: &str = ".unfinished-";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub id: CheckpointId,
+    pub manifest: Manifest,
+}
+
+/// A checkpoint that is yet to be written.
+pub struct Draft<'a> {
+    pub step: u64,
+    pub settings: &'a Settings,
+    pub model: Option<Model>,
+    pub score: Option<Score>,
+    pub parents: Inputs,
+    /// Contents by file name.
+    pub files: BTreeMap<&'static str, Vec<u8>>,
+}
+
+impl Draft<'_> {
+    /// Syncs every file in a hidden folder, then renames it: the checkpoint is whole or absent.
+    pub fn commit(self, run: &RunDir) -> Result<Checkpoint> {
+        let digests =
+            self.files.iter().map(|(&name, content)| (name.to_owned(), Digest::of(content)));
+        let manifest = Manifest {
+            job: run.job().clone(),
+            kind: self.settings.kind(),
+            step: self.step,
+            created: chrono::Utc::now(),
+            game: self.settings.shared.env.game,
+            model: self.model,
+            score: self.score,
+            parents: self.parents,
+            settings: self.settings.values().clone(),
+            files: digests.collect(),
+        };
+        let manifest_bytes = files::to_json(&manifest)?;
+        let checkpoint = Checkpoint { id: CheckpointId::of(&manifest_bytes), manifest };
+
+        let folder = run.checkpoints_dir();
+        files::create_private_dir(&folder)?;
+        let mut staging = tempfile::Builder::new()
+            .prefix(UNFINISHED)
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(&folder)?;
+        for (name, content) in self.files.into_iter().chain([(MANIFEST_FILE, manifest_bytes)]) {
+            files::replace(&staging.path().join(name), &content, Durability::Synced)?;
+        }
+        fs::rename(staging.path(), checkpoint.path(run.home()))?;
+        staging.disable_cleanup(true);
+        File::open(&folder)?.sync_all()?;
+        File::open(run.path())?.sync_all()?;
+        Ok(checkpoint)
+    }
+}
+
+impl Checkpoint {
+    /// Reads the manifest and checks it against the id. Other files are checked as they are read.
+    pub fn open(home: &Home, reference: &CheckpointRef) -> Result<Self> {
+        let open = || {
+            let bytes = fs::read(reference.path(home).join(MANIFEST_FILE))?;
+            ensure!(CheckpointId::of(&bytes) == reference.id, "its manifest is damaged");
+            Ok(Self { id: reference.id.clone(), manifest: files::from_json(&bytes)? })
+        };
+        open().with_context(|| format!("cannot open checkpoint {reference}"))
+    }
+
+    /// The job's checkpoints by step, found from folder names alone.
+    pub fn list(run: &RunDir) -> Result<Vec<CheckpointRef>> {
+        let parse = |name: &str| {
+            let (step, id) = name.split_once('-')?;
+            Some(CheckpointRef {
+                id: id.parse().ok()?,
+                job: run.job().clone(),
+                step: step.parse().ok()?,
+            })
+        };
+        let names = folder_names(&run.checkpoints_dir())?;
+        let mut references: Vec<_> = names.iter().filter_map(|name| parse(name)).collect();
+        references.sort_by(|left, right| (left.step, &left.id).cmp(&(right.step, &right.id)));
+        Ok(references)
+    }
+
+    pub fn reference(&self) -> CheckpointRef {
+        let Manifest { job, step, .. } = &self.manifest;
+        CheckpointRef { id: self.id.clone(), job: job.clone(), step: *step }
+    }
+
+    pub fn path(&self, home: &Home) -> PathBuf {
+        self.reference().path(home)
+    }
+
+    /// One file's bytes, verified by hash.
+    pub fn read(&self, home: &Home, name: &str) -> Result<Vec<u8>> {
+        let read = || {
+            let expected = self.manifest.files.get(name).context("it has no such file")?;
+            let content = fs::read(self.path(home).join(name))?;
+            let (found, whole) = (content.len() as u64, expected.bytes);
+            ensure!(found == whole, "it is damaged: {found} bytes instead of {whole}");
+            ensure!(Digest::of(&content) == *expected, "it is damaged: its hash has changed");
+            Ok(content)
+        };
+        read().with_context(|| format!("cannot read {name} of checkpoint {}", self.reference()))
+    }
+
+    pub fn verify(&self, home: &Home) -> Result<()> {
+        Self::open(home, &self.reference())?;
+        self.manifest.files.keys().try_for_each(|name| self.read(home, name).map(drop))
+    }
+
+    /// Hides the folder before deleting it, so that a crash leaves no partial checkpoint in sight.
+    pub fn remove(home: &Home, reference: &CheckpointRef) -> Result<()> {
+        let path = reference.path(home);
+        let hidden = path.with_file_name(format!("{UNFINISHED}{}", reference.id));
+        fs::rename(&path, &hidden)
+            .and_then(|()| fs::remove_dir_all(&hidden))
+            .with_context(|| format!("cannot remove checkpoint {reference}"))
+    }
+
+    /// Takes a damaged checkpoint out of every listing, and keeps its files for the user.
+    pub fn set_aside(home: &Home, reference: &CheckpointRef) -> Result<PathBuf> {
+        let path = reference.path(home);
+        let aside = path.with_file_name(format!("damaged-{}-{}", reference.step, reference.id));
+        fs::rename(&path, &aside).with_context(|| format!("cannot move {}", path.display()))?;
+        Ok(aside)
+    }
+
+    /// Deletes what interrupted saves left. Only the job itself may call this, as it starts.
+    pub fn sweep_unfinished(run: &RunDir) -> Result<()> {
+        let folder = run.checkpoints_dir();
+        for name in folder_names(&folder)?.iter().filter(|name| name.starts_with(UNFINISHED)) {
+            // The supervisor may be deleting the same folder.
+            fs::remove_dir_all(folder.join(name)).ok();
+        }
+        Ok(())
+    }
+}
+
+fn folder_names(folder: &Path) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        listed => listed.with_context(|| format!("cannot list {}", folder.display()))?,
+    };
+    entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Kind, checkpoint::WEIGHTS_FILE, settings::Layers};
+
+    fn commit(run: &RunDir, step: u64) -> Checkpoint {
+        let settings = &Layers::preset("quick").unwrap().job(Kind::Clone).unwrap();
+        let files = [(WEIGHTS_FILE, b"weights".to_vec())].into();
+        let draft =
+            Draft { step, settings, model: None, score: None, parents: Inputs::new(), files };
+        draft.commit(run).unwrap()
+    }
+
+    #[test]
+    fn checkpoints_are_listed_by_step_until_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = Home::at(folder.path()).run(&"clone".parse().unwrap());
+        let [late, early] = [100, 20].map(|step| commit(&run, step));
+        assert_eq!(Checkpoint::list(&run).unwrap(), [early.reference(), late.reference()]);
+        assert_eq!(Checkpoint::open(run.home(), &late.reference()).unwrap(), late);
+
+        Checkpoint::remove(run.home(), &early.reference()).unwrap();
+
+        assert_eq!(Checkpoint::list(&run).unwrap(), [late.reference()]);
+    }
+
+    #[test]
+    fn a_changed_byte_in_any_file_is_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = Home::at(folder.path()).run(&"clone".parse().unwrap());
+        for name in [WEIGHTS_FILE, MANIFEST_FILE] {
+            let checkpoint = commit(&run, 1);
+            checkpoint.verify(run.home()).unwrap();
+            let path = checkpoint.path(run.home()).join(name);
+            let mut content = fs::read(&path).unwrap();
+            content[3] ^= 1;
+            fs::write(&path, content).unwrap();
+            let error = checkpoint.verify(run.home()).unwrap_err();
+            assert!(format!("{error:#}").contains("damaged"), "{error:#}");
+        }
+    }
+}

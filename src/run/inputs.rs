@@ -1,0 +1,113 @@
+//! Which checkpoints a job reads, and the rule that a policy keeps its classifier.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::{
+    Checkpoint, CheckpointRef, Settings,
+    checkpoint::ModelRole,
+    settings::{Player, Task},
+};
+
+/// What one checkpoint is to a job, or to another checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    /// The same job's checkpoint before this one. Nothing needs it in order to load.
+    Previous,
+    /// The weights that the job starts from, or that it scores.
+    From,
+    Classifier,
+    Prior,
+    /// The policy that takes over on the higher floors.
+    Tail,
+}
+
+pub type Inputs = BTreeMap<Role, CheckpointRef>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("no {role} checkpoint: {cause}. {advice}")]
+    Missing { role: Role, cause: String, advice: &'static str },
+    #[error("{reference:?} holds no {expected}, so it cannot be this job's {role} checkpoint")]
+    WrongModel { role: Role, reference: String, expected: ModelRole },
+    #[error(
+        "a policy only works with the classifier that it was trained with, and this job would \
+         mix classifiers {0} and {1}. Pick checkpoints that share one, and leave classifier=auto"
+    )]
+    MixedClassifiers(CheckpointRef, CheckpointRef),
+}
+
+/// Turns the references in `settings` into checkpoints. `find` looks up a tag, id or `JOB:step`.
+pub fn resolve_inputs(
+    settings: &Settings,
+    find: impl Fn(&str) -> anyhow::Result<Checkpoint>,
+) -> Result<Inputs, InputError> {
+    let find_model = |role: Role, reference: &str, expected: ModelRole| {
+        let checkpoint = find(reference).map_err(|cause| InputError::Missing {
+            role,
+            cause: format!("{cause:#}"),
+            advice: advice(role),
+        })?;
+        if checkpoint.manifest.model.is_some_and(|model| model.role == expected) {
+            Ok(checkpoint)
+        } else {
+            Err(InputError::WrongModel { role, reference: reference.to_owned(), expected })
+        }
+    };
+
+    let mut inputs = Inputs::new();
+    let Some((model, wanted)) = wanted_models(settings) else { return Ok(inputs) };
+    let mut classifiers = Vec::new();
+    for (role, reference) in wanted {
+        let checkpoint = find_model(role, reference, model)?;
+        classifiers.extend(checkpoint.manifest.parents.get(&Role::Classifier).cloned());
+        inputs.insert(role, checkpoint.reference());
+    }
+    if model == ModelRole::Policy {
+        let named = settings.shared.classifier.as_deref();
+        if let Some(reference) = named.or(classifiers.is_empty().then_some("classifier")) {
+            classifiers
+                .push(find_model(Role::Classifier, reference, ModelRole::Classifier)?.reference());
+        }
+        classifiers.dedup();
+        if let [first, second, ..] = &classifiers[..] {
+            return Err(InputError::MixedClassifiers(first.clone(), second.clone()));
+        }
+        inputs.extend(classifiers.pop().map(|classifier| (Role::Classifier, classifier)));
+    }
+    Ok(inputs)
+}
+
+/// The sort of network that the job runs, and the references to networks of that sort.
+fn wanted_models(settings: &Settings) -> Option<(ModelRole, Vec<(Role, &str)>)> {
+    let from = settings.shared.from.as_deref();
+    let prior = settings.shared.prior.as_deref().unwrap_or("prior");
+    let (model, wanted) = match &settings.task {
+        Task::Classifier(_) => (ModelRole::Classifier, vec![(Role::From, from)]),
+        Task::Clone(_) | Task::Ppo(_) => (ModelRole::Policy, vec![(Role::From, from)]),
+        Task::Finetune(_) => {
+            (ModelRole::Policy, vec![(Role::Prior, Some(prior)), (Role::From, from)])
+        }
+        Task::Eval(eval) if eval.player == Player::Policy => {
+            let tail = eval.tail_policy.as_deref().or(from.is_none().then_some("tail"));
+            (ModelRole::Policy, vec![(Role::From, from.or(Some("low"))), (Role::Tail, tail)])
+        }
+        Task::Eval(_) | Task::Demos(_) | Task::External => return None,
+    };
+    Some((model, wanted.into_iter().filter_map(|(role, named)| Some((role, named?))).collect()))
+}
+
+fn advice(role: Role) -> &'static str {
+    match role {
+        Role::Classifier => {
+            "Run `towerctl start classifier`, or name one with --set classifier=CKPT"
+        }
+        Role::Prior => "Run `towerctl start clone`, or name one with --set prior=CKPT",
+        Role::Tail => "Run the tail phase, or score one policy alone with --from CKPT",
+        Role::From | Role::Previous => "Name one of `towerctl checkpoints list` with --from CKPT",
+    }
+}

@@ -1,0 +1,174 @@
+//! The files of one job.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Control, Event, Home, Inputs, JobName, LiveFrame, Settings, Status,
+    files::{self, Durability, Version, Versioned},
+    jsonl::Appender,
+    settings::Precision,
+};
+
+#[derive(Clone, Debug)]
+pub struct RunDir {
+    home: Home,
+    job: JobName,
+    path: PathBuf,
+}
+
+/// `run.toml`: what the job is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunFile {
+    pub created: DateTime<Utc>,
+    /// Fixed by the supervisor at the first start, since sums depend on the thread count.
+    pub threads: Option<usize>,
+    /// Fixed by the trainer at the first start.
+    pub precision: Option<Precision>,
+    /// The program and arguments of an `exec` job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub inputs: Inputs,
+    #[serde(flatten)]
+    pub settings: Settings,
+}
+
+impl RunFile {
+    pub fn new(settings: Settings, inputs: Inputs) -> Self {
+        let (threads, precision) = (settings.shared.threads, settings.shared.precision);
+        Self { created: Utc::now(), threads, precision, command: Vec::new(), inputs, settings }
+    }
+}
+
+/// `exit.json`: how the job's process last ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub time: DateTime<Utc>,
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+impl RunDir {
+    pub(crate) fn new(home: Home, job: JobName) -> Self {
+        let path = home.runs_dir().join(job.as_str());
+        Self { home, job, path }
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn job(&self) -> &JobName {
+        &self.job
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn metrics_path(&self) -> PathBuf {
+        self.path.join("metrics.jsonl")
+    }
+
+    pub fn episodes_path(&self) -> PathBuf {
+        self.path.join("episodes.jsonl")
+    }
+
+    pub fn events_path(&self) -> PathBuf {
+        self.path.join("events.jsonl")
+    }
+
+    pub fn output_path(&self) -> PathBuf {
+        self.path.join("output.log")
+    }
+
+    pub fn exit_path(&self) -> PathBuf {
+        self.path.join("exit.json")
+    }
+
+    pub fn checkpoints_dir(&self) -> PathBuf {
+        self.path.join("checkpoints")
+    }
+
+    /// Also creates the run directory.
+    pub fn write_run_file(&self, run_file: &RunFile) -> Result<()> {
+        files::create_private_dir(&self.path)?;
+        let text = toml::to_string(&Versioned { format: files::FORMAT, document: run_file })?;
+        files::replace(&self.path.join("run.toml"), text.as_bytes(), Durability::Synced)
+    }
+
+    pub fn read_run_file(&self) -> Result<RunFile> {
+        let path = self.path.join("run.toml");
+        let read = || {
+            let text = std::fs::read_to_string(&path)?;
+            toml::from_str::<Version>(&text)?.check()?;
+            anyhow::Ok(toml::from_str(&text)?)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub fn write_control(&self, control: &Control) -> Result<()> {
+        files::write_json(&self.path.join("control.json"), control, Durability::Synced)
+    }
+
+    /// A job that has been told nothing is wanted running.
+    pub fn read_control(&self) -> Result<Control> {
+        Ok(files::read_json(&self.path.join("control.json"))?.unwrap_or_default())
+    }
+
+    /// Heartbeats stay in the page cache. A change of activity deserves [`Durability::Synced`].
+    pub fn write_status(&self, status: &Status, durability: Durability) -> Result<()> {
+        files::write_json(&self.path.join("status.json"), status, durability)
+    }
+
+    pub fn read_status(&self) -> Result<Option<Status>> {
+        files::read_json(&self.path.join("status.json"))
+    }
+
+    pub fn write_live_frame(&self, frame: &LiveFrame) -> Result<()> {
+        files::write_json(&self.path.join("live.json"), frame, Durability::Cached)
+    }
+
+    pub fn read_live_frame(&self) -> Result<Option<LiveFrame>> {
+        files::read_json(&self.path.join("live.json"))
+    }
+
+    pub fn write_exit(&self, exit: &Exit) -> Result<()> {
+        files::write_json(&self.exit_path(), exit, Durability::Synced)
+    }
+
+    pub fn read_exit(&self) -> Result<Option<Exit>> {
+        files::read_json(&self.exit_path())
+    }
+
+    /// Safe from several processes at once.
+    pub fn record(&self, event: &Event) -> Result<()> {
+        Appender::open(&self.events_path())?.append(event)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{CheckpointRef, Kind, Role, settings::Layers};
+
+    #[test]
+    fn a_run_file_reads_back_as_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let run = Home::at(folder.path()).run(&"low".parse().unwrap());
+        let layers = Layers::preset("quick").unwrap().with(&["rate=3e-4".parse().unwrap()]);
+        let id = "0123456789abcdef".parse().unwrap();
+        let prior = CheckpointRef { id, job: "clone".parse().unwrap(), step: 7 };
+        let written =
+            RunFile::new(layers.job(Kind::Finetune).unwrap(), [(Role::Prior, prior)].into());
+
+        run.write_run_file(&written).unwrap();
+
+        let read = run.read_run_file().unwrap();
+        assert_eq!((read.settings, read.inputs), (written.settings, written.inputs));
+    }
+}

@@ -1,0 +1,94 @@
+//! Settings, resolved once from preset, config.toml, environment and `--set` into a typed value.
+//!
+//! Every layer is a list of keys and their text. The text is parsed by the type that the key is
+//! read as, so `1e3` is a count for `stop.updates` and the start of an id for `prior`.
+
+mod document;
+mod layers;
+mod reader;
+mod schema;
+mod shared;
+mod tasks;
+
+use std::collections::BTreeMap;
+
+pub use document::{Assignment, Origin};
+pub use layers::{DEFAULT_PRESET, Layers, preset_names};
+pub use schema::{Field, fields};
+use serde::{Deserialize, Serialize};
+pub use shared::{Data, Device, Env, Game, Guards, Precision, Restart, Saving, Shared, Stop};
+pub use tasks::{
+    ClassifierTask, CloneTask, DemosTask, EvalTask, MixMatch, Network, Player, PpoTask, Rate,
+    Regularizer, Task, Testing,
+};
+
+use self::reader::Reader;
+use crate::Kind;
+
+/// A mistake in the user's settings. Programs exit with status 2 on it.
+#[derive(Debug, thiserror::Error)]
+#[error("{origin}: {problem}")]
+pub struct SettingsError {
+    pub origin: Origin,
+    /// The setting at fault, where there is one, so that a form can point at it.
+    pub key: Option<String>,
+    pub problem: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Stored", try_from = "Stored")]
+pub struct Settings {
+    kind: Kind,
+    values: BTreeMap<String, String>,
+    pub shared: Shared,
+    pub task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    kind: Kind,
+    settings: BTreeMap<String, String>,
+}
+
+impl Settings {
+    fn read(kind: Kind, reader: Reader) -> Result<Self, SettingsError> {
+        let shared = Shared::read(&reader)?;
+        let task = Task::read(kind, &reader, &shared)?;
+        Ok(Self { kind, values: reader.into_values(), shared, task })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Every key with its text, as `--set` would take it.
+    pub fn values(&self) -> &BTreeMap<String, String> {
+        &self.values
+    }
+
+    /// A copy with some values changed, checked like any other settings.
+    pub fn with(&self, changes: &[Assignment]) -> Result<Self, SettingsError> {
+        Layers::stored(self.kind, &self.values).with(changes).job(self.kind)
+    }
+
+    /// The keys that can be changed while the job runs.
+    pub fn adjustable(&self) -> impl Iterator<Item = &'static str> {
+        ["rate", "kl_weight", "entropy_weight"]
+            .into_iter()
+            .filter(|&key| self.values.contains_key(key))
+    }
+}
+
+impl From<Settings> for Stored {
+    fn from(settings: Settings) -> Self {
+        Self { kind: settings.kind, settings: settings.values }
+    }
+}
+
+impl TryFrom<Stored> for Settings {
+    type Error = SettingsError;
+
+    fn try_from(stored: Stored) -> Result<Self, SettingsError> {
+        Layers::stored(stored.kind, &stored.settings).job(stored.kind)
+    }
+}

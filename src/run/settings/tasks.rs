@@ -1,0 +1,280 @@
+//! The settings of each kind of job. config/full.toml says what each one means.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use super::{
+    Env, Game, Shared,
+    reader::{Read, Reader, choice, real, switch, verbatim, whole},
+};
+use crate::Kind;
+
+/// Frames in one gradient step. More would not fit any GPU.
+const MAX_BATCH: usize = 65_536;
+/// Frames that one rollout holds: 22 GB.
+const MAX_ROLLOUT: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    Demos(DemosTask),
+    Classifier(ClassifierTask),
+    Clone(CloneTask),
+    Finetune(PpoTask),
+    Ppo(PpoTask),
+    Eval(EvalTask),
+    /// An `exec` job or an import, which has only the shared settings.
+    External,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Network {
+    Fixup,
+    Impala,
+    Small,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rate {
+    initial: f64,
+    /// The final rate, and the update at which it is reached.
+    end: Option<(f64, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Testing {
+    pub every: u64,
+    pub size: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DemosTask {
+    pub steps: usize,
+    pub labels: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClassifierTask {
+    pub network: Network,
+    pub rate: Rate,
+    pub batch: usize,
+    /// `None` for plain supervised training.
+    pub mixmatch: Option<MixMatch>,
+    pub augment: bool,
+    pub testing: Testing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MixMatch {
+    pub frames: usize,
+    pub augmentations: usize,
+    pub alpha: f64,
+    pub weight: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CloneTask {
+    pub network: Network,
+    pub rate: Rate,
+    pub segments: usize,
+    pub segment_steps: usize,
+    pub max_floor: Option<u32>,
+    pub action_noise: f64,
+    pub augment: bool,
+    pub mirror: bool,
+    pub testing: Testing,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PpoTask {
+    /// `None` when fine-tuning, where the network is the prior's.
+    pub network: Option<Network>,
+    pub regularizer: Regularizer,
+    pub rate: Rate,
+    pub steps: usize,
+    pub minibatches: usize,
+    pub batch: usize,
+    pub clip: f64,
+    pub gamma: f64,
+    pub lambda: f64,
+    pub value_weight: f64,
+    pub normalize_advantages: bool,
+    pub orb_reward: f64,
+    pub augment: bool,
+    pub window: usize,
+}
+
+/// What keeps the policy exploring.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Regularizer {
+    Entropy {
+        weight: f64,
+    },
+    /// Prierarchy: the KL divergence from the prior, in the loss and in the rewards.
+    Prior {
+        loss_weight: f64,
+        reward_weight: f64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EvalTask {
+    pub player: Player,
+    pub tail_policy: Option<String>,
+    pub tail_floor: u32,
+    pub episodes: u32,
+    pub first_seed: u32,
+    pub blank_frames: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Player {
+    Policy,
+    Random,
+    Forward,
+    Scripted,
+}
+
+#[derive(EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+enum ClassifierMethod {
+    MixMatch,
+    Supervised,
+}
+
+impl Task {
+    pub(super) fn read(kind: Kind, reader: &Reader, shared: &Shared) -> Read<Self> {
+        Ok(match kind {
+            Kind::Demos => Self::Demos(DemosTask {
+                steps: reader.get("steps", whole(1..=20_000))?,
+                labels: reader.get("labels", whole(0..=20_000))?,
+            }),
+            Kind::Classifier => Self::Classifier(ClassifierTask::read(reader, shared)?),
+            Kind::Clone => Self::Clone(CloneTask::read(reader, shared)?),
+            Kind::Finetune => {
+                let regularizer = Regularizer::Prior {
+                    loss_weight: reader.get("kl_weight", real(0.0..=1000.0))?,
+                    reward_weight: reader.get("kl_reward", real(0.0..=1000.0))?,
+                };
+                Self::Finetune(PpoTask::read(reader, shared, None, regularizer)?)
+            }
+            Kind::Ppo => {
+                let network = Some(reader.get("network", choice)?);
+                let weight = reader.get("entropy_weight", real(0.0..=1000.0))?;
+                Self::Ppo(PpoTask::read(reader, shared, network, Regularizer::Entropy { weight })?)
+            }
+            Kind::Eval => Self::Eval(EvalTask::read(reader, shared)?),
+            Kind::Exec | Kind::Import => Self::External,
+        })
+    }
+}
+
+impl Rate {
+    /// The learning rate after `step` updates.
+    pub fn at(self, step: u64) -> f64 {
+        self.end.map_or(self.initial, |(last, updates)| {
+            self.initial + (last - self.initial) * (step as f64 / updates as f64).min(1.0)
+        })
+    }
+
+    fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+        let last = reader.optional("final_rate", real(0.0..=1.0))?;
+        let initial = reader.get("rate", real(0.0..=1e30))?;
+        Ok(Self { initial, end: last.zip(shared.stop.updates) })
+    }
+}
+
+impl Testing {
+    fn read(reader: &Reader) -> Read<Self> {
+        Ok(Self {
+            every: reader.get("test.every", whole(1..=u64::MAX))?,
+            size: reader.get("test.size", whole(1..=MAX_BATCH))?,
+        })
+    }
+}
+
+impl ClassifierTask {
+    fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+        let mixmatch = MixMatch {
+            frames: reader.get("mixmatch.frames", whole(1..=MAX_BATCH))?,
+            augmentations: reader.get("mixmatch.augmentations", whole(1..=16))?,
+            alpha: reader.get("mixmatch.alpha", real(0.001..=1000.0))?,
+            weight: reader.get("mixmatch.weight", real(0.0..=1000.0))?,
+        };
+        Ok(Self {
+            network: reader.get("network", choice)?,
+            rate: Rate::read(reader, shared)?,
+            batch: reader.get("batch", whole(1..=MAX_BATCH))?,
+            mixmatch: match reader.get("method", choice)? {
+                ClassifierMethod::MixMatch => Some(mixmatch),
+                ClassifierMethod::Supervised => None,
+            },
+            augment: reader.get("augment", switch)?,
+            testing: Testing::read(reader)?,
+        })
+    }
+}
+
+impl CloneTask {
+    fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+        let segment_steps = reader.get("segment_steps", whole(1..=4096))?;
+        Ok(Self {
+            network: reader.get("network", choice)?,
+            rate: Rate::read(reader, shared)?,
+            segments: reader.get("segments", whole(1..=MAX_BATCH / segment_steps))?,
+            segment_steps,
+            max_floor: reader.optional("max_floor", whole(1..=100))?,
+            action_noise: reader.get("action_noise", real(0.0..=1.0))?,
+            augment: reader.get("augment", switch)?,
+            mirror: reader.get("mirror", switch)?,
+            testing: Testing::read(reader)?,
+        })
+    }
+}
+
+impl PpoTask {
+    fn read(
+        reader: &Reader,
+        shared: &Shared,
+        network: Option<Network>,
+        regularizer: Regularizer,
+    ) -> Read<Self> {
+        Ok(Self {
+            network,
+            regularizer,
+            rate: Rate::read(reader, shared)?,
+            steps: reader.get("steps", whole(2..=MAX_ROLLOUT / shared.env.workers))?,
+            minibatches: reader.get("minibatches", whole(1..=100_000))?,
+            batch: reader.get("batch", whole(2..=MAX_BATCH))?,
+            clip: reader.get("clip", real(0.0..=1.0))?,
+            gamma: reader.get("gamma", real(0.0..=1.0))?,
+            lambda: reader.get("lambda", real(0.0..=1.0))?,
+            value_weight: reader.get("value_weight", real(0.0..=1000.0))?,
+            normalize_advantages: reader.get("normalize_advantages", switch)?,
+            orb_reward: reader.get("orb_reward", real(0.0..=1000.0))?,
+            augment: reader.get("augment", switch)?,
+            window: reader.get("window", whole(1..=100_000))?,
+        })
+    }
+}
+
+impl EvalTask {
+    fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+        let player = reader.get("player", choice)?;
+        let playable = player != Player::Scripted || shared.env.game == Game::Builtin;
+        reader.require(playable, "player", "the scripted player only plays the built-in tower")?;
+        let first_seed = reader.get("first_seed", whole(0..=Env::MAX_SEED))?;
+        Ok(Self {
+            player,
+            tail_policy: reader.optional("tail_policy", verbatim)?,
+            tail_floor: reader.get("tail_floor", whole(0..=100))?,
+            episodes: reader.get("episodes", whole(1..=Env::MAX_SEED + 1 - first_seed))?,
+            first_seed,
+            blank_frames: reader.get("blank_frames", switch)?,
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! `status.json` and `live.json`: what a job says it is doing.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::Number;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    /// When this was written: about once a second, while paused too.
+    pub heartbeat: DateTime<Utc>,
+    pub pid: u32,
+    pub activity: Activity,
+    pub failure: Option<Failure>,
+    /// Finished updates.
+    pub step: u64,
+    /// Number of the last request that was met.
+    pub met: u64,
+    /// As in `cuda:0`. Empty for a job that runs no network.
+    pub device: String,
+    /// Time spent training over all launches, pauses left out.
+    pub active_seconds: f64,
+    /// From 0 to 1, toward the nearest stop rule.
+    pub progress: Option<f64>,
+    pub seconds_left: Option<f64>,
+    /// The latest value of every metric.
+    pub metrics: BTreeMap<String, Number>,
+    /// The metrics that best tell whether the job is learning, the headline first.
+    pub featured: Vec<String>,
+    /// Share of recent time, from 0 to 1, by what it was spent on.
+    pub time_shares: BTreeMap<String, f64>,
+    pub workers: Vec<WorkerStatus>,
+}
+
+/// The last four are written just before the process exits. Any other exit is a crash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    #[default]
+    Starting,
+    Running,
+    Paused,
+    /// Asked to, or on SIGTERM, or short of disk.
+    Parked,
+    Stopped,
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    /// Whether starting again from the last checkpoint could help.
+    pub retry: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkerStatus {
+    pub id: usize,
+    /// `None` for the built-in tower, which runs inside the trainer.
+    pub pid: Option<u32>,
+    pub state: WorkerState,
+    pub restarts: u64,
+    pub seed: u32,
+    pub floor: u32,
+    pub steps_per_second: f64,
+    pub seconds_since_step: f64,
+    pub memory_bytes: Option<u64>,
+}
+
+/// Worst first.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum WorkerState {
+    Restarting,
+    #[default]
+    Starting,
+    Running,
+}
+
+/// What one worker's agent sees and thinks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LiveFrame {
+    pub time: DateTime<Utc>,
+    pub worker: usize,
+    /// 84 × 84 RGB, row by row.
+    pub pixels: Vec<u8>,
+    /// The classifier's probability of each label.
+    pub labels: Vec<f32>,
+    /// The policy's probability of each of its actions.
+    pub actions: Vec<f32>,
+    pub value: f32,
+}
