@@ -92,6 +92,8 @@ pub(super) struct Entry {
 
 impl Entry {
     pub fn new(path: &str, text: String, origin: Origin) -> Self {
+        // TOML cannot hold both `classifier = "tag"` and `[classifier]` at its top level.
+        let path = path.strip_prefix("shared.").unwrap_or(path);
         let scoped = path.split_once('.').and_then(|(head, key)| {
             let scope = head.parse().map(Scope::Kind).or_else(|_| head.parse().map(Scope::Phase));
             Some((scope.ok()?, key))
