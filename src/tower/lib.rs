@@ -1,6 +1,7 @@
 //! Obstacle Tower: frames, actions, the built-in game, the Unity link and data sets.
 
 mod action;
+pub mod data;
 mod frame;
 mod game;
 mod label;
