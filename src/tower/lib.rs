@@ -1,12 +1,14 @@
 //! Obstacle Tower: frames, actions, the built-in game, the Unity link and data sets.
 
 mod action;
+mod builtin;
 pub mod data;
 mod frame;
 mod game;
 mod label;
 
 pub use action::Action;
+pub use builtin::{FLOORS, ScriptedPlayer, Tower, TowerOptions};
 pub use frame::Frame;
 pub use game::{End, Observation, Step};
 pub use label::{Label, Labels};

@@ -1,0 +1,97 @@
+//! The built-in tower: a deterministic 3D game with the Unity game's frames, actions and rewards.
+
+mod body;
+mod floor;
+mod furnish;
+mod geometry;
+mod plan;
+mod player;
+mod render;
+mod rules;
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::player::ScriptedPlayer;
+use self::render::View;
+use self::rules::Game;
+use crate::{Action, End, Labels, Observation, Step};
+
+pub const FLOORS: u32 = 25;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TowerOptions {
+    /// Clearing this many floors finishes the game. It is held to between 1 and [`FLOORS`].
+    pub total_floors: u32,
+    /// Whether keys and doors pay 0.1. A floor always pays 1.
+    pub dense_reward: bool,
+}
+
+impl Default for TowerOptions {
+    fn default() -> Self {
+        Self { total_floors: FLOORS, dense_reward: true }
+    }
+}
+
+/// One episode. Its serialised form is the whole state, so a restored tower plays on bit for bit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tower {
+    game: Game,
+    /// Drawn when first asked for.
+    #[serde(skip)]
+    view: OnceLock<View>,
+}
+
+impl Tower {
+    /// A `start_floor` above the top floor means the top floor.
+    pub fn new(seed: u32, start_floor: u32, options: TowerOptions) -> Self {
+        Self { game: Game::new(seed, start_floor, options), view: OnceLock::new() }
+    }
+
+    /// Once the episode has ended, further steps change nothing and pay nothing.
+    pub fn step(&mut self, action: Action) -> Step {
+        let reward = self.advance(action);
+        Step { observation: self.observe(), reward, end: self.end() }
+    }
+
+    /// Plays a step without drawing it, and returns its reward.
+    pub fn advance(&mut self, action: Action) -> f32 {
+        self.view.take();
+        self.game.advance(action)
+    }
+
+    pub fn observe(&self) -> Observation {
+        let Game { keys, time_left, number, .. } = self.game;
+        Observation { frame: self.view().frame.clone(), keys, time_left, floor: number }
+    }
+
+    /// The objects of which the current frame shows enough pixels to be recognised.
+    pub fn labels(&self) -> Labels {
+        let mut labels = Labels::default();
+        for label in self.view().visible.iter().filter_map(|thing| thing.label(&self.game.floor)) {
+            labels[label] = true;
+        }
+        labels
+    }
+
+    /// Counted from 0. Clearing the last floor makes it the number of floors.
+    pub fn floor(&self) -> u32 {
+        self.game.number
+    }
+
+    pub fn end(&self) -> Option<End> {
+        self.game.end
+    }
+
+    fn view(&self) -> &View {
+        self.view.get_or_init(|| render::draw(&self.game))
+    }
+}
+
+impl PartialEq for Tower {
+    fn eq(&self, other: &Self) -> bool {
+        self.game == other.game
+    }
+}

@@ -1,0 +1,156 @@
+//! What the scripted player remembers, and the point that it heads for.
+
+use glam::Vec2;
+
+use crate::builtin::body;
+use crate::builtin::floor::{DoorState, PropKind, Space, SpaceKind, Wall};
+use crate::builtin::geometry::{Heading, Rect, Side};
+use crate::builtin::render::Thing;
+use crate::builtin::rules::Game;
+
+/// How far it walks into a room before it looks around.
+const WALK_IN: f32 = 2.4;
+/// From this close to a door, it aims ever further through it.
+const DOOR_LOOKAHEAD: f32 = 3.0;
+/// It pushes from within 55° of straight behind the box.
+const BEHIND_COSINE: f32 = 0.57;
+/// How wide it walks round the box.
+const BOX_BERTH: f32 = 2.7;
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    /// The floor's number and clock at the last step, which tell when a new floor has begun.
+    last_moment: (u32, u32),
+    /// The spaces entered on this floor, in order.
+    trail: Vec<usize>,
+    /// The door by which it means to leave the passage that it is in or is about to enter.
+    far_side: Option<Side>,
+    visit: Visit,
+}
+
+/// What is forgotten on leaving a space.
+#[derive(Clone, Debug, Default)]
+struct Visit {
+    seen: Vec<Thing>,
+    entered_at: Vec2,
+    has_walked_in: bool,
+    /// Steps in a row with nothing to head for.
+    search_steps: u32,
+}
+
+impl Memory {
+    pub fn update(&mut self, game: &Game, visible: &[Thing]) {
+        let (number, ticks) = self.last_moment;
+        if game.number != number || game.floor.ticks <= ticks {
+            *self = Self::default();
+        }
+        self.last_moment = (game.number, game.floor.ticks);
+        if self.trail.last() != Some(&game.body.space) {
+            self.trail.push(game.body.space);
+            self.visit = Visit { entered_at: game.body.position, ..Visit::default() };
+        }
+        for thing in visible {
+            if !self.visit.seen.contains(thing) {
+                self.visit.seen.push(*thing);
+            }
+        }
+    }
+
+    /// A prop of this room that it has seen.
+    pub fn known(&self, game: &Game, kind: PropKind) -> Option<Rect> {
+        let room = game.body.space;
+        game.floor
+            .find(room, kind)
+            .filter(|_| self.visit.seen.contains(&Thing::Prop { room, kind }))
+    }
+
+    /// `None` asks for a look around.
+    pub fn aim(&mut self, game: &Game) -> Option<Vec2> {
+        let (space, position) = (&game.floor.spaces[game.body.space], game.body.position);
+        if space.kind == SpaceKind::Passage {
+            return self.way_on(game, space).map(|side| through(space, side, position));
+        }
+        let wanted = self.wanted(game, space);
+        self.visit.has_walked_in |=
+            wanted.is_some() || position.distance(self.visit.entered_at) > WALK_IN;
+        if !self.visit.has_walked_in {
+            return Some(space.bounds.centre);
+        }
+        self.visit.search_steps = if wanted.is_some() { 0 } else { self.visit.search_steps + 1 };
+        wanted.or_else(|| self.way_back(game, space))
+    }
+
+    /// In order: the key, an orb, the puzzle, the exit, and a door to somewhere new.
+    fn wanted(&mut self, game: &Game, room: &Space) -> Option<Vec2> {
+        if let Some(pickup) =
+            self.known(game, PropKind::Key).or_else(|| self.known(game, PropKind::Orb))
+        {
+            return Some(pickup.centre);
+        }
+        if let Some(pushed) = self.known(game, PropKind::Box) {
+            return self.work_puzzle(game, room, pushed);
+        }
+        if let Some(side) =
+            room.side_with(Wall::Exit).filter(|_| self.visit.seen.contains(&Thing::Exit))
+        {
+            return Some(room.bounds.middle_of(side));
+        }
+        let (side, ..) = room.doors().find(|&(_, door, beyond)| {
+            let opens = match game.floor.doors[door].state {
+                DoorState::Closed | DoorState::Released => true,
+                DoorState::Open => !self.trail.contains(&beyond),
+                DoorState::Locked => game.keys > 0,
+                DoorState::Boxed => false,
+            };
+            opens && self.visit.seen.contains(&Thing::Door(door))
+        })?;
+        Some(self.leave(room, side, game))
+    }
+
+    fn work_puzzle(&self, game: &Game, room: &Space, pushed: Rect) -> Option<Vec2> {
+        let position = game.body.position;
+        let touches = pushed.distance(position) < body::RADIUS + 0.3;
+        let Some(target) = self.known(game, PropKind::Target) else {
+            return (!touches).then_some(pushed.centre);
+        };
+        let push = (target.centre - pushed.centre).normalize_or_zero();
+        let toward_box = (pushed.centre - position).normalize_or_zero();
+        if toward_box.dot(push) > BEHIND_COSINE {
+            return Some(if touches { position + push } else { pushed.centre });
+        }
+        let round = Heading::new(3).direction();
+        let round = if toward_box.perp_dot(push) > 0.0 { round } else { round.with_y(-round.y) };
+        let can_get_round =
+            room.bounds.grown(-pushed.half.x - 3.0 * body::RADIUS).contains(pushed.centre);
+        if can_get_round {
+            Some(pushed.centre - toward_box.rotate(round) * BOX_BERTH)
+        } else {
+            self.known(game, PropKind::Undo).map(|undo| undo.centre)
+        }
+    }
+
+    /// After a whole turn that showed nothing, the room is a dead end.
+    fn way_back(&mut self, game: &Game, room: &Space) -> Option<Vec2> {
+        let came_from =
+            *self.trail.iter().nth_back(1).filter(|_| self.visit.search_steps > Heading::COUNT)?;
+        let (side, ..) = room.doors().find(|&(.., beyond)| beyond == came_from)?;
+        Some(self.leave(room, side, game))
+    }
+
+    fn leave(&mut self, room: &Space, side: Side, game: &Game) -> Vec2 {
+        self.far_side = Some(side);
+        through(room, side, game.body.position)
+    }
+
+    /// The end of a passage that it set out for, or else the one that it faces.
+    fn way_on(&self, game: &Game, passage: &Space) -> Option<Side> {
+        let wanted = self.far_side.filter(|&side| passage.wall(side) != Wall::Plain);
+        let faced = |side: &Side| side.outward().dot(game.body.heading.direction()) > 0.0;
+        wanted.or_else(|| passage.doors().map(|(side, ..)| side).find(faced))
+    }
+}
+
+fn through(space: &Space, side: Side, position: Vec2) -> Vec2 {
+    let door = space.bounds.middle_of(side);
+    door + side.outward() * (DOOR_LOOKAHEAD - door.distance(position)).max(0.0)
+}

@@ -1,0 +1,100 @@
+//! The scripted player, whose games are the built-in tower's demonstrations.
+//!
+//! A small network has to imitate it from pixels, so it is reactive. It steers toward the most
+//! wanted thing that the renderer has shown it in this room, and turns on the spot when there is none.
+
+mod aim;
+mod reflexes;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use self::aim::Memory;
+use super::Tower;
+use super::body::Body;
+use crate::Action;
+
+/// In degrees. A little over half a turning step, so that it does not weave.
+const STRAIGHT_ENOUGH: f32 = 11.0;
+/// For anything further to one side, it stops to turn.
+const WIDEST_RUNNING_TURN: f32 = 50.0;
+/// The chance per step of being knocked off course, for one to three steps.
+const KNOCK_CHANCE: f64 = 0.015;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Turn {
+    Left = 1,
+    Right = 2,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Stride {
+    runs: bool,
+    turn: Option<Turn>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScriptedPlayer {
+    random: ChaCha8Rng,
+    memory: Memory,
+    /// A search goes on the same way, which holds in a mirrored recording too.
+    last_turn: Turn,
+    knock: Turn,
+    knock_steps_left: u8,
+}
+
+impl ScriptedPlayer {
+    pub fn new(seed: u64) -> Self {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let turn = random_turn(&mut random);
+        Self {
+            random,
+            memory: Memory::default(),
+            last_turn: turn,
+            knock: turn,
+            knock_steps_left: 0,
+        }
+    }
+
+    /// Chooses one of a policy's 12 actions. Call it once for each step.
+    pub fn act(&mut self, tower: &Tower) -> Action {
+        let game = &tower.game;
+        self.memory.update(game, &tower.view().visible);
+        let search = Stride { runs: false, turn: Some(self.last_turn) };
+        let mut stride = self.memory.aim(game).map_or(search, |aim| steer(&game.body, aim));
+        if !reflexes::is_deadly(game) {
+            stride = self.knocked(stride);
+        }
+        self.last_turn = stride.turn.unwrap_or(self.last_turn);
+        let jumps = reflexes::should_jump(game, &self.memory, stride, &mut self.random);
+        let turn = stride.turn.map_or(0, |turn| turn as usize);
+        Action::from_policy(6 * usize::from(stride.runs) + 2 * turn + usize::from(jumps))
+    }
+
+    /// Now and then swerves a run, so that the demonstrations show how to get back on course.
+    fn knocked(&mut self, stride: Stride) -> Stride {
+        if self.knock_steps_left == 0 && stride.runs && self.random.random_bool(KNOCK_CHANCE) {
+            self.knock = random_turn(&mut self.random);
+            self.knock_steps_left = self.random.random_range(1..=3);
+        }
+        if self.knock_steps_left == 0 {
+            return stride;
+        }
+        self.knock_steps_left -= 1;
+        Stride { runs: true, turn: Some(self.knock) }
+    }
+}
+
+fn random_turn(random: &mut ChaCha8Rng) -> Turn {
+    if random.random() { Turn::Left } else { Turn::Right }
+}
+
+fn steer(body: &Body, aim: glam::Vec2) -> Stride {
+    let (forward, toward) = (body.heading.direction(), aim - body.position);
+    let leftward = forward.perp_dot(toward).atan2(forward.dot(toward)).to_degrees();
+    let turn = if leftward > 0.0 { Turn::Left } else { Turn::Right };
+    Stride {
+        runs: leftward.abs() < WIDEST_RUNNING_TURN,
+        turn: (leftward.abs() > STRAIGHT_ENOUGH).then_some(turn),
+    }
+}

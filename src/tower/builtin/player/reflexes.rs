@@ -1,0 +1,58 @@
+//! When the scripted player jumps.
+
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use super::aim::Memory;
+use super::{Stride, Turn};
+use crate::builtin::body::{self, SPEED, TICK_SECONDS};
+use crate::builtin::floor::PropKind;
+use crate::builtin::geometry::Ray;
+use crate::builtin::rules::{Game, TICKS_PER_STEP};
+
+/// It jumps a hurdle anywhere within this distance, so that the demonstrations show late jumps too.
+const HURDLE_RUN_UP: f32 = 2.0;
+const PIT_RUN_UP: f32 = 0.9;
+/// It jumps if the hazard would come this close within the next few steps.
+const HAZARD_MARGIN: f32 = 1.3;
+const HAZARD_FORESIGHT_STEPS: u32 = 2;
+
+/// Whether a swerve in this room could end the episode.
+pub fn is_deadly(game: &Game) -> bool {
+    game.floor
+        .props_in(game.body.space)
+        .any(|prop| matches!(prop.kind, PropKind::Pit | PropKind::Hazard))
+}
+
+pub fn should_jump(game: &Game, memory: &Memory, stride: Stride, random: &mut ChaCha8Rng) -> bool {
+    let body = &game.body;
+    if body.flight.is_some() {
+        return false;
+    }
+    let heading = match stride.turn {
+        Some(Turn::Left) => body.heading.left(),
+        Some(Turn::Right) => body.heading.right(),
+        None => body.heading,
+    };
+    let path = Ray::new(body.position, heading.direction());
+    let is_ahead = |kind: PropKind, margin: f32, run_up: f32| {
+        let within = memory.known(game, kind).map(|bounds| path.within(bounds.grown(margin)));
+        stride.runs
+            && within
+                .is_some_and(|within| within.start < run_up && within.end > within.start.max(0.2))
+    };
+    let pace = if stride.runs { SPEED * TICK_SECONDS } else { 0.0 };
+    let meets_hazard = |steps: u32| {
+        let ticks = steps * TICKS_PER_STEP;
+        let hazard = game.floor.hazard_centre(body.space, game.floor.ticks + ticks);
+        hazard.distance(path.at(pace * ticks as f32)) < HAZARD_MARGIN
+    };
+    let is_at_hurdle =
+        |run_up| body.height == 0.0 && is_ahead(PropKind::Hurdle, body::RADIUS / 2.0, run_up);
+
+    is_at_hurdle(body::RADIUS)
+        || (is_at_hurdle(HURDLE_RUN_UP) && random.random_bool(0.6))
+        || is_ahead(PropKind::Pit, 0.0, PIT_RUN_UP)
+        || (memory.known(game, PropKind::Hazard).is_some()
+            && (1..=HAZARD_FORESIGHT_STEPS).any(meets_hazard))
+}

@@ -1,0 +1,77 @@
+//! Draws the game in software, a column at a time, and notes what ended up in the picture.
+//!
+//! The camera looks down by shifting the horizon rather than by tilting. Upright surfaces then stay
+//! upright on screen, and one ray on the ground plane serves a whole column of pixels.
+
+mod art;
+mod camera;
+mod canvas;
+mod look;
+mod props;
+mod spaces;
+mod texture;
+mod themes;
+
+use self::camera::Camera;
+use self::canvas::Canvas;
+pub use self::look::Look;
+use super::floor::{DoorState, Floor, PropKind};
+use super::rules::Game;
+use crate::{Frame, Label};
+
+#[derive(Clone, Debug)]
+pub struct View {
+    pub frame: Frame,
+    pub visible: Vec<Thing>,
+}
+
+/// Something whose pixels are counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Thing {
+    Exit,
+    Door(usize),
+    Prop { room: usize, kind: PropKind },
+}
+
+impl Thing {
+    pub fn label(self, floor: &Floor) -> Option<Label> {
+        Some(match self {
+            Self::Exit => Label::Goal,
+            Self::Door(door) => match floor.doors[door].state {
+                DoorState::Closed | DoorState::Released => Label::ClosedDoor,
+                DoorState::Locked => Label::LockedDoor,
+                DoorState::Boxed => Label::BoxedDoor,
+                DoorState::Open => Label::OpenDoor,
+            },
+            Self::Prop { kind, .. } => match kind {
+                PropKind::Key => Label::Key,
+                PropKind::Orb => Label::Orb,
+                PropKind::Hurdle => Label::Hurdle,
+                PropKind::Box => Label::Box,
+                PropKind::Target => Label::BoxTarget,
+                PropKind::Undo => Label::BoxUndo,
+                PropKind::Block | PropKind::Pit | PropKind::Hazard => return None,
+            },
+        })
+    }
+
+    /// With fewer pixels it counts as unseen. A sliver of a door's frame does not say which door it is.
+    fn least_pixels(self) -> u32 {
+        match self {
+            Self::Prop { kind: PropKind::Key | PropKind::Orb, .. } => 8,
+            Self::Prop { .. } => 20,
+            Self::Exit | Self::Door(_) => 30,
+        }
+    }
+}
+
+pub fn draw(game: &Game) -> View {
+    let camera = Camera::behind(&game.body, &game.floor);
+    let lighting = game.look.lighting();
+    let mut canvas = Canvas::new(&camera, &lighting.sky);
+    let spaces_in_view = spaces::draw(&mut canvas, &game.floor, &lighting);
+    props::draw(&mut canvas, game, &lighting, &spaces_in_view);
+    let mut view = canvas.finish();
+    view.frame.draw_bars(game.keys, game.time_left);
+    view
+}
