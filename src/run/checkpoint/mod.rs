@@ -1,8 +1,10 @@
 //! Checkpoints: immutable folders, named by the hash of a manifest that hashes every other file.
 
+mod layout;
 mod manifest;
 mod store;
 
+pub use layout::Layer;
 pub use manifest::{CheckpointId, CheckpointRef, Digest, Manifest, Model, ModelRole, Score};
 pub use store::{Checkpoint, Draft};
 

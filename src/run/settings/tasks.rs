@@ -85,6 +85,7 @@ pub struct CloneTask {
     pub action_noise: f64,
     pub augment: bool,
     pub mirror: bool,
+    pub cache_labels: bool,
     pub testing: Testing,
 }
 
@@ -147,6 +148,16 @@ enum ClassifierMethod {
 }
 
 impl Task {
+    /// `None` for a job that learns nothing.
+    pub fn rate(&self) -> Option<Rate> {
+        match self {
+            Self::Classifier(task) => Some(task.rate),
+            Self::Clone(task) => Some(task.rate),
+            Self::Finetune(task) | Self::Ppo(task) => Some(task.rate),
+            Self::Demos(_) | Self::Eval(_) | Self::External => None,
+        }
+    }
+
     pub(super) fn read(kind: Kind, reader: &Reader, shared: &Shared) -> Read<Self> {
         Ok(match kind {
             Kind::Demos => Self::Demos(DemosTask {
@@ -231,6 +242,7 @@ impl CloneTask {
             action_noise: reader.get("action_noise", real(0.0..=1.0))?,
             augment: reader.get("augment", switch)?,
             mirror: reader.get("mirror", switch)?,
+            cache_labels: reader.get("cache_labels", switch)?,
             testing: Testing::read(reader)?,
         })
     }

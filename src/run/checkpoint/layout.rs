@@ -1,0 +1,132 @@
+//! The networks as data: their layers, and the names and shapes of their tensors.
+//!
+//! The trainer builds its networks from this, and imports are checked against it without libtorch.
+
+use std::collections::BTreeMap;
+
+use super::{Model, ModelRole};
+use crate::settings::Network;
+
+/// Width of every hidden linear layer.
+const HIDDEN: usize = 256;
+const FRAME_SIDE: usize = 84;
+const LABELS: usize = 11;
+const ACTIONS: usize = 12;
+/// 50 rows of 25 numbers.
+const MEMORY: usize = 1250;
+
+/// A layer of the trunk. Its position in the list is part of its tensors' names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    Conv {
+        width: usize,
+        kernel: usize,
+        stride: usize,
+        padding: usize,
+    },
+    /// 3×3 with stride 2 and padding 1.
+    MaxPool,
+    /// The maximum of each channel over the whole image.
+    GlobalMax,
+    Relu,
+    FixupBlock,
+    ImpalaBlock,
+}
+
+impl Model {
+    pub fn layers(self) -> Vec<Layer> {
+        let conv = |width, kernel, stride, padding| Layer::Conv { width, kernel, stride, padding };
+        let stages = |widths: [usize; 3], block| {
+            widths
+                .into_iter()
+                .flat_map(move |width| [conv(width, 3, 1, 1), Layer::MaxPool, block, block])
+        };
+        match (self.network, self.role) {
+            (Network::Fixup, _) => {
+                stages([32, 64, 64], Layer::FixupBlock).chain([Layer::FixupBlock; 2]).collect()
+            }
+            (Network::Impala, _) => stages([16, 32, 32], Layer::ImpalaBlock).collect(),
+            (Network::Small, ModelRole::Policy) => {
+                vec![
+                    conv(24, 4, 4, 0),
+                    Layer::Relu,
+                    conv(48, 3, 2, 1),
+                    Layer::Relu,
+                    conv(48, 3, 2, 1),
+                ]
+            }
+            // A label says whether an object is in view, not where.
+            (Network::Small, ModelRole::Classifier) => vec![
+                conv(24, 3, 3, 0),
+                Layer::Relu,
+                conv(32, 3, 2, 1),
+                Layer::Relu,
+                conv(64, 3, 2, 1),
+                Layer::GlobalMax,
+            ],
+        }
+    }
+
+    /// Every tensor's shape by name. Fixup and IMPALA keep the published recipe's names.
+    pub fn tensor_shapes(self) -> BTreeMap<String, Vec<usize>> {
+        let mut shapes = Shapes::default();
+        let mut channels = if self.role == ModelRole::Policy { 6 } else { 3 };
+        let mut side = FRAME_SIDE;
+        for (index, layer) in self.layers().into_iter().enumerate() {
+            let name = format!("cnn.conv_layers.{index}");
+            let block_convs = ["conv1", "conv2"].map(|conv| format!("{name}.{conv}"));
+            match layer {
+                Layer::Conv { width, kernel, stride, padding } => {
+                    shapes.add_with_bias(&name, &[width, channels, kernel, kernel]);
+                    (channels, side) = (width, (side + 2 * padding - kernel) / stride + 1);
+                }
+                Layer::MaxPool => side = side.div_ceil(2),
+                Layer::GlobalMax => side = 1,
+                Layer::Relu => {}
+                Layer::FixupBlock => {
+                    for conv in block_convs {
+                        shapes.add(format!("{conv}.weight"), &[channels, channels, 3, 3]);
+                    }
+                    for scalar in ["bias1", "bias2", "bias3", "bias4", "scale"] {
+                        shapes.add(format!("{name}.{scalar}"), &[channels, 1, 1]);
+                    }
+                }
+                Layer::ImpalaBlock => {
+                    for conv in block_convs {
+                        shapes.add_with_bias(&conv, &[channels, channels, 3, 3]);
+                    }
+                }
+            }
+        }
+        shapes.add_with_bias("cnn.linear", &[HIDDEN, channels * side * side]);
+        let head: &[_] = match self.role {
+            ModelRole::Classifier => &[("final_layer", [LABELS, HIDDEN])],
+            ModelRole::Policy => &[
+                ("state_mlp.0", [HIDDEN, MEMORY]),
+                ("state_mlp.2", [HIDDEN, HIDDEN]),
+                ("state_mixer.0", [HIDDEN, 2 * HIDDEN]),
+                ("state_mixer.2", [HIDDEN, HIDDEN]),
+                ("actor", [ACTIONS, HIDDEN]),
+                ("critic", [1, HIDDEN]),
+            ],
+        };
+        for (name, shape) in head {
+            shapes.add_with_bias(name, shape);
+        }
+        shapes.0
+    }
+}
+
+#[derive(Default)]
+struct Shapes(BTreeMap<String, Vec<usize>>);
+
+impl Shapes {
+    fn add(&mut self, name: String, shape: &[usize]) {
+        self.0.insert(name, shape.to_vec());
+    }
+
+    fn add_with_bias(&mut self, layer: &str, weight: &[usize]) {
+        self.add(format!("{layer}.weight"), weight);
+        self.add(format!("{layer}.bias"), &weight[..1]);
+    }
+}
