@@ -6,9 +6,12 @@ pub mod data;
 mod frame;
 mod game;
 mod label;
+mod unity;
+mod workers;
 
 pub use action::Action;
 pub use builtin::{FLOORS, ScriptedPlayer, Tower, TowerOptions};
 pub use frame::Frame;
 pub use game::{End, Observation, Step};
 pub use label::{Label, Labels};
+pub use workers::{Abandoned, Outcome, SavedGames, SingleGame, Start, WorkerMonitor, Workers};

@@ -1,0 +1,145 @@
+//! The games that a job plays side by side, and their replacement when one fails.
+
+mod instance;
+mod interrupts;
+mod monitor;
+mod single;
+mod worker;
+
+use std::sync::{Arc, atomic::AtomicBool};
+use std::{panic, thread};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use towerctl_run::{RunDir, settings::Env};
+
+pub use self::interrupts::Abandoned;
+pub(crate) use self::interrupts::Interrupts;
+pub use self::monitor::WorkerMonitor;
+pub use self::single::SingleGame;
+use self::{
+    instance::Source,
+    worker::{SavedGame, Worker},
+};
+use crate::{Action, Observation, Step, Tower};
+
+/// Starting a thread costs about as much as one step of the built-in tower.
+const TOWERS_PER_THREAD: usize = 8;
+
+/// Where an episode begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Start {
+    pub seed: u32,
+    pub floor: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Stepped(Step),
+    /// The worker was replaced. Its episode stops here without having ended.
+    Cut,
+}
+
+/// The whole state of the built-in towers. Unity's games cannot be saved, so theirs is empty.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SavedGames(Vec<Option<SavedGame>>);
+
+/// Dropping it ends every process that it started.
+pub struct Workers {
+    workers: Vec<Worker>,
+    source: Arc<Source>,
+    threads: usize,
+    monitor: WorkerMonitor,
+}
+
+impl Workers {
+    /// Once `abandon` is set, this and every later wait fails with [`Abandoned`].
+    pub fn launch(
+        env: &Env,
+        run: &RunDir,
+        threads: usize,
+        abandon: Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let source = Arc::new(Source::new(env)?);
+        let threads = match *source {
+            Source::Builtin(_) => threads.min(env.workers / TOWERS_PER_THREAD),
+            // These threads only wait, each with its own deadline.
+            Source::Unity(_) => env.workers,
+        };
+        let monitor = WorkerMonitor::new(env.workers);
+        let worker = |id| Worker::new(id, &source, run, &monitor, &abandon);
+        let mut workers: Vec<_> = (0..env.workers).map(worker).collect();
+        // One alone at first, so that a game that cannot run is tried once and not by everyone.
+        if let Some((first, others)) = workers.split_first_mut() {
+            first.launch()?;
+            first.report_caveats();
+            spread(others, threads, Worker::launch).into_iter().collect::<Result<()>>()?;
+        }
+        Ok(Self { workers, source, threads, monitor })
+    }
+
+    /// Begins an episode, replacing the worker's game for as long as that fails.
+    pub fn reset(&mut self, worker: usize, start: Start) -> Result<Observation> {
+        self.workers[worker].reset(start)
+    }
+
+    /// One step of every worker that is given an action. After an end or a cut, reset the worker.
+    pub fn step(&mut self, actions: &[Option<Action>]) -> Result<Vec<Option<Outcome>>> {
+        let count = self.workers.len();
+        ensure!(actions.len() == count, "{} actions for {count} workers", actions.len());
+        let step = |worker: &mut Worker| actions[worker.id()].map(|action| worker.step(action));
+        spread(&mut self.workers, self.threads, step).into_iter().map(Option::transpose).collect()
+    }
+
+    pub fn save(&self) -> SavedGames {
+        match *self.source {
+            Source::Builtin(_) => SavedGames(self.workers.iter().map(Worker::save).collect()),
+            Source::Unity(_) => SavedGames::default(),
+        }
+    }
+
+    /// `false` if the saved episodes cannot go on, and every worker needs a reset.
+    pub fn restore(&mut self, SavedGames(games): SavedGames) -> bool {
+        let fits = matches!(*self.source, Source::Builtin(_)) && games.len() == self.workers.len();
+        if fits {
+            self.workers.iter_mut().zip(games).for_each(|(worker, game)| worker.restore(game));
+        }
+        fits
+    }
+
+    /// `None` for a Unity game, and before the first reset.
+    pub fn tower(&self, worker: usize) -> Option<&Tower> {
+        self.workers[worker].tower()
+    }
+
+    pub fn monitor(&self) -> WorkerMonitor {
+        self.monitor.clone()
+    }
+}
+
+impl Drop for Workers {
+    /// Side by side, as each game is given a moment to quit by itself.
+    fn drop(&mut self) {
+        spread(&mut self.workers, self.threads, Worker::close);
+    }
+}
+
+/// The result of `work` for each worker, in order, computed on at most `threads` threads.
+fn spread<T: Send>(
+    workers: &mut [Worker],
+    threads: usize,
+    work: impl Fn(&mut Worker) -> T + Sync,
+) -> Vec<T> {
+    let work_through = |share: &mut [Worker]| share.iter_mut().map(&work).collect::<Vec<_>>();
+    let share_size = workers.len().div_ceil(threads.max(1)).max(1);
+    let mut shares = workers.chunks_mut(share_size);
+    let own_share = shares.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let others: Vec<_> = shares.map(|share| scope.spawn(|| work_through(share))).collect();
+        let mut results = work_through(own_share);
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        }
+        results
+    })
+}

@@ -1,0 +1,54 @@
+//! One game outside any job, for the recorder and for `doctor`.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+use towerctl_run::settings::Env;
+
+use super::instance::{Instance, Source};
+use super::{Interrupts, Start};
+use crate::{Action, Observation, Step, Tower};
+
+/// Nothing replaces it: an error quotes the game's log, and the game is of no use afterwards.
+/// Dropping it ends every process that it started.
+pub struct SingleGame {
+    instance: Instance,
+    /// Holds the display, so it is dropped after the game.
+    _source: Source,
+    _log: NamedTempFile,
+}
+
+impl SingleGame {
+    /// Once `abandon` is set, this and every later wait fails with [`super::Abandoned`].
+    pub fn launch(env: &Env, abandon: Arc<AtomicBool>) -> Result<Self> {
+        let source = Source::new(env)?;
+        let log = NamedTempFile::with_prefix("towerctl-game-").context("cannot create a log")?;
+        let interrupts = Interrupts { abandon, ..Interrupts::default() };
+        let instance = source.launch(log.path(), &interrupts, drop)?;
+        Ok(Self { instance, _source: source, _log: log })
+    }
+
+    pub fn reset(&mut self, start: Start) -> Result<Observation> {
+        self.instance.reset(start)
+    }
+
+    pub fn step(&mut self, action: Action) -> Result<Step> {
+        self.instance.step(action)
+    }
+
+    /// `None` for a Unity game, and before the first reset.
+    pub fn tower(&self) -> Option<&Tower> {
+        self.instance.tower()
+    }
+
+    /// As in `4.1`, and `None` for the built-in tower. A v4 game tells it on its first reset.
+    pub fn unity_version(&self) -> Option<&str> {
+        self.instance.unity().map(|game| game.version())
+    }
+
+    /// Settings that this version of the game will not follow, a sentence each.
+    pub fn caveats(&self) -> &[String] {
+        self.instance.unity().map_or(&[], |game| game.caveats())
+    }
+}

@@ -1,0 +1,236 @@
+//! One worker: its game, its episode so far, and the replacement of a game that fails.
+
+use std::path::PathBuf;
+use std::sync::{Arc, atomic::AtomicBool};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+use towerctl_run::{Event, EventKind, RunDir, WorkerState};
+
+use super::instance::{Instance, Source};
+use super::interrupts::RestartRequested;
+use super::{Abandoned, Interrupts, Outcome, Start, WorkerMonitor};
+use crate::unity::Fault;
+use crate::{Action, Observation, Step, Tower};
+
+/// Failures in a row after which the job gives up: at its launch, and once games have worked.
+const LAUNCH_ATTEMPTS: u32 = 3;
+const RESET_ATTEMPTS: u32 = 10;
+/// Doubles with each failure since the last finished episode.
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+/// Enough to play an episode again.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Trail {
+    start: Start,
+    floor: u32,
+    actions: Vec<Action>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct SavedGame {
+    tower: Tower,
+    trail: Option<Trail>,
+}
+
+pub(super) struct Worker {
+    id: usize,
+    game: Option<Instance>,
+    /// `None` between episodes.
+    trail: Option<Trail>,
+    failures: u32,
+    source: Arc<Source>,
+    run: RunDir,
+    monitor: WorkerMonitor,
+    interrupts: Interrupts,
+}
+
+impl Worker {
+    pub fn new(
+        id: usize,
+        source: &Arc<Source>,
+        run: &RunDir,
+        monitor: &WorkerMonitor,
+        abandon: &Arc<AtomicBool>,
+    ) -> Self {
+        Self {
+            id,
+            game: None,
+            trail: None,
+            failures: 0,
+            source: Arc::clone(source),
+            run: run.clone(),
+            monitor: monitor.clone(),
+            interrupts: Interrupts { abandon: abandon.clone(), restart: monitor.restart_flag(id) },
+        }
+    }
+
+    pub fn id(&self) -> usize {
+        self.id
+    }
+
+    pub fn launch(&mut self) -> Result<()> {
+        self.persist(LAUNCH_ATTEMPTS, |_| Ok(()))
+    }
+
+    pub fn report_caveats(&self) {
+        for caveat in self.game.iter().filter_map(Instance::unity).flat_map(|game| game.caveats()) {
+            self.record(&Event::new(EventKind::Warning, self.monitor.job_step(), caveat));
+        }
+    }
+
+    pub fn reset(&mut self, start: Start) -> Result<Observation> {
+        self.trail = Some(Trail { start, floor: start.floor, actions: Vec::new() });
+        let observation = self.persist(RESET_ATTEMPTS, |game| game.reset(start))?;
+        self.publish();
+        Ok(observation)
+    }
+
+    pub fn step(&mut self, action: Action) -> Result<Outcome> {
+        let (game, trail) = (self.game.as_mut().zip(self.trail.as_mut()))
+            .with_context(|| format!("worker {} has no episode to step in", self.id))?;
+        trail.actions.push(action);
+        let step: Step = match self.interrupts.check_restart().and_then(|()| game.step(action)) {
+            Ok(step) => step,
+            Err(cause) => {
+                self.discard_game(cause)?;
+                self.trail = None;
+                return Ok(Outcome::Cut);
+            }
+        };
+        trail.floor = step.observation.floor;
+        self.monitor.reading(self.id).count_step(Instant::now());
+        self.publish();
+        if step.end.is_some() {
+            (self.trail, self.failures) = (None, 0);
+        }
+        Ok(Outcome::Stepped(step))
+    }
+
+    pub fn tower(&self) -> Option<&Tower> {
+        self.game.as_ref()?.tower()
+    }
+
+    pub fn save(&self) -> Option<SavedGame> {
+        Some(SavedGame { tower: self.tower()?.clone(), trail: self.trail.clone() })
+    }
+
+    pub fn restore(&mut self, saved: Option<SavedGame>) {
+        let &Source::Builtin(options) = &*self.source else { return };
+        let (tower, trail) = saved.map(|saved| (Box::new(saved.tower), saved.trail)).unzip();
+        (self.game, self.trail) = (Some(Instance::Builtin { options, tower }), trail.flatten());
+        self.publish();
+    }
+
+    pub fn close(&mut self) {
+        self.game = None;
+    }
+
+    /// Runs `task` on the game, and on one replacement after another while it fails.
+    fn persist<T>(
+        &mut self,
+        attempts: u32,
+        task: impl Fn(&mut Instance) -> Result<T>,
+    ) -> Result<T> {
+        let mut attempt = 1;
+        loop {
+            match self.ready_game().and_then(&task) {
+                Ok(value) => return Ok(value),
+                Err(cause) if cause.is::<RestartRequested>() => self.discard_game(cause)?,
+                Err(cause) if attempt < attempts || cause.is::<Abandoned>() => {
+                    attempt += 1;
+                    self.discard_game(cause)?;
+                }
+                Err(cause) => {
+                    let id = self.id;
+                    return Err(
+                        cause.context(format!("worker {id} failed {attempt} times in a row"))
+                    );
+                }
+            }
+        }
+    }
+
+    fn ready_game(&mut self) -> Result<&mut Instance> {
+        let game = match self.game.take() {
+            Some(game) => game,
+            None => {
+                self.interrupts.sleep(backoff(self.failures))?;
+                let spawned = |pid| self.monitor.reading(self.id).status.pid = Some(pid);
+                self.source.launch(&self.log_path("log"), &self.interrupts, spawned)?
+            }
+        };
+        Ok(self.game.insert(game))
+    }
+
+    /// Ends the game and records why. Hands `cause` back if the job itself is leaving.
+    fn discard_game(&mut self, cause: Error) -> Result<()> {
+        if cause.is::<Abandoned>() {
+            return Err(cause);
+        }
+        self.close();
+        self.failures = if cause.is::<RestartRequested>() { 0 } else { self.failures + 1 };
+        // The next launch empties the log, and the built-in tower has none.
+        std::fs::rename(self.log_path("log"), self.log_path("previous.log")).ok();
+        self.record(&self.restart_event(&cause));
+        let status = &mut self.monitor.reading(self.id).status;
+        (status.state, status.pid, status.memory_bytes) = (WorkerState::Restarting, None, None);
+        status.restarts += 1;
+        Ok(())
+    }
+
+    fn restart_event(&self, cause: &Error) -> Event {
+        let fault = cause.downcast_ref::<Fault>();
+        let reason = fault.map_or_else(|| format!("{cause:#}"), |fault| fault.reason.clone());
+        let text = format!("worker {} is restarted: {reason}", self.id);
+        let mut event = Event::new(EventKind::WorkerRestarted, self.monitor.job_step(), text)
+            .with("worker", self.id);
+        if let Some(trail) = &self.trail {
+            event = (event.with("seed", trail.start.seed).with("start_floor", trail.start.floor))
+                .with("floor", trail.floor)
+                .with("actions", Vec::from_iter(trail.actions.iter().map(|action| action.index())));
+        }
+        match fault {
+            Some(fault) => event.with("log", fault.log_tail.as_str()),
+            None => event,
+        }
+    }
+
+    /// A full disk must not cost the job its games as well.
+    fn record(&self, event: &Event) {
+        if let Err(error) = self.run.record(event) {
+            eprintln!("{}; {error:#}", event.text);
+        }
+    }
+
+    fn publish(&self) {
+        let status = &mut self.monitor.reading(self.id).status;
+        status.state = WorkerState::Running;
+        status.memory_bytes = self.game.as_ref().and_then(|game| game.unity()?.memory_bytes());
+        if let Some(trail) = &self.trail {
+            (status.seed, status.floor) = (trail.start.seed, trail.floor);
+        }
+    }
+
+    fn log_path(&self, extension: &str) -> PathBuf {
+        self.run.path().join("workers").join(format!("{}.{extension}", self.id))
+    }
+}
+
+fn backoff(failures: u32) -> Duration {
+    let doubled = |times| FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(times));
+    failures.checked_sub(1).map_or(Duration::ZERO, doubled).min(LONGEST_BACKOFF)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_backoff_doubles_up_to_its_cap() {
+        let waits = [0, 1, 2, 3, 8, u32::MAX].map(|failures| backoff(failures).as_millis());
+        assert_eq!(waits, [0, 250, 500, 1000, 30_000, 30_000]);
+    }
+}
