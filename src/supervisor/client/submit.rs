@@ -1,0 +1,132 @@
+//! Requests that make jobs. Settings and data are checked here, with the user's own variables,
+//! and names and input checkpoints by the supervisor. A refusal leaves nothing behind.
+
+use towerctl_run::{
+    JobName, Kind, Phase, Role, RunDir, Settings,
+    settings::{Assignment, Game, Layers},
+};
+use towerctl_tower::data::{check_job, needs_demos};
+
+use super::Client;
+use crate::{
+    Error, JobAction, Phases, Started,
+    protocol::{Caller, Naming, PipelineOrder, Request, Submission},
+};
+
+impl Client {
+    /// Queues a job. Without a name it is called after its kind.
+    pub fn start(&mut self, name: Option<JobName>, settings: Settings) -> Result<Started, Error> {
+        self.submit(Naming::chosen_or(name, settings.kind().name()), settings, Vec::new())
+    }
+
+    /// Queues a job like the one that made the checkpoint, from its weights and with `changes`.
+    pub fn fork(
+        &mut self,
+        reference: &str,
+        name: Option<JobName>,
+        changes: &[Assignment],
+    ) -> Result<Started, Error> {
+        let checkpoint = self.find(reference)?.open(&self.home)?;
+        let manifest = &checkpoint.manifest;
+        if manifest.model.is_none() || manifest.kind == Kind::Import {
+            return Err(Error::Invalid(format!(
+                "{reference} is not from a training job, so it has no settings to fork. \
+                 To start from weights, use `towerctl start KIND --from {reference}`"
+            )));
+        }
+        // By id, since the tags that the first job used may have moved.
+        let mut inputs = vec![Assignment::new("from", &checkpoint.id)];
+        for role in [Role::Classifier, Role::Prior] {
+            let parent = manifest.parents.get(&role);
+            inputs.extend(parent.map(|parent| Assignment::new(role.to_string(), &parent.id)));
+        }
+        let layers = Layers::stored(manifest.kind, &manifest.settings).with(&inputs).with(changes);
+        let naming = Naming::chosen_or(name, format!("{}-fork", manifest.job));
+        self.submit(naming, layers.job(manifest.kind)?, Vec::new())
+    }
+
+    /// Queues an `eval` job for one policy, in the game that it was trained in.
+    pub fn evaluate(
+        &mut self,
+        reference: &str,
+        name: Option<JobName>,
+        changes: &[Assignment],
+    ) -> Result<Started, Error> {
+        let checkpoint = self.find(reference)?.open(&self.home)?;
+        let manifest = &checkpoint.manifest;
+        let mut inputs = vec![Assignment::new("from", &checkpoint.id)];
+        if manifest.kind != Kind::Import {
+            inputs.push(Assignment::new("env.kind", manifest.game));
+            let path = manifest.settings.get("env.path").filter(|_| manifest.game == Game::Unity);
+            inputs.extend(path.map(|path| Assignment::new("env.path", path)));
+        }
+        let layers = Layers::load(&self.home, None)?.with(&inputs).with(changes);
+        let naming = Naming::chosen_or(name, format!("eval-{}-{}", manifest.job, manifest.step));
+        self.submit(naming, layers.job(Kind::Eval)?, Vec::new())
+    }
+
+    /// Queues any program, to run in this process's directory and with its variables.
+    pub fn exec(
+        &mut self,
+        name: Option<JobName>,
+        command: Vec<String>,
+        changes: &[Assignment],
+    ) -> Result<Started, Error> {
+        if command.is_empty() {
+            return Err(Error::Invalid("name the command to run".to_owned()));
+        }
+        let settings = Layers::load(&self.home, None)?.with(changes).job(Kind::Exec)?;
+        self.submit(Naming::chosen_or(name, Kind::Exec.name()), settings, command)
+    }
+
+    /// Has the supervisor run phases of the recipe. Returns warnings about the user's data.
+    pub fn run_pipeline(&mut self, phases: Phases, layers: &Layers) -> Result<Vec<String>, Error> {
+        let settings = layers.phases()?;
+        let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
+        let mut warnings = Vec::new();
+        if own_data {
+            let readers = match phases {
+                Phases::Remaining | Phases::Only(Phase::Demos) => {
+                    vec![Phase::Classifier, Phase::Clone]
+                }
+                Phases::Only(phase) => vec![phase],
+            };
+            for phase in readers {
+                warnings.extend(check_job(&settings[&phase], &self.home).map_err(Error::invalid)?);
+            }
+            warnings.sort();
+            warnings.dedup();
+        }
+        let (preset, caller) = (layers.preset_name().to_owned(), Caller::this_process()?);
+        let order = PipelineOrder { phases, preset, settings, own_data, caller };
+        self.call::<()>(&Request::Pipeline(Box::new(order)))?;
+        Ok(warnings)
+    }
+
+    /// Makes a finished job of kind `import`, called `name` or else something like `stem`.
+    /// `fill` writes its checkpoints, or its metrics and status. If that fails, the job is removed.
+    pub fn import<T>(
+        &mut self,
+        name: Option<JobName>,
+        stem: &str,
+        fill: impl FnOnce(&RunDir, &Settings) -> anyhow::Result<T>,
+    ) -> Result<T, Error> {
+        let settings = Layers::load(&self.home, None)?.job(Kind::Import)?;
+        let job = self.submit(Naming::chosen_or(name, stem), settings.clone(), Vec::new())?.name;
+        match fill(&self.home.run(&job), &settings) {
+            Ok(filled) => self.call(&Request::FinishImport { job }).map(|()| filled),
+            Err(error) => self.act(&job, JobAction::Delete).and(Err(error.into())),
+        }
+    }
+
+    fn submit(
+        &mut self,
+        naming: Naming,
+        settings: Settings,
+        command: Vec<String>,
+    ) -> Result<Started, Error> {
+        let warnings = check_job(&settings, &self.home).map_err(Error::invalid)?;
+        let submission = Submission { naming, settings, command, caller: Caller::this_process()? };
+        Ok(Started { name: self.call(&Request::Submit(Box::new(submission)))?, warnings })
+    }
+}

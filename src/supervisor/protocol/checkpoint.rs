@@ -1,0 +1,64 @@
+//! A checkpoint as the catalog lists it.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use towerctl_run::{
+    Checkpoint, CheckpointRef, Home, Inputs, JobName, Kind,
+    checkpoint::{Model, Score},
+};
+
+/// Small enough to list by the thousand. [`CheckpointView::open`] reads the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckpointView {
+    pub reference: CheckpointRef,
+    pub kind: Kind,
+    pub created: DateTime<Utc>,
+    pub bytes: u64,
+    pub model: Option<Model>,
+    pub score: Option<Score>,
+    pub can_resume: bool,
+    /// `Previous` is the job's nearest earlier checkpoint that is still kept.
+    pub parents: Inputs,
+    /// Whether `JOB:best` names it.
+    pub best: bool,
+    pub tags: Vec<String>,
+    pub pinned: bool,
+    /// The jobs that need it, to run or to load their checkpoints. They keep it from removal.
+    pub dependants: Vec<JobName>,
+}
+
+impl CheckpointView {
+    /// The manifest, with the settings and the list of files.
+    pub fn open(&self, home: &Home) -> anyhow::Result<Checkpoint> {
+        Checkpoint::open(home, &self.reference)
+    }
+}
+
+impl From<&Checkpoint> for CheckpointView {
+    /// What a checkpoint says about itself, without what only the catalog knows.
+    fn from(checkpoint: &Checkpoint) -> Self {
+        let manifest = &checkpoint.manifest;
+        Self {
+            reference: checkpoint.reference(),
+            kind: manifest.kind,
+            created: manifest.created,
+            bytes: manifest.bytes(),
+            model: manifest.model,
+            score: manifest.score.clone(),
+            can_resume: manifest.can_resume(),
+            parents: manifest.parents.clone(),
+            best: false,
+            tags: Vec::new(),
+            pinned: false,
+            dependants: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pruning {
+    /// Only say what would go.
+    Preview,
+    Remove,
+}

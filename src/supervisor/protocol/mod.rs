@@ -1,0 +1,21 @@
+//! What travels over the socket: one JSON line for a request, and one for its reply.
+
+mod checkpoint;
+mod job;
+mod machine;
+mod pipeline;
+mod request;
+
+pub use checkpoint::{CheckpointView, Pruning};
+pub use job::{JobAction, JobState, JobView, Receipt, Started, Usage};
+pub use machine::{DiskView, GpuView, MachineView, SupervisorView};
+pub use pipeline::{PhaseState, PhaseView, Phases, PipelineView};
+pub(crate) use request::{
+    Caller, Changes, Envelope, Naming, PipelineOrder, Refusal, Request, Revision, Submission,
+};
+
+/// Raised whenever a request or a reply changes shape.
+pub const PROTOCOL: u32 = 1;
+
+/// Room for the largest environment that a shell can pass on.
+pub(crate) const MAX_REQUEST_BYTES: usize = 8 << 20;

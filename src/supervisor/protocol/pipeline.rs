@@ -1,0 +1,60 @@
+//! The recipe's phases as clients see them.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use towerctl_run::{CheckpointRef, Inputs, JobName, Phase};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PipelineView {
+    /// In the order of [`Phase::ALL`].
+    pub phases: Vec<PhaseView>,
+    /// The preset that it was last run with.
+    pub preset: Option<String>,
+    /// Why the last run ended before its last phase.
+    pub halted: Option<String>,
+}
+
+impl PipelineView {
+    /// Whether a phase is running or is yet to start by itself.
+    pub fn is_active(&self) -> bool {
+        self.phases.iter().any(|phase| phase.pending || phase.state == PhaseState::Running)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PhaseView {
+    pub phase: Phase,
+    pub state: PhaseState,
+    /// Why it is blocked or stale, or what else there is to know.
+    pub reason: Option<String>,
+    /// It starts by itself once the phases before it are done, unless it is done by then.
+    pub pending: bool,
+    /// Its newest job, or else the job that made its result.
+    pub job: Option<JobName>,
+    /// What that job reads. Without a job, what one would read now.
+    pub inputs: Inputs,
+    /// The checkpoint that holds [`Phase::tag`].
+    pub result: Option<CheckpointRef>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PhaseState {
+    Ready,
+    /// Its job is not finished. That job may be queued, paused or parked.
+    Running,
+    Done,
+    Blocked,
+    /// Done, but an input has changed since.
+    Stale,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phases {
+    /// Every phase that is not done, each as soon as it can start.
+    Remaining,
+    /// This phase now, even if it is done.
+    Only(Phase),
+}

@@ -1,0 +1,36 @@
+//! The home's socket, however deep the home lies.
+
+use std::{
+    fs::File,
+    io,
+    os::{
+        fd::{AsFd, AsRawFd},
+        unix::net::UnixStream,
+    },
+    path::Path,
+};
+
+use towerctl_run::Home;
+
+const NAME: &str = "supervisor.sock";
+
+/// A socket's path holds 107 bytes, so it is named through a descriptor of its folder.
+fn with_short_path<T>(home: &Home, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(home.path())?;
+    open(Path::new(&format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd())))
+}
+
+pub fn connect(home: &Home) -> io::Result<UnixStream> {
+    let stream = with_short_path(home, |path| UnixStream::connect(path))?;
+    check_peer(&stream)?;
+    Ok(stream)
+}
+
+/// Requests carry commands and environments, so both ends insist on one user.
+pub fn check_peer(stream: impl AsFd) -> io::Result<()> {
+    if rustix::net::sockopt::socket_peercred(stream)?.uid == rustix::process::geteuid() {
+        Ok(())
+    } else {
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, "it belongs to another user"))
+    }
+}
