@@ -8,6 +8,8 @@ mod plan;
 mod player;
 mod render;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 

@@ -8,6 +8,20 @@ use super::{Thing, View};
 use crate::Frame;
 use crate::builtin::geometry::{Ray, Rect};
 
+const RUN_BITS: u32 = 12;
+/// For each row, how far ahead its line of sight runs while it drops by one unit. The second copy is
+/// in fixed point, as converting floats for each pixel would take most of a frame's time.
+const RUNS: [(f32, u32); Frame::SIDE] = {
+    let mut runs = [(0.0, 0); Frame::SIDE];
+    let mut row = 0;
+    while row < Frame::SIDE {
+        let run = FOCAL_LENGTH / (row as f32 + 0.5 - HORIZON);
+        runs[row] = (run, (run * (1 << RUN_BITS) as f32) as i32 as u32);
+        row += 1;
+    }
+    runs
+};
+
 /// Which [`Thing`] a pixel shows. It is kept in the top byte of the pixel's colour.
 #[derive(Clone, Copy)]
 pub struct Owner(u32);
@@ -102,19 +116,19 @@ impl<'a> Canvas<'a> {
         let ray = self.rays[column];
         let scale = (2.0 * tile.half).recip();
         let (origin, direction) = ((ray.origin - tile.centre) * scale + 0.5, ray.direction * scale);
-        let drop = (self.camera.height - height) * FOCAL_LENGTH;
+        let drop = self.camera.height - height;
         // Seen at a slant, a pixel covers more than its width.
         let footprint = 1.5 * scale.x / FOCAL_LENGTH;
-        let mut below_horizon = rows.start as f32 + 0.5 - HORIZON;
-        for pixel in &mut self.columns[column][rows] {
-            let depth = drop / below_horizon;
-            let point = origin + direction * depth;
-            pixel.cover(
-                depth,
-                paint.texture.level(footprint * depth).texel(fixed(point.x), fixed(point.y)),
-                paint,
-            );
-            below_horizon += 1.0;
+        let origin = origin.to_array().map(fixed);
+        let pace =
+            (direction * drop * (1_u32 << (u32::BITS - RUN_BITS)) as f32).as_ivec2().as_uvec2();
+        for (pixel, &(run, fixed_run)) in
+            self.columns[column][rows.clone()].iter_mut().zip(&RUNS[rows])
+        {
+            let depth = drop * run;
+            let x = pace.x.wrapping_mul(fixed_run).wrapping_add(origin[0]);
+            let y = pace.y.wrapping_mul(fixed_run).wrapping_add(origin[1]);
+            pixel.cover(depth, paint.texture.level(footprint * depth).texel(x, y), paint);
         }
     }
 
@@ -140,7 +154,7 @@ impl<'a> Canvas<'a> {
         let mut frame = Frame::black();
         let mut counts = [0_u32; 256];
         let (rows, _) = frame.bytes_mut().as_chunks_mut::<3>().0.as_chunks_mut::<{ Frame::SIDE }>();
-        for (row, outputs) in rows.iter_mut().enumerate().take(Frame::SIDE).skip(Frame::BAR_ROWS) {
+        for (row, outputs) in rows.iter_mut().enumerate().skip(Frame::BAR_ROWS) {
             for (output, column) in outputs.iter_mut().zip(&self.columns) {
                 let [red, green, blue, owner] = column[row].colour.to_le_bytes();
                 *output = [red, green, blue];

@@ -32,24 +32,24 @@ pub fn noise(point: Vec2) -> f32 {
     ((mixed ^ mixed >> 15).wrapping_mul(0x2C1B_3C6D) >> 16) as f32 / 32768.0 - 1.0
 }
 
-/// The share of each channel that a surface gives back, in 256ths.
+/// The share of each channel that a surface gives back, in 255ths.
 #[derive(Clone, Copy, Debug)]
-pub struct Light([u16; 3]);
+pub struct Light([u8; 3]);
 
 impl Light {
-    pub const FULL: Self = Self([256; 3]);
+    pub const FULL: Self = Self([u8::MAX; 3]);
 
     pub fn new(strength: Vec3) -> Self {
-        Self(strength.to_array().map(|channel| (channel.min(1.0) * 256.0) as u16))
+        Self(strength.to_array().map(|channel| (channel * 255.0) as u8))
     }
 
     /// The lit colour, with a top byte of zero.
     pub fn shine_on(self, texel: Packed) -> Packed {
-        let [red, green, blue] = self.0.map(u32::from);
-        (((texel & 0xFF) * red)
-            | ((texel & 0xFF00) * green) & 0xFF_0000
-            | ((texel & 0xFF_0000) * blue) & 0xFF00_0000)
-            >> 8
+        let lit = |channel: usize| {
+            let mask = 0xFF << (8 * channel);
+            (((texel & mask) * u32::from(self.0[channel])) >> 8) & mask
+        };
+        lit(0) | lit(1) | lit(2)
     }
 }
 
@@ -72,7 +72,11 @@ impl Texture {
 
     /// The copy whose texels suit a pixel that covers `footprint` of the texture's side.
     pub fn level(&self, footprint: f32) -> Level<'_> {
-        let level = ((footprint * 1.4 * SIDE as f32) as u32 | 1).ilog2().min(LEVELS - 1);
+        // The exponent of a float is its logarithm, at no cost.
+        let exponent = |number: f32| (number.to_bits() >> (f32::MANTISSA_DIGITS - 1)) as u8;
+        let texels_covered = footprint * (1.4 * SIDE as f32);
+        let level =
+            u32::from(exponent(texels_covered).saturating_sub(exponent(1.0))).min(LEVELS - 1);
         Level { texels: &self.levels[level as usize], side_bits: SIDE_BITS - level }
     }
 }

@@ -1,0 +1,124 @@
+//! The built-in tower and its scripted player, as a trainer uses them.
+
+use std::collections::HashSet;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use towerctl_tower::{Action, FLOORS, Frame, Label, ScriptedPlayer, Tower, TowerOptions};
+
+fn tower(seed: u32, start_floor: u32) -> Tower {
+    Tower::new(seed, start_floor, TowerOptions::default())
+}
+
+fn mean_floor(seeds: u32, mut act: impl FnMut(&Tower) -> Action) -> f32 {
+    let floor_reached = |seed| {
+        let mut tower = tower(seed, 0);
+        while tower.end().is_none() {
+            tower.advance(act(&tower));
+        }
+        tower.floor()
+    };
+    (0..seeds).map(floor_reached).sum::<u32>() as f32 / seeds as f32
+}
+
+#[test]
+fn blind_play_gets_nowhere() {
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    let at_random =
+        mean_floor(200, |_| Action::from_policy(random.random_range(0..Action::POLICY_COUNT)));
+    let forward = mean_floor(200, |_| Action::FORWARD);
+    assert!(at_random < 1.5 && forward < 1.5, "random {at_random}, always forward {forward}");
+}
+
+#[test]
+fn the_scripted_player_climbs_high_with_policy_actions_and_sees_every_label() {
+    let mut player = ScriptedPlayer::new(0);
+    let (mut frames, mut counts) = (0, [0; Label::COUNT]);
+    let mean = mean_floor(10, |tower| {
+        frames += 1;
+        tower.labels().present().for_each(|label| counts[label as usize] += 1);
+        let action = player.act(tower);
+        assert!(action.policy_index().is_some(), "{action}");
+        action
+    });
+    assert!(mean >= 20.0, "mean floor {mean}");
+    for (label, count) in Label::ALL.into_iter().zip(counts) {
+        assert!(
+            count > frames / 100 && count < frames * 3 / 4,
+            "{label} is in {count} of {frames} frames"
+        );
+    }
+}
+
+#[test]
+fn a_tower_restored_at_every_step_plays_on_bit_for_bit() {
+    let mut player = ScriptedPlayer::new(1);
+    let (mut original, mut restored) = (tower(5, 19), tower(5, 19));
+    while original.floor() < 21 && original.end().is_none() {
+        let saved = serde_json::to_string(&restored).unwrap();
+        assert!(saved.len() < 8000, "{} bytes", saved.len());
+        restored = serde_json::from_str(&saved).unwrap();
+        let action = player.act(&original);
+        assert_eq!(restored.step(action), original.step(action));
+        assert_eq!((&restored, restored.labels()), (&original, original.labels()));
+    }
+    assert_eq!(original.floor(), 21);
+}
+
+#[test]
+fn a_floor_is_the_same_however_it_is_reached() {
+    let (mut climbed, mut player) = (tower(3, 4), ScriptedPlayer::new(2));
+    while climbed.floor() == 4 && climbed.end().is_none() {
+        climbed.advance(player.act(&climbed));
+    }
+    let scene =
+        |tower: &Tower| tower.observe().frame.bytes()[Frame::BAR_ROWS * Frame::SIDE * 3..].to_vec();
+    assert!(scene(&climbed) == scene(&tower(3, 5)));
+}
+
+#[test]
+fn seeds_and_floors_look_different() {
+    let starts =
+        (0..8).flat_map(|seed| (0..FLOORS).map(move |floor| tower(seed, floor).observe().frame));
+    assert_eq!(starts.collect::<HashSet<_>>().len(), 8 * FLOORS as usize);
+}
+
+#[test]
+fn sparse_rewards_pay_for_floors_alone() {
+    let mut tower = Tower::new(2, 10, TowerOptions { total_floors: 12, dense_reward: false });
+    let mut player = ScriptedPlayer::new(3);
+    let rewards =
+        std::iter::from_fn(|| tower.end().is_none().then(|| tower.advance(player.act(&tower))));
+    assert_eq!(rewards.filter(|&reward| reward != 0.0).collect::<Vec<_>>(), [1.0, 1.0]);
+}
+
+#[test]
+fn a_start_above_the_top_is_the_top_floor() {
+    assert_eq!(tower(u32::MAX, u32::MAX).floor(), FLOORS - 1);
+    assert_eq!(Tower::new(0, 3, TowerOptions { total_floors: 0, dense_reward: true }).floor(), 0);
+}
+
+/// Stray moves press the body and the camera into every corner, on top of blocks and into pits.
+#[test]
+fn any_play_can_be_drawn_and_saved() {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    for seed in 0..40 {
+        let (mut tower, mut player) = (tower(seed, 5 + seed / 2), ScriptedPlayer::new(seed.into()));
+        let mut stray = None;
+        while tower.end().is_none() && tower.floor() == 5 + seed / 2 {
+            if random.random_bool(0.15) {
+                stray = Action::new(random.random_range(0..108));
+            }
+            let scripted = player.act(&tower);
+            let frame = tower.step(stray.unwrap_or(scripted)).observation.frame;
+            assert!(
+                frame.bytes()[Frame::BYTES / 2..].iter().any(|&byte| byte > 0)
+                    || tower.end().is_some()
+            );
+        }
+        assert_eq!(
+            serde_json::from_str::<Tower>(&serde_json::to_string(&tower).unwrap()).unwrap(),
+            tower
+        );
+    }
+}
