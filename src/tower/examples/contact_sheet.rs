@@ -4,6 +4,7 @@
 
 use anyhow::Context;
 use image::RgbImage;
+use image::codecs::png::{self, CompressionType, PngEncoder};
 use image::imageops::{self, FilterType};
 use towerctl_tower::{Frame, ScriptedPlayer, Tower, TowerOptions};
 
@@ -14,7 +15,7 @@ const GAP: u32 = 4;
 
 fn main() -> anyhow::Result<()> {
     let file = std::env::args().nth(1).context("name the PNG file to write")?;
-    let (seed, start_floor, interval) = (number(2, 0)?, number(3, 0)?, number(4, 200)?);
+    let (seed, start_floor, interval) = (number(2, 0)?, number(3, 0)?, number(4, 187)?);
     let mut tower = Tower::new(seed, start_floor, TowerOptions::default());
     let mut player = ScriptedPlayer::new(seed.into());
     let mut sheet = RgbImage::new(COLUMNS * (CELL + GAP) - GAP, ROWS * (CELL + GAP) - GAP);
@@ -34,7 +35,13 @@ fn main() -> anyhow::Result<()> {
             tower.advance(player.act(&tower));
         }
     }
-    sheet.save(&file).with_context(|| format!("cannot write {file}"))
+    let mut png = Vec::new();
+    sheet.write_with_encoder(PngEncoder::new_with_quality(
+        &mut png,
+        CompressionType::Best,
+        png::FilterType::NoFilter,
+    ))?;
+    std::fs::write(&file, png).with_context(|| format!("cannot write {file}"))
 }
 
 fn number(position: usize, default: u32) -> anyhow::Result<u32> {
