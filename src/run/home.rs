@@ -41,6 +41,16 @@ impl Home {
         self.0.join("labels")
     }
 
+    /// Where `record` saves once [`Home::recordings_dir`] holds scripted demonstrations.
+    pub fn own_recordings_dir(&self) -> PathBuf {
+        self.0.join("my-recordings")
+    }
+
+    /// Where `label` saves once [`Home::labels_dir`] holds computed labels.
+    pub fn own_labels_dir(&self) -> PathBuf {
+        self.0.join("my-labels")
+    }
+
     pub fn runs_dir(&self) -> PathBuf {
         self.0.join("runs")
     }

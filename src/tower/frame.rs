@@ -66,6 +66,12 @@ impl Frame {
         self.0[3 * ROW_BYTES..4 * ROW_BYTES].iter().any(|&byte| byte != 0)
     }
 
+    /// How many keys the bars show.
+    pub fn keys_shown(&self) -> usize {
+        let row = self.0[3 * ROW_BYTES..4 * ROW_BYTES].as_chunks::<3>().0;
+        KEY_COLUMNS.iter().filter(|&&start| row[start + KEY_WIDTH / 2] != [0; 3]).count()
+    }
+
     /// Decodes an 84×84 PNG, or a 168×168 one by keeping its odd rows and columns.
     pub fn from_png(png: &[u8]) -> anyhow::Result<Self> {
         if png.len() > Self::MAX_PNG_BYTES {
@@ -158,6 +164,7 @@ mod tests {
         assert_eq!(columns(9, [0, 255, 0]), (0..25).collect::<Vec<_>>());
         assert_eq!(columns(10, [9, 9, 9]).len(), 84);
         assert!(frame.shows_key());
+        assert_eq!(frame.keys_shown(), 2);
 
         frame.draw_bars(0, -5);
         assert!(!frame.shows_key());

@@ -41,6 +41,11 @@ impl Label {
         Self::BoxUndo,
     ];
 
+    /// The key that toggles it in the labeler.
+    pub fn key(self) -> char {
+        b"clbokxhrgtu"[self as usize].into()
+    }
+
     /// In snake case, such as `closed_door`.
     pub fn name(self) -> &'static str {
         self.into()

@@ -6,6 +6,7 @@ pub mod data;
 mod frame;
 mod game;
 mod label;
+pub mod model_link;
 mod unity;
 mod workers;
 

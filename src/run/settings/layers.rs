@@ -62,6 +62,7 @@ impl Layers {
             let text = std::env::var_os(name).filter(|text| !text.is_empty())?;
             Some(Entry::new(key, text.to_string_lossy().into_owned(), Origin::Variable(name)))
         });
+        let layers = layers.under(own_data(home), home.path());
         Ok(layers.under(config, home.path()).under(variables, Path::new(".")))
     }
 
@@ -144,6 +145,22 @@ impl Layers {
         }
         Settings::read(kind, Reader::new(entries))
     }
+}
+
+/// New jobs prefer data that the user made beside the scripted set. It enters as a setting, so
+/// that a job which started on the scripted set also resumes on it.
+fn own_data(home: &Home) -> impl Iterator<Item = Entry> {
+    let holds_data = |folder: &Path| {
+        let mut entries = folder.read_dir().into_iter().flatten().flatten();
+        entries.any(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    };
+    [("data.recordings", home.own_recordings_dir()), ("data.labels", home.own_labels_dir())]
+        .into_iter()
+        .filter(move |(_, folder)| holds_data(folder))
+        .map(|(key, folder)| {
+            let path = folder.display().to_string();
+            Entry::new(key, path.clone(), Origin::File(path.into()))
+        })
 }
 
 fn read_config(path: &Path) -> Result<Vec<Entry>, SettingsError> {

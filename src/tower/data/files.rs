@@ -80,8 +80,10 @@ pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
         .with_context(|| format!("cannot read {}", name_of(path)))
 }
 
+pub(super) fn decode(path: &Path) -> Result<Frame> {
+    Frame::from_png(&read(path, Frame::MAX_PNG_BYTES)?)
+}
+
 pub(super) fn read_frame(path: &Path) -> Result<Frame> {
-    read(path, Frame::MAX_PNG_BYTES)
-        .and_then(|png| Frame::from_png(&png))
-        .with_context(|| format!("cannot read {}", path.display()))
+    decode(path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -8,7 +8,7 @@ use towerctl_run::settings::{Game, Task};
 use towerctl_run::{Home, Settings};
 
 use super::origin::Origin;
-use super::{BUILTIN_VERSION, LabelSet, LabelledFrame, Recording, RecordingSet, Skipped, Split};
+use super::{LabelSet, LabelledFrame, Recording, RecordingSet, Skipped, Split};
 use crate::Frame;
 
 /// Frames that are decoded, to refuse a set in which nothing can be read.
@@ -95,7 +95,13 @@ impl Check<'_> {
             is_scripted: Recording::is_scripted,
             decode: |recording| recording.frame(recording.actions.len() / 2),
         };
-        self.usable(&set, RecordingSet::open(set.folder).map(|set| (set.recordings, set.skipped)))
+        let opened = RecordingSet::open(set.folder).map(|set| (set.recordings, set.skipped));
+        let recordings = self.usable(&set, opened)?;
+        if recordings.iter().any(|recording| recording.game() != recordings[0].game()) {
+            let folder = set.folder.display();
+            self.warnings.push(format!("{folder} mixes the built-in tower with the Unity game"));
+        }
+        Ok(recordings)
     }
 
     fn labels(&mut self) -> Result<Vec<LabelledFrame>> {
@@ -178,7 +184,7 @@ impl Check<'_> {
         let data = &self.settings.shared.data;
         if data.labels.is_none() && labelled.iter().any(LabelledFrame::is_scripted) {
             ensure!(
-                recordings.iter().all(|one| one.is_scripted() || one.version == BUILTIN_VERSION),
+                recordings.iter().all(|recording| recording.game() == Game::Builtin),
                 "the labels in {} are scripted, and your recordings are of the Unity game. Make \
                  your own with `towerctl label`, or name them with data.labels",
                 self.home.labels_dir().display()

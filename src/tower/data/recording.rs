@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use towerctl_run::settings::Game;
 
 use super::files::{list, name_of, read_frame, read_json};
-use super::{SCRIPTED_VERSION, Skipped, Split};
+use super::{BUILTIN_VERSION, SCRIPTED_VERSION, Skipped, Split};
 use crate::{Action, Frame};
 
 pub(super) const ACTIONS_FILE: &str = "actions.json";
@@ -75,9 +76,21 @@ impl Recording {
         self.version == SCRIPTED_VERSION
     }
 
+    pub fn game(&self) -> Game {
+        match self.version.as_str() {
+            SCRIPTED_VERSION | BUILTIN_VERSION => Game::Builtin,
+            _ => Game::Unity,
+        }
+    }
+
     /// One more than there are actions.
     pub fn frame_count(&self) -> usize {
         self.actions.len() + 1
+    }
+
+    /// How many of the actions lie outside a policy's 12.
+    pub fn other_actions(&self) -> usize {
+        self.actions.iter().filter(|action| action.policy_index().is_none()).count()
     }
 
     pub fn frame(&self, index: usize) -> Result<Frame> {
@@ -86,8 +99,12 @@ impl Recording {
 
     /// The floor that frame `step` shows.
     pub fn floor_at(&self, step: usize) -> u32 {
-        let cleared = self.rewards.iter().take(step).filter(|&&reward| reward > FLOOR_REWARD);
-        self.start_floor + cleared.count() as u32
+        self.start_floor + self.floor_starts().take_while(|&start| start <= step).count() as u32
+    }
+
+    /// The first frame of each floor after the starting one.
+    pub fn floor_starts(&self) -> impl Iterator<Item = usize> {
+        (1..).zip(&self.rewards).filter(|&(_, &reward)| reward > FLOOR_REWARD).map(|(step, _)| step)
     }
 
     pub fn final_floor(&self) -> u32 {

@@ -1,0 +1,175 @@
+//! One sitting's frames in the order that they were dealt, so that going back is a smaller number.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use towerctl_tower::data::{LabelledFrame, Recording, Skipped, Split, write_own_label};
+use towerctl_tower::model_link::LabelChances;
+use towerctl_tower::{Frame, Label, Labels};
+
+use crate::sampler::{Classify, Draw, Offer, Place, Sampler};
+
+/// Cards that are made ready before anyone asks, and the furthest ahead that one can be asked for.
+const LOOK_AHEAD: usize = 4;
+/// The pace is measured over this much of the recent past.
+const PACE_WINDOW: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Serialize)]
+pub struct Card {
+    #[serde(skip)]
+    place: Place,
+    /// Of its label files, without the extension.
+    pub name: String,
+    pub split: Split,
+    pub floor: u32,
+    pub chances: Option<LabelChances>,
+    /// Whether a key is picked up within [`crate::KEY_HORIZON`] frames.
+    pub key_ahead: bool,
+    pub saved: Option<Labels>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Progress {
+    /// Labelled frames in the folder, those of earlier sittings included.
+    pub total: usize,
+    /// How many of them show each label.
+    pub counts: [usize; Label::COUNT],
+    pub this_sitting: usize,
+    pub per_minute: Option<f64>,
+    /// The card after the last one saved.
+    pub next_position: usize,
+    pub classifier_failure: Option<String>,
+}
+
+pub struct Deck {
+    recordings: Arc<[Recording]>,
+    folder: PathBuf,
+    draws: Receiver<Draw>,
+    cards: Vec<Card>,
+    earlier: Vec<Labels>,
+    /// When each card was first saved.
+    save_times: Vec<Instant>,
+    broken: Vec<Skipped>,
+    classifier_failure: Option<String>,
+}
+
+impl Deck {
+    /// Deals the frames of `recordings` that are not among `labelled`, which `folder` holds.
+    pub fn new(
+        recordings: Vec<Recording>,
+        labelled: &[LabelledFrame],
+        folder: PathBuf,
+        classify: Option<Classify>,
+    ) -> Self {
+        let recordings = Arc::<[Recording]>::from(recordings);
+        let mut sampler = Sampler::new(Arc::clone(&recordings), labelled, classify);
+        let (sender, draws) = sync_channel(LOOK_AHEAD);
+        std::thread::spawn(move || sampler.try_for_each(|draw| sender.send(draw).ok()));
+        Self {
+            recordings,
+            folder,
+            draws,
+            cards: Vec::new(),
+            earlier: labelled.iter().map(|frame| frame.labels).collect(),
+            save_times: Vec::new(),
+            broken: Vec::new(),
+            classifier_failure: None,
+        }
+    }
+
+    /// Deals up to `position` if need be. `None` once every frame has been dealt.
+    pub fn card(&mut self, position: usize) -> Result<Option<&Card>> {
+        ensure!(position < self.cards.len() + LOOK_AHEAD, "frame {position} is not dealt yet");
+        while self.cards.len() <= position
+            && let Ok(draw) = self.draws.recv()
+        {
+            match draw {
+                Draw::Offer(offer) => self.cards.push(self.make_card(offer)),
+                Draw::Broken(skipped) => self.broken.push(skipped),
+                Draw::ClassifierFailed(cause) => self.classifier_failure = Some(format!("{cause:#}")),
+            }
+        }
+        Ok(self.cards.get(position))
+    }
+
+    pub fn frame(&self, position: usize) -> Result<Frame> {
+        let place = self.place(position)?;
+        self.recordings[place.recording].frame(place.frame)
+    }
+
+    /// Saving a card again corrects it.
+    pub fn save(&mut self, position: usize, labels: Labels) -> Result<()> {
+        let place = self.place(position)?;
+        let Recording { seed, uid, .. } = self.recordings[place.recording];
+        write_own_label(&self.folder, seed, uid, place.frame, &self.frame(position)?, labels)?;
+        if self.cards[position].saved.replace(labels).is_none() {
+            self.save_times.push(Instant::now());
+        }
+        Ok(())
+    }
+
+    pub fn progress(&self) -> Progress {
+        let saved = self.cards.iter().filter_map(|card| card.saved.as_ref());
+        let all = self.earlier.iter().chain(saved);
+        let last_saved = self.cards.iter().rposition(|card| card.saved.is_some());
+        Progress {
+            total: self.earlier.len() + self.save_times.len(),
+            counts: Label::ALL.map(|label| all.clone().filter(|labels| labels[label]).count()),
+            this_sitting: self.save_times.len(),
+            per_minute: pace(&self.save_times),
+            next_position: last_saved.map_or(0, |position| position + 1),
+            classifier_failure: self.classifier_failure.clone(),
+        }
+    }
+
+    /// What to print when the sitting ends.
+    pub fn summary(&self) -> Vec<String> {
+        let Progress { this_sitting, total, .. } = self.progress();
+        let folder = self.folder.display();
+        (self.broken.iter().map(|skipped| format!("Skipped {skipped}")))
+            .chain([format!("Labelled {this_sitting} now, {total} in all, in {folder}")])
+            .collect()
+    }
+
+    pub(crate) fn place(&self, position: usize) -> Result<Place> {
+        Ok(self.cards.get(position).with_context(|| format!("frame {position} is not dealt yet"))?.place)
+    }
+
+    fn make_card(&self, Offer { place, chances, key_ahead }: Offer) -> Card {
+        let recording = &self.recordings[place.recording];
+        Card {
+            place,
+            name: format!("{}_{}_{}", recording.seed, recording.uid, place.frame),
+            split: recording.split(),
+            floor: recording.floor_at(place.frame),
+            chances,
+            key_ahead,
+            saved: None,
+        }
+    }
+}
+
+/// Saves per minute. A break drops out of the window, so it does not count against the pace.
+fn pace(times: &[Instant]) -> Option<f64> {
+    let last = *times.last()?;
+    let recent = &times[times.partition_point(|&time| last - time > PACE_WINDOW)..];
+    let minutes = (last - recent[0]).as_secs_f64() / 60.0;
+    (minutes > 0.0).then(|| (recent.len() - 1) as f64 / minutes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pace_leaves_out_a_break() {
+        let start = Instant::now();
+        let times = [0, 600, 602, 603].map(|seconds| start + Duration::from_secs(seconds));
+        assert_eq!(pace(&times), Some(40.0));
+        assert_eq!(pace(&times[..2]), None);
+    }
+}

@@ -1,0 +1,125 @@
+//! The web page's server. A request names a card by its number, and never names a file.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use serde_json::{Value, json};
+use towerctl_tower::{Label, Labels};
+
+use crate::{Card, Deck, KEY_HORIZON, Progress, guard};
+
+/// Eleven booleans need far less.
+const MAX_BODY_BYTES: usize = 1024;
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    ("page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
+    ("page.js", "text/javascript; charset=utf-8", include_str!("assets/page.js")),
+];
+
+type SharedDeck = Arc<Mutex<Deck>>;
+type Reply<T> = Result<T, (StatusCode, String)>;
+
+pub struct Server {
+    listener: TcpListener,
+    port: u16,
+    token: Arc<str>,
+}
+
+impl Server {
+    /// Listens on loopback alone. Port 0 takes any that is free.
+    pub fn bind(port: u16) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .with_context(|| format!("cannot listen on port {port}: choose another with --port"))?;
+        listener.set_nonblocking(true)?;
+        let token = format!("{:032x}", rand::random::<u128>()).into();
+        Ok(Self { port: listener.local_addr()?.port(), listener, token })
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Whoever has this address can see the recordings and save labels.
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/{}/", self.port, self.token)
+    }
+
+    /// Serves until `stop` completes, and returns the deck's summary.
+    pub async fn run(self, deck: Deck, stop: impl Future<Output = ()>) -> Result<Vec<String>> {
+        let deck = Arc::new(Mutex::new(deck));
+        let listener = tokio::net::TcpListener::from_std(self.listener)?;
+        tokio::select! {
+            served = axum::serve(listener, routes(self.token, Arc::clone(&deck))) => served?,
+            () = stop => {}
+        }
+        // The lock waits for a save that is under way.
+        Ok(deck.lock().unwrap_or_else(PoisonError::into_inner).summary())
+    }
+}
+
+fn routes(token: Arc<str>, deck: SharedDeck) -> Router {
+    let root = format!("/{token}/");
+    let mut router = Router::new()
+        .route(&format!("/{token}"), get(Redirect::temporary(&root)))
+        .route(&format!("{root}start"), get(start))
+        .route(&format!("{root}cards/{{position}}"), get(card).post(save))
+        .route(&format!("{root}frames/{{position}}"), get(frame));
+    for (name, kind, text) in ASSETS {
+        router = router.route(&format!("{root}{name}"), get(([(header::CONTENT_TYPE, kind)], text)));
+    }
+    router
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(token, guard::admit))
+        .with_state(deck)
+}
+
+async fn start(State(deck): State<SharedDeck>) -> Reply<Json<Value>> {
+    let labels = Label::ALL.map(|label| json!({ "name": label.name(), "key": label.key() }));
+    let progress = with_deck(deck, |deck| Ok(deck.progress())).await?;
+    Ok(Json(json!({ "labels": labels, "key_horizon": KEY_HORIZON, "progress": progress })))
+}
+
+async fn card(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply<Json<Option<Card>>> {
+    with_deck(deck, move |deck| Ok(Json(deck.card(position).map_err(not_found)?.cloned()))).await
+}
+
+async fn frame(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply<impl IntoResponse> {
+    let frame = with_deck(deck, move |deck| deck.frame(position).map_err(not_found)).await?;
+    Ok(([(header::CONTENT_TYPE, "image/png")], frame.to_png()))
+}
+
+async fn save(
+    State(deck): State<SharedDeck>,
+    Path(position): Path<usize>,
+    Json(labels): Json<Labels>,
+) -> Reply<Json<Progress>> {
+    with_deck(deck, move |deck| {
+        deck.place(position).map_err(not_found)?;
+        deck.save(position, labels).map_err(failure)?;
+        Ok(Json(deck.progress()))
+    })
+    .await
+}
+
+/// The deck waits for disks and for the classifier, so it works off the server's thread.
+async fn with_deck<T: Send + 'static>(
+    deck: SharedDeck,
+    work: impl FnOnce(&mut Deck) -> Reply<T> + Send + 'static,
+) -> Reply<T> {
+    let locked = move || work(&mut deck.lock().unwrap_or_else(PoisonError::into_inner));
+    tokio::task::spawn_blocking(locked).await.map_err(|cause| failure(cause.into()))?
+}
+
+fn not_found(cause: anyhow::Error) -> (StatusCode, String) {
+    (StatusCode::NOT_FOUND, format!("{cause:#}"))
+}
+
+fn failure(cause: anyhow::Error) -> (StatusCode, String) {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause:#}"))
+}

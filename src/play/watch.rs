@@ -1,0 +1,156 @@
+//! An agent playing live, beside what it makes of each frame.
+
+use anyhow::Result;
+use crossterm::event::KeyCode;
+use rand::SeedableRng;
+use rand::distr::{Distribution, weighted::WeightedIndex};
+use rand_chacha::ChaCha8Rng;
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+use towerctl_run::settings::Env;
+use towerctl_tower::model_link::{Acting, ModelLink, Opinion, Situation};
+use towerctl_tower::{Action, End, Frame, Label, Observation, SingleGame, Start};
+
+use crate::pace::{GAME_RATE, Pace};
+use crate::page::{Keys, Page, chance, field, label_name, title};
+use crate::screen::{Input, Screen};
+
+/// The likeliest labels, as many as 24 rows have room for.
+const SHOWN_LABELS: usize = 4;
+const KEYS: Keys =
+    &[("Space", "play or pause"), (".", "step"), ("+ -", "speed"), ("n", "next seed"), ("q", "quit")];
+
+/// A policy, or the pair of them, in the middle of an episode.
+pub struct Agent {
+    game: SingleGame,
+    model: ModelLink,
+    /// The floor from which the tail policy acts, if there is one.
+    tail_floor: Option<u32>,
+    episode: Episode,
+}
+
+struct Episode {
+    start: Start,
+    /// Seeded by the tower's seed, so that a GIF shows the episode that was watched.
+    random: ChaCha8Rng,
+    observation: Observation,
+    opinion: Opinion,
+    /// What the agent does next.
+    action: Action,
+    steps: usize,
+    reward: f32,
+    end: Option<End>,
+}
+
+impl Agent {
+    pub fn new(mut game: SingleGame, mut model: ModelLink, tail_floor: Option<u32>, start: Start) -> Result<Self> {
+        let episode = Episode::begin(&mut game, &mut model, tail_floor, start)?;
+        Ok(Self { game, model, tail_floor, episode })
+    }
+
+    pub fn frame(&self) -> &Frame {
+        &self.episode.observation.frame
+    }
+
+    /// Plays a step, unless the episode is over. Tells whether it did.
+    pub fn step(&mut self) -> Result<bool> {
+        let episode = &mut self.episode;
+        if episode.end.is_some() {
+            return Ok(false);
+        }
+        let step = self.game.step(episode.action)?;
+        let after = Some((episode.action, step.reward));
+        episode.opinion = self.model.decide(situation(&step.observation, after, self.tail_floor))?;
+        episode.action = sample(&episode.opinion, &mut episode.random)?;
+        episode.steps += 1;
+        episode.reward += step.reward;
+        (episode.observation, episode.end) = (step.observation, step.end);
+        Ok(true)
+    }
+
+    pub fn summary(&self) -> String {
+        let Episode { start, observation, steps, reward, .. } = &self.episode;
+        let (seed, first, last) = (start.seed, start.floor, observation.floor);
+        format!("seed {seed}, floor {first} to {last}, reward {reward:.1}, {steps} steps")
+    }
+
+    fn next_seed(&mut self) -> Result<()> {
+        let Start { seed, floor } = self.episode.start;
+        let start = Start { seed: (seed + 1) % (Env::MAX_SEED + 1), floor };
+        self.episode = Episode::begin(&mut self.game, &mut self.model, self.tail_floor, start)?;
+        Ok(())
+    }
+
+    fn panel(&self, pace: &Pace) -> Vec<Line<'static>> {
+        let Episode { start, observation, opinion, action, steps, reward, end, .. } = &self.episode;
+        let state = end.map_or(pace.describe(), |end| format!("over: {end}").replace('_', " "));
+        let policy = match (self.tail_floor, acting(observation, self.tail_floor)) {
+            (None, _) => "",
+            (_, Acting::Low) => " (low policy)",
+            (_, Acting::Tail) => " (tail policy)",
+        };
+        let mut panel = vec![
+            title("Watch", state),
+            field("seed", format!("{:<7} step {steps}", start.seed)),
+            field("floor", format!("{}{policy}", observation.floor)),
+            field("reward", format!("{reward:<7.1} value {:.2}", opinion.value)),
+            Line::default(),
+        ];
+        for (output, &probability) in opinion.actions.iter().enumerate() {
+            let choice = Action::from_policy(output);
+            let name = if choice == *action { format!("> {choice:<19}").bold() } else { format!("  {choice:<19}").into() };
+            panel.push(Line::from_iter([name, chance(probability)]));
+        }
+        panel.extend([Line::default(), "likeliest labels".dim().into()]);
+        let mut labels: Vec<_> = Label::ALL.into_iter().zip(opinion.labels).collect();
+        labels.sort_by(|left, right| right.1.total_cmp(&left.1));
+        panel.extend(labels.into_iter().take(SHOWN_LABELS).map(|(label, probability)| {
+            Line::from_iter([format!("  {:<19}", label_name(label)).into(), chance(probability)])
+        }));
+        panel
+    }
+}
+
+impl Episode {
+    fn begin(game: &mut SingleGame, model: &mut ModelLink, tail_floor: Option<u32>, start: Start) -> Result<Self> {
+        let mut random = ChaCha8Rng::seed_from_u64(start.seed.into());
+        let observation = game.reset(start)?;
+        let opinion = model.decide(situation(&observation, None, tail_floor))?;
+        let action = sample(&opinion, &mut random)?;
+        Ok(Self { start, random, observation, opinion, action, steps: 0, reward: 0.0, end: None })
+    }
+}
+
+pub fn watch(screen: &mut Screen, agent: &mut Agent) -> Result<()> {
+    let mut pace = Pace::paused(GAME_RATE);
+    pace.resume();
+    loop {
+        screen.draw(&Page { frame: agent.frame(), panel: agent.panel(&pace), keys: KEYS });
+        match screen.input(pace.due().filter(|_| agent.episode.end.is_none())) {
+            Input::Quit => return Ok(()),
+            Input::Deadline => {
+                pace.tick();
+                agent.step()?;
+            }
+            Input::Press(KeyCode::Char('.') | KeyCode::Right) => {
+                pace.pause();
+                agent.step()?;
+            }
+            Input::Press(KeyCode::Char('n')) => agent.next_seed()?,
+            Input::Press(key) => pace.press(key),
+            _ => {}
+        }
+    }
+}
+
+fn acting(observation: &Observation, tail_floor: Option<u32>) -> Acting {
+    if tail_floor.is_some_and(|floor| observation.floor >= floor) { Acting::Tail } else { Acting::Low }
+}
+
+fn situation(observation: &Observation, after: Option<(Action, f32)>, tail_floor: Option<u32>) -> Situation {
+    Situation { frame: observation.frame.clone(), after, policy: acting(observation, tail_floor) }
+}
+
+fn sample(opinion: &Opinion, random: &mut ChaCha8Rng) -> Result<Action> {
+    Ok(Action::from_policy(WeightedIndex::new(opinion.actions)?.sample(random)))
+}
