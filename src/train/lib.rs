@@ -1,7 +1,95 @@
-//! The towerctl-train command line.
+//! `towerctl-train`, the only program that loads libtorch. `towerctl` starts it for whatever runs
+//! a network; users need not.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Args, Parser};
+use towerctl_learn::{Compute, Prediction};
+use towerctl_run::{Activity, CheckpointId, CheckpointRef, Home, JobName};
+use towerctl_tower::data::Recording;
+
+#[derive(Parser)]
+#[command(name = "towerctl-train", version, about = "The trainer behind towerctl")]
+enum Command {
+    /// Run a job from its run directory.
+    Run {
+        #[arg(long)]
+        home: PathBuf,
+        job: JobName,
+    },
+    /// Print a checkpoint's outputs on a recording.
+    Predict {
+        #[command(flatten)]
+        checkpoint: CheckpointArgs,
+        recording: PathBuf,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Compute on the device that `device=auto` picks, and name it.
+    Device,
+}
+
+#[derive(Args)]
+struct CheckpointArgs {
+    #[arg(long)]
+    home: PathBuf,
+    #[arg(long)]
+    job: JobName,
+    #[arg(long)]
+    step: u64,
+    #[arg(long)]
+    id: CheckpointId,
+}
 
 pub fn main() -> ExitCode {
-    ExitCode::FAILURE
+    towerctl_learn::configure_process();
+    let closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match execute(Command::parse()) {
+        Ok(code) => code,
+        Err(error) if error.downcast_ref().is_some_and(closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run { home, job } => {
+            if towerctl_learn::run_job(&Home::locate(Some(home))?.run(&job))? == Activity::Failed {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Predict {
+            checkpoint: CheckpointArgs { home, job, step, id },
+            recording,
+            json,
+        } => {
+            let (home, reference) = (Home::locate(Some(home))?, CheckpointRef { id, job, step });
+            let predictions =
+                towerctl_learn::predict(&home, &reference, &Recording::open(&recording)?)?;
+            let text =
+                if json { serde_json::to_string(&predictions)? } else { table(&predictions) };
+            writeln!(io::stdout(), "{text}")?;
+        }
+        Command::Device => writeln!(io::stdout(), "{}", Compute::select(None, None)?)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(predictions: &[Prediction]) -> String {
+    let row = |Prediction { step, logits, value }: &Prediction| {
+        let value = value.map_or("-".to_owned(), |value| format!("{value:.3}"));
+        let logits: String = logits.iter().map(|logit| format!(" {logit:7.3}")).collect();
+        format!("\n{step:5} {value:>7} {logits}")
+    };
+    std::iter::once(" step   value   logits".to_owned())
+        .chain(predictions.iter().map(row))
+        .collect()
 }

@@ -26,6 +26,10 @@ pub struct Checkpoint {
     pub manifest: Manifest,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("it is damaged: {0}")]
+struct Damage(String);
+
 /// A checkpoint that is yet to be written.
 pub struct Draft<'a> {
     pub step: u64,
@@ -79,7 +83,10 @@ impl Checkpoint {
     pub fn open(home: &Home, reference: &CheckpointRef) -> Result<Self> {
         let open = || {
             let bytes = fs::read(reference.path(home).join(MANIFEST_FILE))?;
-            ensure!(CheckpointId::of(&bytes) == reference.id, "its manifest is damaged");
+            ensure!(
+                CheckpointId::of(&bytes) == reference.id,
+                Damage("its manifest has changed".into())
+            );
             Ok(Self { id: reference.id.clone(), manifest: files::from_json(&bytes)? })
         };
         open().with_context(|| format!("cannot open checkpoint {reference}"))
@@ -116,8 +123,8 @@ impl Checkpoint {
             let expected = self.manifest.files.get(name).context("it has no such file")?;
             let content = fs::read(self.path(home).join(name))?;
             let (found, whole) = (content.len() as u64, expected.bytes);
-            ensure!(found == whole, "it is damaged: {found} bytes instead of {whole}");
-            ensure!(Digest::of(&content) == *expected, "it is damaged: its hash has changed");
+            ensure!(found == whole, Damage(format!("{found} bytes instead of {whole}")));
+            ensure!(Digest::of(&content) == *expected, Damage("its hash has changed".into()));
             Ok(content)
         };
         read().with_context(|| format!("cannot read {name} of checkpoint {}", self.reference()))
@@ -126,6 +133,12 @@ impl Checkpoint {
     pub fn verify(&self, home: &Home) -> Result<()> {
         Self::open(home, &self.reference())?;
         self.manifest.files.keys().try_for_each(|name| self.read(home, name).map(drop))
+    }
+
+    /// Whether `error` shows that files are wrong or gone, and not merely out of reach for now.
+    pub fn is_damage(error: &anyhow::Error) -> bool {
+        let missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+        error.is::<Damage>() || error.downcast_ref().is_some_and(missing)
     }
 
     /// Hides the folder before deleting it, so that a crash leaves no partial checkpoint in sight.

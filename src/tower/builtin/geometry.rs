@@ -8,7 +8,7 @@ use glam::{Vec2, vec2};
 use serde::{Deserialize, Serialize};
 
 /// One wall of a rectangle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
     East,
     North,

@@ -1,6 +1,7 @@
 //! What the scripted player remembers, and the point that it heads for.
 
 use glam::Vec2;
+use serde::{Deserialize, Serialize};
 
 use crate::builtin::body;
 use crate::builtin::floor::{DoorState, PropKind, Space, SpaceKind, Wall};
@@ -17,7 +18,7 @@ const BEHIND_COSINE: f32 = 0.57;
 /// How wide it walks round the box.
 const BOX_BERTH: f32 = 2.7;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Memory {
     /// The floor's number and clock at the last step, which tell when a new floor has begun.
     last_moment: (u32, u32),
@@ -29,7 +30,7 @@ pub struct Memory {
 }
 
 /// What is forgotten on leaving a space.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Visit {
     seen: Vec<Thing>,
     entered_at: Vec2,

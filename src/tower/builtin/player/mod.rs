@@ -8,6 +8,7 @@ mod reflexes;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
 
 use self::aim::Memory;
 use super::Tower;
@@ -21,7 +22,7 @@ const WIDEST_RUNNING_TURN: f32 = 50.0;
 /// The chance per step of being knocked off course, for one to three steps.
 const KNOCK_CHANCE: f64 = 0.015;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Turn {
     Left = 1,
     Right = 2,
@@ -33,7 +34,7 @@ struct Stride {
     turn: Option<Turn>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ScriptedPlayer {
     random: ChaCha8Rng,
     memory: Memory,

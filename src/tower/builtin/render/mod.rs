@@ -18,6 +18,7 @@ pub use self::look::Look;
 use super::floor::{DoorState, Floor, PropKind};
 use super::rules::Game;
 use crate::{Frame, Label};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
 pub struct View {
@@ -26,7 +27,7 @@ pub struct View {
 }
 
 /// Something whose pixels are counted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Thing {
     Exit,
     Door(usize),

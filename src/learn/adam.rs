@@ -1,0 +1,95 @@
+//! Adam (Kingma and Ba, 2015). Ours, because tch cannot save its optimizers' state.
+
+use anyhow::Result;
+use tch::Tensor;
+use towerctl_run::checkpoint::Model;
+
+use crate::network::{Weights, read_flat, write_flat};
+
+const BETA1: f64 = 0.9;
+const BETA2: f64 = 0.999;
+const EPSILON: f64 = 1e-8;
+
+pub(crate) struct Adam {
+    /// Both laid out like [`Weights::flat`].
+    first_moment: Tensor,
+    second_moment: Tensor,
+    steps: u64,
+}
+
+impl Adam {
+    const FIRST: &str = "adam.first_moment.";
+    const SECOND: &str = "adam.second_moment.";
+
+    pub fn new(weights: &Weights) -> Self {
+        let zeros = || weights.flat().zeros_like();
+        Self { first_moment: zeros(), second_moment: zeros(), steps: 0 }
+    }
+
+    /// One step down the gradient of `loss`.
+    pub fn minimize(&mut self, weights: &Weights, loss: &Tensor, rate: f64) {
+        let mut gradient = weights.gradient(loss);
+        self.steps += 1;
+        let correction = |beta: f64| 1.0 - beta.powf(self.steps as f64);
+        let _ = self.first_moment.lerp_(&gradient, 1.0 - BETA1);
+        let _ = self.second_moment.lerp_(&gradient.square_(), 1.0 - BETA2);
+        // rate · m̂ / (√v̂ + ε), with every scalar gathered into the denominator.
+        let scale = correction(BETA1) / (rate * correction(BETA2).sqrt());
+        let mut denominator = self.second_moment.sqrt_out(&gradient);
+        denominator += EPSILON * correction(BETA2).sqrt();
+        denominator *= -scale;
+        let _ = weights.flat().addcdiv_(&self.first_moment, &denominator);
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    pub fn deep_copy(&self) -> Self {
+        Self {
+            first_moment: self.first_moment.copy(),
+            second_moment: self.second_moment.copy(),
+            steps: self.steps,
+        }
+    }
+
+    pub fn to_safetensors(&self, model: Model) -> Result<Vec<u8>> {
+        write_flat(model, &[(Self::FIRST, &self.first_moment), (Self::SECOND, &self.second_moment)])
+    }
+
+    pub fn from_safetensors(file: &[u8], steps: u64, weights: &Weights) -> Result<Self> {
+        let read = |prefix| {
+            anyhow::Ok(read_flat(file, weights.model(), prefix)?.to(weights.compute().device))
+        };
+        Ok(Self { first_moment: read(Self::FIRST)?, second_moment: read(Self::SECOND)?, steps })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use tch::nn::{self, OptimizerConfig};
+    use towerctl_run::{checkpoint::ModelRole, settings::Network};
+
+    use super::*;
+    use crate::{Compute, Generator};
+
+    #[test]
+    fn it_takes_the_steps_that_libtorch_takes() {
+        let model = Model { role: ModelRole::Classifier, network: Network::Small };
+        let weights = Weights::initial(model, &mut Generator::seed_from_u64(0), Compute::CPU);
+        let ours = weights.get("final_layer.weight");
+        let store = nn::VarStore::new(tch::Device::Cpu);
+        let theirs = store.root().var_copy("weight", ours);
+        let loss = |weight: &Tensor| (weight * 3.0).sin().square().sum(None);
+
+        let (mut adam, mut reference) =
+            (Adam::new(&weights), nn::Adam::default().build(&store, 0.01).unwrap());
+        for _ in 0..5 {
+            adam.minimize(&weights, &loss(ours), 0.01);
+            reference.backward_step(&loss(&theirs));
+        }
+
+        assert!(ours.allclose(&theirs, 0.0, 1e-6, false));
+    }
+}

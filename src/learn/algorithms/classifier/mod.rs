@@ -1,0 +1,220 @@
+//! Training the classifier, with MixMatch (Berthelot et al., 2019) or on the labels alone.
+
+mod mixmatch;
+mod scores;
+
+use anyhow::{Result, ensure};
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+use tch::{Reduction, Tensor};
+use towerctl_run::{
+    EventKind,
+    checkpoint::ModelRole,
+    settings::{ClassifierTask, MixMatch},
+};
+use towerctl_tower::{
+    Frame, Label,
+    data::{LabelSet, LabelledFrame, RecordingSet, Skipped, Split},
+};
+
+use self::scores::Confusion;
+use super::{INFERENCE_BATCH, NO_TEST_SPLIT};
+use crate::{
+    Classifier, Compute, Generator,
+    adam::Adam,
+    augment::{Augmentation, Jitter, augment},
+    compute::{download, scalar},
+    footage::{Broken, Cache, Footage},
+    network::Weights,
+    training::{Algorithm, Report, Session, Setup},
+};
+
+pub(super) struct ClassifierTraining {
+    task: ClassifierTask,
+    compute: Compute,
+    classifier: Classifier,
+    adam: Adam,
+    train: Vec<LabelledFrame>,
+    test: Vec<LabelledFrame>,
+    images: Cache<usize, Frame>,
+    unlabelled: Option<(MixMatch, Footage)>,
+    state: State,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct State {
+    generator: Generator,
+    broken: Broken,
+}
+
+/// Images of shape [images, 84, 84, 3], and the probability of each of their labels.
+struct Batch {
+    pixels: Tensor,
+    targets: Tensor,
+}
+
+impl ClassifierTraining {
+    pub fn new(setup: &Setup, task: &ClassifierTask, session: &Session) -> Result<Self> {
+        let data = &setup.settings.shared.data;
+        let labelled = LabelSet::open(&data.labels_dir(&setup.home))?.frames;
+        let (train, test): (Vec<_>, Vec<_>) =
+            labelled.into_iter().partition(|image| image.split() == Split::Train);
+        ensure!(!train.is_empty(), "no labelled image is in the training split");
+        if test.is_empty() {
+            session.tell(EventKind::Warning, NO_TEST_SPLIT)?;
+        }
+        let stride = test.len().div_ceil(task.testing.size).max(1);
+        let unlabelled = task.mixmatch.map(|mixmatch| {
+            let mut recordings = RecordingSet::open(&data.recordings_dir(&setup.home))?.recordings;
+            recordings.retain(|recording| recording.split() == Split::Train);
+            // Each unlabelled frame is seldom drawn twice, so the cache is better spent on labels.
+            anyhow::Ok((mixmatch, Footage::for_training(recordings, 0)?))
+        });
+        let (weights, adam) = setup.trainee(ModelRole::Classifier, Some(task.network))?;
+        Ok(Self {
+            task: task.clone(),
+            compute: setup.compute,
+            classifier: Classifier(weights),
+            adam,
+            train,
+            test: test.into_iter().step_by(stride).collect(),
+            images: Cache::new(data.cache_bytes, Frame::BYTES),
+            unlabelled: unlabelled.transpose()?,
+            state: setup.state()?.unwrap_or_else(|| State {
+                generator: setup.generator(),
+                broken: Broken::default(),
+            }),
+        })
+    }
+
+    fn draw_labelled(&mut self, session: &Session) -> Result<Batch> {
+        let State { generator, broken } = &mut self.state;
+        let mut draw = || {
+            let index = generator.random_range(0..self.train.len());
+            let image = &self.train[index];
+            Ok((self.images.get_or(index, || read(image))?, image.labels.0.map(f32::from)))
+        };
+        let (frames, targets): (Vec<_>, Vec<_>) = (0..self.task.batch)
+            .map(|_| broken.retry(session, &mut draw))
+            .collect::<Result<_>>()?;
+        let targets = self.compute.upload(targets.as_flattened()).view([-1, Label::COUNT as i64]);
+        Ok(Batch { pixels: self.augmented(&frames), targets })
+    }
+
+    /// Recording frames in several augmentations each, with the classifier's own guess as target.
+    fn draw_unlabelled(&mut self, session: &Session) -> Result<Option<(MixMatch, Batch)>> {
+        let Some((mixmatch, footage)) = &mut self.unlabelled else { return Ok(None) };
+        let (mixmatch, State { generator, broken }) = (*mixmatch, &mut self.state);
+        let mut frames = Vec::new();
+        for _ in 0..mixmatch.frames {
+            frames.extend(broken.retry(session, || {
+                let segment = footage.draw(1, generator);
+                footage.frames(segment.recording, segment.steps)
+            })?);
+        }
+        let views: Vec<_> = (0..mixmatch.augmentations).map(|_| self.augmented(&frames)).collect();
+        let pixels = Tensor::cat(&views, 0);
+        let targets = mixmatch::guess(
+            &tch::no_grad(|| self.classifier.logits(&pixels)),
+            mixmatch.augmentations,
+        );
+        Ok(Some((mixmatch, Batch { pixels, targets })))
+    }
+
+    fn augmented(&mut self, frames: &[Frame]) -> Tensor {
+        let generator = &mut self.state.generator;
+        let mut draw =
+            || Augmentation { jitter: Some(Jitter::draw(generator)), mirror: generator.random() };
+        let augmentations: Vec<_> = frames
+            .iter()
+            .map(|_| if self.task.augment { draw() } else { Augmentation::default() })
+            .collect();
+        augment(self.compute.upload_frames(frames), &augmentations, self.compute)
+    }
+}
+
+impl Algorithm for ClassifierTraining {
+    type State = State;
+
+    fn update(&mut self, session: &mut Session) -> Result<Report> {
+        let labelled = self.draw_labelled(session)?;
+        let unlabelled = self.draw_unlabelled(session)?;
+        session.spent_on("data");
+
+        let mut report = Report { frames: self.task.batch as u64, ..Report::default() };
+        let loss = match unlabelled {
+            None => cross_entropy(&self.classifier.logits(&labelled.pixels), &labelled.targets),
+            Some((settings, unlabelled)) => {
+                let mixed = mixmatch::mix(
+                    &labelled,
+                    &unlabelled,
+                    settings.alpha,
+                    &mut self.state.generator,
+                )?;
+                let logits = self.classifier.logits(&mixed.pixels);
+                let (supervised, consistency) =
+                    mixmatch::losses(&logits, &mixed.targets, self.task.batch);
+                report.frames = logits.size()[0] as u64;
+                report.add("unlabelled_loss", scalar(&consistency));
+                supervised + consistency * settings.weight
+            }
+        };
+        self.adam.minimize(&self.classifier.0, &loss, session.rate());
+        report.add("loss", scalar(&loss));
+        session.spent_on("learning");
+        Ok(report)
+    }
+
+    fn test_every(&self) -> Option<u64> {
+        Some(self.task.testing.every)
+    }
+
+    fn test(&mut self, session: &mut Session, report: &mut Report) -> Result<()> {
+        let (mut confusion, mut loss_sum) = (Confusion::default(), 0.0);
+        for images in self.test.chunks(INFERENCE_BATCH) {
+            session.pace()?;
+            let (mut frames, mut truths) = (Vec::new(), Vec::new());
+            for image in images {
+                if let Some(frame) = self.state.broken.accept(session, read(image))? {
+                    frames.push(frame);
+                    truths.extend(image.labels.0.map(f32::from));
+                }
+            }
+            if !frames.is_empty() {
+                let logits =
+                    tch::no_grad(|| self.classifier.logits(&self.compute.upload_frames(&frames)));
+                loss_sum += frames.len() as f64
+                    * scalar(&cross_entropy(
+                        &logits,
+                        &self.compute.upload(&truths).view_as(&logits),
+                    ));
+                confusion.count(&download(&logits), &truths);
+            }
+        }
+        if confusion.images() > 0 {
+            report.add_test_loss(loss_sum / confusion.images() as f64);
+            confusion.report(report);
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> State {
+        self.state.clone()
+    }
+
+    fn trained(&self) -> Option<(&Weights, &Adam)> {
+        Some((&self.classifier.0, &self.adam))
+    }
+
+    fn featured(&self) -> &'static [&'static str] {
+        &["f1", "test_loss", "loss"]
+    }
+}
+
+fn read(image: &LabelledFrame) -> Result<Frame, Skipped> {
+    image.frame().map_err(|error| Skipped::new(&image.path, &error))
+}
+
+fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
+    logits.binary_cross_entropy_with_logits::<Tensor>(targets, None, None, Reduction::Mean)
+}

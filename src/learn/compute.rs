@@ -1,0 +1,187 @@
+//! Where networks run, and in what precision.
+
+use std::{fmt, fs, path::Path, time::Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use tch::{Cuda, Device, Kind, Tensor};
+use towerctl_run::settings::{self, Precision};
+use towerctl_tower::Frame;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Compute {
+    pub(crate) device: Device,
+    pub precision: Precision,
+}
+
+impl Compute {
+    pub const CPU: Self = Self { device: Device::Cpu, precision: Precision::Fp32 };
+
+    /// `None` stands for `auto`. A GPU that is present but unusable is an error.
+    pub fn select(device: Option<settings::Device>, precision: Option<Precision>) -> Result<Self> {
+        let device = match device {
+            Some(settings::Device::Cpu) => Device::Cpu,
+            Some(settings::Device::Cuda(index)) => Device::Cuda(index),
+            None if Cuda::is_available() || gpu_is_present(Path::new("/")) => {
+                Device::Cuda(assigned_gpu())
+            }
+            None => Device::Cpu,
+        };
+        exercise(device).with_context(|| {
+            format!("{} cannot be used (device=cpu trains without a GPU)", device_name(device))
+        })?;
+        let fastest = || if bf16_is_faster(device) { Precision::Bf16 } else { Precision::Fp32 };
+        Ok(Self { device, precision: precision.unwrap_or_else(fastest) })
+    }
+
+    pub fn device_name(self) -> String {
+        device_name(self.device)
+    }
+
+    /// The type of activations. Weights and losses stay in fp32.
+    pub(crate) fn kind(self) -> Kind {
+        match self.precision {
+            Precision::Fp32 => Kind::Float,
+            Precision::Bf16 => Kind::BFloat16,
+        }
+    }
+
+    pub(crate) fn upload<T: tch::kind::Element>(self, values: &[T]) -> Tensor {
+        Tensor::from_slice(values).to(self.device)
+    }
+
+    /// Bytes of shape [frames, 84, 84, 3].
+    pub(crate) fn upload_frames<'a>(self, frames: impl IntoIterator<Item = &'a Frame>) -> Tensor {
+        let bytes = frames.into_iter().map(Frame::bytes).collect::<Vec<_>>().concat();
+        self.upload(&bytes).view([-1, Frame::SIDE as i64, Frame::SIDE as i64, 3])
+    }
+}
+
+impl fmt::Display for Compute {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} in {}", self.device_name(), self.precision)
+    }
+}
+
+/// The tensor's elements on the host, in row-major order.
+pub(crate) fn download(tensor: &Tensor) -> Vec<f32> {
+    let mut values = vec![0.0; tensor.numel()];
+    tensor.detach().to_kind(Kind::Float).copy_data(&mut values, tensor.numel());
+    values
+}
+
+pub(crate) fn scalar(tensor: &Tensor) -> f64 {
+    tensor.double_value(&[])
+}
+
+/// Call first in `main`: threads inherit the floating-point mode, and CUDA reads its variable once.
+#[allow(unsafe_code)]
+pub fn configure_process() {
+    // SAFETY: no other thread exists yet. This order is the one that nvidia-smi and NVML use.
+    unsafe { std::env::set_var("CUDA_DEVICE_ORDER", "PCI_BUS_ID") };
+
+    // Without this, glibc hands each batch's activations back to the kernel and faults them in
+    // again for the next batch.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these calls only change the allocator's thresholds.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_MAX, 0);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
+    }
+
+    // Gradients decay into denormals, on which a backward pass can take 30 times as long.
+    #[cfg(target_arch = "x86_64")]
+    {
+        const DEFAULTS_WITH_DENORMALS_FLUSHED: u32 = 0x1f80 | 0x8040;
+        // SAFETY: it changes only how denormals are treated, and nothing here relies on them.
+        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &DEFAULTS_WITH_DENORMALS_FLUSHED) };
+    }
+}
+
+fn device_name(device: Device) -> String {
+    match device {
+        Device::Cuda(index) => format!("cuda:{index}"),
+        _ => "cpu".to_owned(),
+    }
+}
+
+/// The card that the queue picked, as CUDA numbers it under `CUDA_VISIBLE_DEVICES`.
+fn assigned_gpu() -> usize {
+    let Ok(card) = std::env::var("TOWERCTL_GPU") else { return 0 };
+    match std::env::var("CUDA_VISIBLE_DEVICES") {
+        Ok(visible) => visible.split(',').position(|listed| listed.trim() == card).unwrap_or(0),
+        Err(_) => card.parse().unwrap_or(0),
+    }
+}
+
+/// Asks the PCI bus, which knows of a card even when its driver is broken.
+fn gpu_is_present(root: &Path) -> bool {
+    const NVIDIA: &str = "0x10de";
+    const DISPLAY_CONTROLLER: &str = "0x03";
+    let hidden =
+        std::env::var("CUDA_VISIBLE_DEVICES").is_ok_and(|cards| matches!(&*cards, "" | "-1"));
+    let mut devices =
+        fs::read_dir(root.join("sys/bus/pci/devices")).into_iter().flatten().flatten();
+    let on_bus = devices.any(|device| {
+        let read = |name| fs::read_to_string(device.path().join(name)).unwrap_or_default();
+        read("vendor").starts_with(NVIDIA) && read("class").starts_with(DISPLAY_CONTROLLER)
+    });
+    !hidden && (on_bus || root.join("dev/nvidiactl").exists())
+}
+
+/// Runs a convolution, since a device can be listed and still lack kernels, cuDNN or memory.
+fn exercise(device: Device) -> Result<()> {
+    if device.is_cuda() && !tch::utils::has_cudart() {
+        bail!("this libtorch has no CUDA; build against the torch 2.11.0 wheel from PyPI");
+    }
+    let convolve = || {
+        let ones = Tensor::f_ones([1, 1, 3, 3], (Kind::Float, device))?;
+        ones.f_conv2d(&ones, None::<Tensor>, 1, 0, 1, 1)?.f_double_value(&[0, 0, 0, 0])
+    };
+    match convolve() {
+        Ok(9.0) => Ok(()),
+        Ok(sum) => bail!("it summed nine ones to {sum}"),
+        // The rest is a C++ backtrace.
+        Err(error) => Err(anyhow!("{}", error.to_string().lines().next().unwrap_or_default())),
+    }
+}
+
+/// Hardware without bf16 units emulates them, several times slower than fp32.
+fn bf16_is_faster(device: Device) -> bool {
+    if !device.is_cuda() {
+        return fs::read_to_string("/proc/cpuinfo").is_ok_and(|info| info.contains("avx512_bf16"));
+    }
+    // libtorch does not tell tch a card's generation, so time it.
+    let best_time = |kind| {
+        let matrix = Tensor::f_ones([2048, 2048], (kind, device)).ok()?;
+        let time = |_| {
+            let started = Instant::now();
+            matrix.f_matmul(&matrix).and_then(|product| product.f_double_value(&[0, 0])).ok()?;
+            Some(started.elapsed())
+        };
+        (0..5).filter_map(time).min()
+    };
+    best_time(Kind::BFloat16).zip(best_time(Kind::Float)).is_some_and(|(bf16, fp32)| bf16 < fp32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_without_a_driver_is_still_noticed() {
+        let root = tempfile::tempdir().unwrap();
+        let device = root.path().join("sys/bus/pci/devices/0000:01:00.0");
+        fs::create_dir_all(&device).unwrap();
+        fs::write(device.join("vendor"), "0x10de\n").unwrap();
+        for (class, is_gpu) in [("0x040300\n", false), ("0x030200\n", true)] {
+            fs::write(device.join("class"), class).unwrap();
+            assert_eq!(gpu_is_present(root.path()), is_gpu);
+        }
+    }
+
+    #[test]
+    fn an_unusable_gpu_is_an_error_and_not_the_cpu() {
+        let error = Compute::select(Some(settings::Device::Cuda(99)), None).unwrap_err();
+        assert!(error.to_string().starts_with("cuda:99 cannot be used"), "{error:#}");
+    }
+}

@@ -1,0 +1,211 @@
+//! Every entry of tests/fixtures/reference-values.json, which the published PyTorch code computed.
+//!
+//! Weights and frames are drawn from SplitMix64, so that the file need not hold them.
+
+use serde_json::Value;
+use tch::Tensor;
+use towerctl_run::{
+    Kind,
+    checkpoint::{Model, ModelRole},
+    settings::{Layers, Network, Task},
+};
+use towerctl_tower::{Action, Frame};
+
+use crate::{
+    Classifier, Compute, Memory, Policy,
+    algorithms::{
+        clone::Imitation,
+        ppo::{
+            advantage::{self, Experience, Sequel},
+            objective::{Samples, Terms},
+        },
+    },
+    compute::{download, scalar},
+    network::{Sight, Weights},
+};
+
+const STEPS: usize = 60;
+
+fn reference() -> Value {
+    serde_json::from_str(include_str!("../../tests/fixtures/reference-values.json")).unwrap()
+}
+
+fn numbers(value: &Value) -> Vec<f32> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(numbers).collect(),
+        number => vec![number.as_f64().unwrap() as f32],
+    }
+}
+
+fn indices(value: &Value) -> Tensor {
+    Tensor::from_slice(&numbers(value)).to_kind(tch::Kind::Int64)
+}
+
+#[track_caller]
+fn assert_matches(actual: &[f32], expected: &Value) {
+    let expected = numbers(expected);
+    assert_eq!(actual.len(), expected.len());
+    assert!(
+        actual.iter().zip(&expected).all(|(a, e)| (a - e).abs() < 1e-4),
+        "{actual:?} is not {expected:?}"
+    );
+}
+
+fn uniform(seed: u64, index: usize) -> f32 {
+    let z = (seed << 32).wrapping_add(index as u64).wrapping_add(0x9E37_79B9_7F4A_7C15);
+    let z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    ((z ^ (z >> 31)) >> 40) as f32 / (1 << 24) as f32
+}
+
+fn weights(role: ModelRole, base: u64) -> Weights {
+    let model = Model { role, network: Network::Fixup };
+    let mut values = Vec::new();
+    for (seed, (name, shape)) in (base..).zip(model.tensor_shapes()) {
+        let size: usize = shape.iter().product();
+        let (centre, spread) = match name.rsplit('.').next() {
+            Some("weight") => (0.0, (3.0 * shape[0] as f32 / size as f32).sqrt()),
+            Some("scale") => (1.0, 0.1),
+            _ => (0.0, 0.1),
+        };
+        values.extend((0..size).map(|index| centre + spread * (2.0 * uniform(seed, index) - 1.0)));
+    }
+    Weights::from_flat(model, Tensor::from_slice(&values), Compute::CPU)
+}
+
+fn frame(step: usize) -> Frame {
+    let byte = |index: usize| {
+        let (row, column, channel) = (index / 3 / Frame::SIDE, index / 3 % Frame::SIDE, index % 3);
+        (256.0 * uniform(5000 + step as u64, (row / 12 * 7 + column / 12) * 3 + channel)) as u8
+    };
+    let mut frame = Frame::from_bytes((0..Frame::BYTES).map(byte).collect()).unwrap();
+    frame.draw_bars(u8::from((20..40).contains(&step)), 3000 - 5 * step as i32);
+    frame
+}
+
+fn action(step: usize) -> Action {
+    Action::from_policy(5 * step % Action::POLICY_COUNT)
+}
+
+fn reward(step: usize) -> f32 {
+    match step {
+        19 | 39 => 0.1,
+        50 => 1.0,
+        _ => 0.0,
+    }
+}
+
+fn play_through(classifier: &Classifier) -> Sight {
+    let frames: Vec<_> = (0..STEPS).map(frame).collect();
+    let mut memory = Memory::default();
+    let remember = |(step, percept): (usize, _)| {
+        memory.push(step.checked_sub(1).map(|before| (action(before), reward(before))), percept);
+        memory.clone()
+    };
+    let memories: Vec<_> = classifier.perceive(&frames).iter().enumerate().map(remember).collect();
+    let previous =
+        Compute::CPU.upload_frames((0..STEPS).map(|step| &frames[step.saturating_sub(1)]));
+    Sight::new(&previous, &Compute::CPU.upload_frames(&frames), &memories)
+}
+
+#[test]
+fn the_generator_of_weights_and_frames() {
+    assert_matches(
+        &[0, 1, 2].map(|index| uniform(1000, index)),
+        &reference()["first_uniforms_of_seed_1000"],
+    );
+}
+
+#[test]
+fn tensor_names_and_shapes() {
+    for (role, entry) in
+        [(ModelRole::Classifier, "classifier_tensors"), (ModelRole::Policy, "policy_tensors")]
+    {
+        let shapes = Model { role, network: Network::Fixup }.tensor_shapes();
+        assert_eq!(serde_json::to_value(shapes).unwrap(), reference()[entry]);
+    }
+}
+
+#[test]
+fn mirrored_actions() {
+    let pair =
+        |action: Action| (action.index().to_string(), Value::from(action.mirrored().index()));
+    let mirrored: Value = (0..Action::POLICY_COUNT).map(Action::from_policy).map(pair).collect();
+    assert_eq!(mirrored, reference()["mirrored_action"]);
+}
+
+#[test]
+fn advantages() {
+    let gae = &reference()["gae"];
+    let values = numbers(&gae["values"]);
+    let step = |(index, reward): (usize, f32)| {
+        let sequel =
+            if gae["episode_ends_after_step"] == index { Sequel::Ends } else { Sequel::Continues };
+        Experience { reward, value: values[index], sequel }
+    };
+    let experience: Vec<_> = numbers(&gae["rewards"]).into_iter().enumerate().map(step).collect();
+    let (gamma, lambda) = (numbers(&gae["gamma"])[0], numbers(&gae["lambda"])[0]);
+    assert_matches(
+        &advantage::estimate(&experience, &values[experience.len()..], gamma, lambda),
+        &gae["advantages"],
+    );
+}
+
+#[test]
+fn network_outputs_losses_and_gradients() {
+    let reference = reference();
+    let classifier = Classifier(weights(ModelRole::Classifier, 1000));
+    let [policy, prior] = [2000, 3000].map(|base| Policy(weights(ModelRole::Policy, base)));
+    let all_steps = play_through(&classifier);
+    let sight = all_steps.select(&indices(&reference["steps"]));
+
+    assert_matches(
+        &download(&classifier.logits(&sight.frames.narrow(3, 3, 3))),
+        &reference["classifier_logits"],
+    );
+    assert_matches(&download(&sight.memories.narrow(1, -25, 25)), &reference["newest_memory_row"]);
+    let (judgement, prior_logits) = (policy.judge(&sight), prior.infer(&sight).logits);
+    assert_matches(&download(&judgement.logits), &reference["policy_logits"]);
+    assert_matches(&download(&judgement.values), &reference["policy_values"]);
+    assert_matches(&download(&prior_logits), &reference["prior_logits"]);
+    let cloning = Imitation::of(
+        &policy.infer(&all_steps).logits,
+        &(0..STEPS).map(action).collect::<Vec<_>>(),
+    );
+    assert_matches(&download(&cloning.loss), &reference["cloning_loss_all_60_steps"]);
+
+    let batch = &reference["prierarchy_batch"];
+    let samples = Samples {
+        outputs: indices(&batch["actions"]),
+        old_log_probabilities: Tensor::from_slice(&numbers(&batch["old_log_probs"])),
+        advantages: Tensor::from_slice(&numbers(&batch["advantages"])),
+        value_targets: Tensor::from_slice(&numbers(&batch["value_targets"])),
+        prior_logits: Some(prior_logits),
+    };
+    let published = Layers::preset("full").unwrap().job(Kind::Finetune).unwrap();
+    for key in ["clip", "kl_weight"] {
+        assert_eq!(published.values()[key], batch[key].to_string());
+    }
+    let Task::Finetune(task) = &published.task else { panic!("not a fine-tune") };
+    let terms = Terms::of(&judgement, &samples, task);
+    let expected = &batch["expected"];
+    for (name, term) in [
+        ("policy_loss", &terms.policy_loss),
+        ("value_loss", &terms.value_loss),
+        ("kl", terms.kl.as_ref().unwrap()),
+        ("entropy", &terms.entropy),
+        ("clip_fraction", &terms.clip_fraction),
+        ("explained", &terms.explained),
+        ("loss", &terms.loss),
+    ] {
+        assert_matches(&download(term), &expected[name]);
+    }
+    let gradient = policy.0.gradient(&terms.loss);
+    let first_conv = policy.0.get("cnn.conv_layers.0.weight").grad();
+    for (name, gradient) in [("gradient_norm", gradient), ("first_conv_gradient_norm", first_conv)]
+    {
+        let ratio =
+            scalar(&gradient.to_kind(tch::Kind::Double).norm()) / expected[name].as_f64().unwrap();
+        assert!((ratio - 1.0).abs() < 1e-3, "{name} is off by a factor of {ratio}");
+    }
+}

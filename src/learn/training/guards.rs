@@ -1,0 +1,132 @@
+//! Health rules. Each is named, and words its finding with the measured number.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use bytesize::ByteSize;
+use towerctl_run::{alert::Alert, settings::Guards};
+
+use super::{Report, progress::Progress};
+
+pub(super) fn non_finite(report: &Report, non_finite_weights: u64, step: u64) -> Option<Alert> {
+    let finding = match report
+        .metrics
+        .iter()
+        .find(|(name, value)| name.ends_with("loss") && !value.is_finite())
+    {
+        Some((name, value)) => format!("{name} is {value}"),
+        None if non_finite_weights > 0 => format!("{non_finite_weights} weights are not finite"),
+        None => return None,
+    };
+    let advice = "Nothing of it was saved: fork an earlier checkpoint with a lower rate";
+    Some(Alert { rule: "non_finite", text: format!("{finding} at update {step}. {advice}") })
+}
+
+pub(super) fn entropy_collapse(guards: &Guards, report: &Report) -> Option<Alert> {
+    let (entropy, limit) = (report.get("entropy")?, guards.entropy?);
+    let text = format!(
+        "entropy is {entropy:.3}, below guard.entropy of {limit}: the policy has stopped exploring"
+    );
+    (entropy < limit).then_some(Alert { rule: "entropy_collapse", text })
+}
+
+pub(super) fn runaway_kl(guards: &Guards, report: &Report) -> Option<Alert> {
+    let (kl, limit) = (report.get("kl")?, guards.kl?);
+    let text = format!(
+        "KL from the prior is {kl:.2}, above guard.kl of {limit}: consider a higher kl_weight"
+    );
+    (kl > limit).then_some(Alert { rule: "runaway_kl", text })
+}
+
+pub(super) fn plateau(guards: &Guards, progress: &Progress) -> Option<Alert> {
+    let (merit, since) = progress.best?;
+    let waited = progress.active - since;
+    let text =
+        format!("the score has not beaten {:.3} in {} of training", merit.abs(), rounded(waited));
+    (waited > guards.plateau?).then_some(Alert { rule: "plateau", text })
+}
+
+pub(super) fn stall(guards: &Guards, silence: Duration) -> Option<Alert> {
+    let text = format!("no update has finished for {}", rounded(silence));
+    (silence > guards.stall?).then_some(Alert { rule: "stall", text })
+}
+
+pub(super) fn low_disk(guards: &Guards, free_bytes: u64) -> Option<Alert> {
+    let (free, limit) = (ByteSize(free_bytes).display().si(), ByteSize(guards.disk_bytes?));
+    let text = format!(
+        "only {free} of disk is free, below guard.disk of {}: free some, then resume",
+        limit.display().si()
+    );
+    (free_bytes < limit.as_u64()).then_some(Alert { rule: "low_disk", text })
+}
+
+/// `message` is libtorch's, whose first sentences give the sizes.
+pub(super) fn gpu_memory(message: &str) -> Option<Alert> {
+    let finding = message.split_inclusive(". ").take(3).collect::<String>();
+    let text =
+        format!("{} Use a smaller batch, or wait for more with gpu.memory", finding.trim_end());
+    message.contains("out of memory").then_some(Alert { rule: "gpu_memory", text })
+}
+
+fn rounded(span: Duration) -> humantime::FormattedDuration {
+    humantime::format_duration(Duration::from_secs(span.as_secs()))
+}
+
+/// Lets a rule speak when it begins to hold, and not again until it has stopped holding.
+#[derive(Default)]
+pub(super) struct Latch(BTreeSet<&'static str>);
+
+impl Latch {
+    pub fn fresh(&mut self, findings: impl IntoIterator<Item = Option<Alert>>) -> Vec<Alert> {
+        let mut holding: Vec<Alert> = findings.into_iter().flatten().collect();
+        let before =
+            std::mem::replace(&mut self.0, holding.iter().map(|alert| alert.rule).collect());
+        holding.retain(|alert| !before.contains(alert.rule));
+        holding
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use towerctl_run::{Kind, settings::Layers};
+
+    use super::*;
+
+    fn defaults() -> Guards {
+        Layers::preset("full").unwrap().job(Kind::Finetune).unwrap().shared.guards
+    }
+
+    fn report(name: &'static str, value: f64) -> Report {
+        Report { metrics: vec![(name.into(), value)], ..Report::default() }
+    }
+
+    #[test]
+    fn each_rule_gives_the_measured_number() {
+        let guards = defaults();
+        let day = Duration::from_secs(24 * 3600);
+        let stuck = Progress { best: Some((4.5, day)), active: 4 * day, ..Progress::default() };
+        let oom =
+            "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has 1.1 GiB free. Of the rest";
+        for (alert, expected) in [
+            (non_finite(&report("value_loss", f64::NAN), 0, 7), "value_loss is NaN at update 7"),
+            (non_finite(&report("loss", 1.0), 3, 7), "3 weights are not finite"),
+            (entropy_collapse(&guards, &report("entropy", 0.012)), "entropy is 0.012"),
+            (runaway_kl(&guards, &report("kl", 4.25)), "is 4.25"),
+            (plateau(&guards, &stuck), "not beaten 4.500 in 3days"),
+            (stall(&guards, Duration::from_secs(3600)), "for 1h"),
+            (low_disk(&guards, 200_000_000), "only 200.0 MB"),
+            (gpu_memory(oom), "1.1 GiB free. Use a smaller batch"),
+        ] {
+            let text = alert.expect(expected).text;
+            assert!(text.contains(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_rule_speaks_once_each_time_that_it_begins_to_hold() {
+        let (guards, mut latch) = (defaults(), Latch::default());
+        let alerts = [1.0, 0.01, 0.02, 1.0, 0.01].map(|entropy| {
+            latch.fresh([entropy_collapse(&guards, &report("entropy", entropy))]).len()
+        });
+        assert_eq!(alerts, [0, 1, 0, 0, 1]);
+    }
+}

@@ -1,0 +1,221 @@
+//! Starting a job from its run directory, and recording how it ends.
+
+use std::{
+    io,
+    panic::{self, AssertUnwindSafe},
+};
+
+use anyhow::{Context, Result, anyhow};
+use rand::SeedableRng;
+use serde::de::DeserializeOwned;
+use towerctl_run::{
+    Activity, CheckpointRef, Event, EventKind, Failure, Home, Inputs, Role, RunDir, RunFile,
+    Settings, Status, Wanted,
+    alert::Alert,
+    checkpoint::{Model, ModelRole, TRAINER_TENSORS_FILE},
+    settings::{Network, Task},
+};
+use towerctl_tower::Abandoned;
+
+use super::{
+    Session, guards,
+    monitor::Monitor,
+    saver::{self, Resumed},
+};
+use crate::{Classifier, Compute, Generator, Policy, adam::Adam, network::Weights};
+
+/// What an algorithm is built from. Resuming is the ordinary way to start.
+pub(crate) struct Setup {
+    pub home: Home,
+    pub settings: Settings,
+    pub compute: Compute,
+    inputs: Inputs,
+    resumed: Option<Resumed>,
+}
+
+impl Setup {
+    /// The algorithm's saved state, unless the job is new.
+    pub fn state<S: DeserializeOwned>(&self) -> Result<Option<S>> {
+        let saved = self
+            .resumed
+            .as_ref()
+            .map(|resumed| serde_json::from_str(resumed.state.algorithm.get()));
+        saved.transpose().context("the checkpoint's trainer state does not fit this job")
+    }
+
+    /// For a new job. A resumed one has its generator in its state.
+    pub fn generator(&self) -> Generator {
+        Generator::seed_from_u64(self.settings.shared.seed)
+    }
+
+    /// The network to train and its optimizer: resumed, else from the job's inputs, else a new
+    /// one of the `fresh` sort.
+    pub fn trainee(&self, role: ModelRole, fresh: Option<Network>) -> Result<(Weights, Adam)> {
+        if let Some(Resumed { checkpoint, state }) = &self.resumed {
+            let weights = Weights::load(&self.home, &checkpoint.reference(), role, self.compute)?;
+            let moments = checkpoint.read(&self.home, TRAINER_TENSORS_FILE)?;
+            let adam = Adam::from_safetensors(&moments, state.adam_steps, &weights)?;
+            return Ok((weights, adam));
+        }
+        let weights = match self.inputs.get(&Role::From).or(self.inputs.get(&Role::Prior)) {
+            Some(start) => Weights::load(&self.home, start, role, self.compute)?,
+            None => {
+                let network = fresh.context("this job names no checkpoint to start from")?;
+                let mut generator = self.generator();
+                generator.set_stream(1);
+                Weights::initial(Model { role, network }, &mut generator, self.compute)
+            }
+        };
+        let adam = Adam::new(&weights);
+        Ok((weights, adam))
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.inputs.contains_key(&role)
+    }
+
+    pub fn policy(&self, role: Role) -> Result<Policy> {
+        Policy::load(&self.home, self.input(role)?, self.compute)
+    }
+
+    pub fn classifier(&self) -> Result<Classifier> {
+        Classifier::load(&self.home, self.input(Role::Classifier)?, self.compute)
+    }
+
+    fn input(&self, role: Role) -> Result<&CheckpointRef> {
+        self.inputs.get(&role).with_context(|| format!("this job names no {role} checkpoint"))
+    }
+}
+
+/// A panic, which is how tch reports an error of libtorch's.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Panicked(String);
+
+/// Runs `body` as the job in `run`, and returns how it ended. `body` returns why it is done.
+pub(crate) fn launch(
+    run: &RunDir,
+    body: impl FnOnce(&Setup, &mut Session) -> Result<String>,
+) -> Result<Activity> {
+    let run_file = run.read_run_file()?;
+    // A power cut can leave the last heartbeat unreadable.
+    let earlier = run.read_status().ok().flatten().unwrap_or_default();
+    let status =
+        Status { pid: std::process::id(), activity: Activity::Starting, failure: None, ..earlier };
+    let monitor = Monitor::start(run, &run_file.settings.shared.guards, status)?;
+
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| attempt(run, &monitor, run_file, body)));
+    let outcome = outcome.unwrap_or_else(|panic| {
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(anyhow!(Panicked(message.unwrap_or("the trainer panicked").to_owned())))
+    });
+    let (activity, text, retry) = match outcome {
+        Ok((activity, text)) => (activity, text, false),
+        Err(error) => judge_failure(error, &monitor),
+    };
+
+    let kind = match activity {
+        Activity::Done => EventKind::Done,
+        Activity::Parked => EventKind::Parked,
+        Activity::Stopped => EventKind::Stopped,
+        _ => EventKind::Failed,
+    };
+    let step = monitor.link.board().status.step;
+    println!("step {step}: {text}");
+    let recorded = run.record(&Event::new(kind, step, &text));
+    let failure = (activity == Activity::Failed).then_some(Failure { message: text, retry });
+    monitor.finish(|status| (status.activity, status.failure) = (activity, failure))?;
+    recorded.map(|()| activity)
+}
+
+fn attempt(
+    run: &RunDir,
+    monitor: &Monitor,
+    mut run_file: RunFile,
+    body: impl FnOnce(&Setup, &mut Session) -> Result<String>,
+) -> Result<(Activity, String)> {
+    let compute = fix_compute(run, &mut run_file)?;
+    monitor.announce(|status| status.device = compute.device_name());
+    let resumed = saver::find_resumable(run, |alert| monitor.link.raise(alert))?;
+    let (settings, inputs) = (run_file.settings.clone(), run_file.inputs.clone());
+    let mut session = Session::open(run, monitor, run_file, resumed.as_ref())?;
+    let place = format!("{compute}, threads: {}", tch::get_num_threads());
+    match &resumed {
+        None => session.tell(EventKind::Started, format!("started on {place}"))?,
+        Some(Resumed { checkpoint, .. }) => {
+            session.tell(
+                EventKind::Resumed,
+                format!("resumed from {} on {place}", checkpoint.id.short()),
+            )?;
+        }
+    }
+
+    let setup = Setup { home: run.home().clone(), settings, compute, inputs, resumed };
+    match body(&setup, &mut session) {
+        Ok(reason) => Ok((Activity::Done, format!("done: {reason}"))),
+        Err(error) if error.is::<Abandoned>() => {
+            session.save()?;
+            let board = monitor.link.board();
+            Ok(match (board.control.wanted, &board.emergency) {
+                (Wanted::Stopped, _) => (Activity::Stopped, "stopped".to_owned()),
+                (_, Some(reason)) => (Activity::Parked, format!("parked: {reason}")),
+                (_, None) => (Activity::Parked, "parked".to_owned()),
+            })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Threads and precision both change the sums, so a job keeps those of its first launch.
+fn fix_compute(run: &RunDir, run_file: &mut RunFile) -> Result<Compute> {
+    let threads = run_file.threads.unwrap_or_else(|| tch::get_num_threads() as usize);
+    tch::set_num_threads(threads as i32);
+    let compute = match run_file.settings.task {
+        Task::Demos(_) => Compute::CPU,
+        _ => Compute::select(run_file.settings.shared.device, run_file.precision)?,
+    };
+    let fixed = (Some(threads), Some(compute.precision));
+    if (run_file.threads, run_file.precision) != fixed {
+        (run_file.threads, run_file.precision) = fixed;
+        run.write_run_file(run_file)?;
+    }
+    Ok(compute)
+}
+
+/// The activity that an error leaves the job in, what to tell the user, and whether to retry.
+fn judge_failure(error: anyhow::Error, monitor: &Monitor) -> (Activity, String, bool) {
+    let text = format!("{error:#}");
+    let io_kind =
+        error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+    if let Some(alert) = error.downcast_ref::<Alert>() {
+        monitor.link.raise(alert.clone());
+        (Activity::Failed, text, false)
+    } else if let Some(Panicked(message)) = error.downcast_ref() {
+        // The rest is a C++ backtrace, which the job's output has.
+        let first_line =
+            message.lines().next().unwrap_or_default().split("\\n").next().unwrap_or_default();
+        let alert =
+            guards::gpu_memory(first_line).inspect(|alert| monitor.link.raise(alert.clone()));
+        (Activity::Failed, alert.map_or_else(|| first_line.to_owned(), |alert| alert.text), true)
+    } else if let Some(
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge,
+    ) = io_kind
+    {
+        let text = format!("{text}. Free some space, then resume from the last checkpoint");
+        monitor.link.raise(Alert { rule: "low_disk", text: text.clone() });
+        (Activity::Parked, format!("parked: {text}"), false)
+    } else {
+        let lasting = matches!(
+            io_kind,
+            None | Some(
+                io::ErrorKind::NotFound
+                    | io::ErrorKind::PermissionDenied
+                    | io::ErrorKind::ReadOnlyFilesystem
+            )
+        );
+        (Activity::Failed, text, !lasting)
+    }
+}

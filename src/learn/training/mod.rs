@@ -1,0 +1,94 @@
+//! The loop that every algorithm runs in. It owns pause, park, single step, stop rules, metrics,
+//! guards, checkpoints and resume, so that an algorithm is only its update.
+
+mod guards;
+mod launch;
+mod monitor;
+mod progress;
+mod saver;
+mod session;
+mod stopwatch;
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+pub(crate) use launch::{Setup, launch};
+use serde::{Serialize, de::DeserializeOwned};
+pub(crate) use session::Session;
+use towerctl_run::{Episode, checkpoint::Score};
+
+use self::saver::Snapshot;
+use crate::{adam::Adam, network::Weights};
+
+pub(crate) trait Algorithm {
+    /// All that the next update depends on, apart from the weights and the optimizer.
+    type State: Serialize + DeserializeOwned + 'static;
+
+    /// One update. It calls [`Session::pace`] between game steps and between minibatches.
+    fn update(&mut self, session: &mut Session) -> Result<Report>;
+
+    /// How many updates lie between tests, for an algorithm that has a test set.
+    fn test_every(&self) -> Option<u64> {
+        None
+    }
+
+    /// Adds the results on the test set to `report`. It must leave the state as it is.
+    fn test(&mut self, _session: &mut Session, _report: &mut Report) -> Result<()> {
+        Ok(())
+    }
+
+    fn state(&self) -> Self::State;
+
+    /// The network that is being trained, if there is one.
+    fn trained(&self) -> Option<(&Weights, &Adam)>;
+
+    /// The metrics that best tell whether it is learning, the headline first.
+    fn featured(&self) -> &'static [&'static str];
+}
+
+/// What one update produced. Nothing of it is written unless the update finishes.
+#[derive(Default)]
+pub(crate) struct Report {
+    pub metrics: Vec<(Cow<'static, str>, f64)>,
+    pub episodes: Vec<Episode>,
+    pub score: Option<Score>,
+    /// Frames played or trained on.
+    pub frames: u64,
+    /// From 0 to 1, for an algorithm with an end of its own. At 1 the job is done.
+    pub completion: Option<f64>,
+}
+
+impl Report {
+    pub fn add(&mut self, name: impl Into<Cow<'static, str>>, value: f64) {
+        self.metrics.push((name.into(), value));
+    }
+
+    /// Adds the metric by which checkpoints are ranked, and `stop.patience` is counted.
+    pub fn add_test_loss(&mut self, value: f64) {
+        self.add("test_loss", value);
+        self.score = Some(Score { metric: "test_loss".into(), value, higher_is_better: false });
+    }
+
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.metrics.iter().find(|(found, _)| found == name).map(|&(_, value)| value)
+    }
+}
+
+/// Updates until a stop rule holds, and returns the reason. Park and stop arrive as errors.
+pub(crate) fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Result<String> {
+    session.begin(algorithm.featured())?;
+    loop {
+        if let Some(reason) = session.reason_to_finish() {
+            session.save()?;
+            return Ok(reason);
+        }
+        session.begin_update()?;
+        let mut report = algorithm.update(session)?;
+        let tested = algorithm.test_every().is_some_and(|every| session.is_test_due(every));
+        if tested {
+            algorithm.test(session, &mut report)?;
+            session.spent_on("testing");
+        }
+        session.finish_update(report, tested, Snapshot::of(&algorithm))?;
+    }
+}

@@ -1,0 +1,168 @@
+//! Snapshots of finished updates, and their way into checkpoints and back.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use tch::Tensor;
+use towerctl_run::{
+    Checkpoint, CheckpointRef, Inputs, Role, RunDir, Settings,
+    alert::Alert,
+    checkpoint::{Draft, Model, Score, TRAINER_STATE_FILE, TRAINER_TENSORS_FILE, WEIGHTS_FILE},
+    files,
+};
+
+use super::{Algorithm, progress::Progress};
+use crate::{adam::Adam, network::write_flat};
+
+/// A copy taken between updates, so that a job can save at any moment of the next one.
+pub(super) struct Snapshot {
+    trained: Option<(Model, Tensor, Adam)>,
+    /// Serialised only if it is saved.
+    state: Box<dyn Fn() -> serde_json::Result<Box<RawValue>>>,
+}
+
+/// `trainer.json`
+#[derive(Serialize, Deserialize)]
+pub(super) struct TrainerState {
+    pub progress: Progress,
+    /// The highest [`Score::merit`] among the job's checkpoints.
+    pub best_saved: Option<f64>,
+    pub adam_steps: u64,
+    pub algorithm: Box<RawValue>,
+}
+
+/// The checkpoint that a job goes on from.
+pub(super) struct Resumed {
+    pub checkpoint: Checkpoint,
+    pub state: TrainerState,
+}
+
+impl Snapshot {
+    pub fn of(algorithm: &impl Algorithm) -> Self {
+        let state = algorithm.state();
+        let trained = algorithm
+            .trained()
+            .map(|(weights, adam)| (weights.model(), weights.flat().copy(), adam.deep_copy()));
+        Self { trained, state: Box::new(move || to_raw_value(&state)) }
+    }
+
+    pub fn non_finite_weights(&self) -> u64 {
+        // The sum is the cheaper test, and nearly always the only one.
+        let suspect = self
+            .trained
+            .iter()
+            .filter(|(_, flat, _)| !flat.sum(None).double_value(&[]).is_finite());
+        suspect
+            .map(|(_, flat, _)| flat.isfinite().logical_not().sum(None).int64_value(&[]) as u64)
+            .sum()
+    }
+}
+
+pub(super) struct Saver {
+    inputs: Inputs,
+    previous: Option<CheckpointRef>,
+    best_saved: Option<f64>,
+    /// The job's progress at the last save.
+    saved: Progress,
+    unsaved: Option<(Snapshot, Progress, Option<Score>)>,
+}
+
+/// A checkpoint that was just written.
+pub(super) struct Saved {
+    pub checkpoint: Checkpoint,
+    pub is_best: bool,
+}
+
+impl Saver {
+    pub fn new(inputs: Inputs, resumed: Option<&Resumed>) -> Self {
+        Self {
+            inputs,
+            previous: resumed.map(|resumed| resumed.checkpoint.reference()),
+            best_saved: resumed.and_then(|resumed| resumed.state.best_saved),
+            saved: resumed.map(|resumed| resumed.state.progress.clone()).unwrap_or_default(),
+            unsaved: None,
+        }
+    }
+
+    pub fn hold(&mut self, snapshot: Snapshot, progress: Progress, score: Option<Score>) {
+        self.unsaved = Some((snapshot, progress, score));
+    }
+
+    pub fn is_due(&self, now: &Progress, settings: &Settings) -> bool {
+        let saving = &settings.shared.saving;
+        saving.every_updates.is_some_and(|updates| now.step.is_multiple_of(updates))
+            || saving.every_time.is_some_and(|time| now.active - self.saved.active >= time)
+    }
+
+    /// Writes the last finished update, unless it is on the disk already.
+    pub fn save(&mut self, run: &RunDir, settings: &Settings) -> Result<Option<Saved>> {
+        let Some((snapshot, progress, score)) = &self.unsaved else { return Ok(None) };
+        let merit = score.as_ref().map(Score::merit);
+        let is_best = merit > self.best_saved;
+        let best_saved = if is_best { merit } else { self.best_saved };
+
+        let mut files = BTreeMap::new();
+        let mut state = TrainerState {
+            progress: progress.clone(),
+            best_saved,
+            adam_steps: 0,
+            algorithm: (snapshot.state)()?,
+        };
+        if let Some((model, flat, adam)) = &snapshot.trained {
+            files.insert(WEIGHTS_FILE, write_flat(*model, &[("", flat)])?);
+            files.insert(TRAINER_TENSORS_FILE, adam.to_safetensors(*model)?);
+            state.adam_steps = adam.steps();
+        }
+        files.insert(TRAINER_STATE_FILE, files::to_json(&state)?);
+        let mut parents = self.inputs.clone();
+        parents.extend(self.previous.clone().map(|previous| (Role::Previous, previous)));
+        let model = snapshot.trained.as_ref().map(|&(model, ..)| model);
+        let draft =
+            Draft { step: progress.step, settings, model, score: score.clone(), parents, files };
+        let checkpoint = draft.commit(run)?;
+
+        (self.previous, self.best_saved) = (Some(checkpoint.reference()), best_saved);
+        (self.saved, self.unsaved) = (state.progress, None);
+        Ok(Some(Saved { checkpoint, is_best }))
+    }
+}
+
+/// The job's newest checkpoint that is whole. Newer, damaged ones are set aside and reported.
+pub(super) fn find_resumable(
+    run: &RunDir,
+    mut report: impl FnMut(Alert),
+) -> Result<Option<Resumed>> {
+    Checkpoint::sweep_unfinished(run)?;
+    let home = run.home();
+    let mut damaged = Vec::new();
+    for reference in Checkpoint::list(run)?.into_iter().rev() {
+        let verified = Checkpoint::open(home, &reference)
+            .and_then(|checkpoint| checkpoint.verify(home).map(|()| checkpoint));
+        match verified {
+            Err(error) if Checkpoint::is_damage(&error) => damaged.push((reference, error)),
+            Err(error) => return Err(error),
+            Ok(checkpoint) => {
+                for (newer, error) in damaged {
+                    let aside = Checkpoint::set_aside(home, &newer)?;
+                    let text = format!(
+                        "{error:#}. Going back to {reference}; its files are in {}",
+                        aside.display()
+                    );
+                    report(Alert { rule: "damaged_checkpoint", text });
+                }
+                let state = files::from_json(&checkpoint.read(home, TRAINER_STATE_FILE)?)
+                    .with_context(|| format!("cannot resume from {reference}"))?;
+                return Ok(Some(Resumed { checkpoint, state }));
+            }
+        }
+    }
+    // Starting from nothing would pass off a new network as the old job.
+    if let Some((_, error)) = damaged.first() {
+        bail!(
+            "every checkpoint of this job is damaged; restore one from a backup, or start a new job: {error:#}"
+        );
+    }
+    Ok(None)
+}

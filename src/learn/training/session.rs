@@ -1,0 +1,323 @@
+//! One launch of a job, as its algorithm and the training loop see it.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use towerctl_run::{
+    Activity, Event, EventKind, LiveFrame, MetricLine, Number, NumberedRequest, Request, RunDir,
+    RunFile, Settings, Wanted, jsonl::Appender, settings::Assignment,
+};
+use towerctl_tower::{Abandoned, Workers};
+
+use super::{
+    Report,
+    guards::{self, Latch},
+    monitor::Monitor,
+    progress::Progress,
+    saver::{Resumed, Saved, Saver, Snapshot},
+    stopwatch::Stopwatch,
+};
+
+const LIVE_FRAME_INTERVAL: Duration = Duration::from_millis(150);
+
+pub(crate) struct Session<'a> {
+    run: &'a RunDir,
+    monitor: &'a Monitor,
+    run_file: RunFile,
+    /// As they stood when the update began.
+    settings: Settings,
+    progress: Progress,
+    saver: Saver,
+    metrics: Appender,
+    episodes: Appender,
+    stopwatch: Stopwatch,
+    latch: Latch,
+    /// The number of the single-step request that is under way.
+    stepping: Option<u64>,
+    last_live_frame: Option<Instant>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn open(
+        run: &'a RunDir,
+        monitor: &'a Monitor,
+        run_file: RunFile,
+        resumed: Option<&Resumed>,
+    ) -> Result<Self> {
+        Ok(Self {
+            run,
+            monitor,
+            settings: run_file.settings.clone(),
+            progress: resumed.map(|resumed| resumed.state.progress.clone()).unwrap_or_default(),
+            saver: Saver::new(run_file.inputs.clone(), resumed),
+            run_file,
+            metrics: Appender::open(&run.metrics_path())?,
+            episodes: Appender::open(&run.episodes_path())?,
+            stopwatch: Stopwatch::start(),
+            latch: Latch::default(),
+            stepping: None,
+            last_live_frame: None,
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The number of the update that is under way, from 1.
+    pub fn step(&self) -> u64 {
+        self.progress.step + 1
+    }
+
+    pub fn rate(&self) -> f64 {
+        self.settings.task.rate().map_or(0.0, |rate| rate.at(self.progress.step))
+    }
+
+    /// Books the time since the last call to `activity`.
+    pub fn spent_on(&mut self, activity: &'static str) {
+        self.stopwatch.lap(activity);
+    }
+
+    /// Writes to the job's events and its output.
+    pub fn tell(&self, kind: EventKind, text: impl Into<String>) -> Result<()> {
+        self.record(&Event::new(kind, self.progress.step, text))
+    }
+
+    pub fn launch_workers(&self) -> Result<Workers> {
+        let link = &self.monitor.link;
+        let threads = tch::get_num_threads() as usize;
+        let workers = Workers::launch(
+            &self.settings.shared.env,
+            self.run,
+            threads,
+            Arc::clone(&link.abandon),
+        )?;
+        workers.monitor().set_step(self.progress.step);
+        link.board().workers = Some(workers.monitor());
+        Ok(workers)
+    }
+
+    /// Publishes the frame of the worker that someone is looking at. Otherwise it does nothing.
+    pub fn show(&mut self, frame_of: impl FnOnce(usize) -> Option<LiveFrame>) {
+        let watched = self
+            .monitor
+            .link
+            .board()
+            .watched
+            .filter(|(_, asked)| asked.elapsed() < Request::FRAMES_LAST);
+        if self.last_live_frame.is_none_or(|last| last.elapsed() >= LIVE_FRAME_INTERVAL)
+            && let Some(frame) = watched.and_then(|(worker, _)| frame_of(worker))
+        {
+            self.last_live_frame = Some(Instant::now());
+            // A lost preview is no reason to stop training.
+            self.run.write_live_frame(&frame).ok();
+        }
+    }
+
+    /// Serves requests, and holds while the job is paused. Fails with [`Abandoned`] when the job
+    /// is to park or stop, which drops the unfinished update.
+    pub fn pace(&mut self) -> Result<()> {
+        let mut paused_since = None;
+        loop {
+            let board = self.monitor.link.board();
+            let wants_pause = board.control.wanted == Wanted::Paused;
+            let unmet =
+                board.control.requests.iter().find(|request| request.number > board.status.met);
+            let request = unmet.filter(|_| self.stepping.is_none()).cloned();
+            drop(board);
+
+            if self.monitor.link.abandon.load(Ordering::Relaxed) {
+                return Err(Abandoned.into());
+            } else if let Some(request) = request {
+                self.serve(request)?;
+            } else if !wants_pause || self.stepping.is_some() {
+                return paused_since.map_or(Ok(()), |since| self.end_pause(since));
+            } else if paused_since.is_none() {
+                paused_since = Some(Instant::now());
+                self.tell(EventKind::Paused, "paused")?;
+                self.monitor.announce(|status| status.activity = Activity::Paused);
+            } else {
+                self.monitor.link.wait_for_control();
+            }
+        }
+    }
+
+    fn end_pause(&mut self, since: Instant) -> Result<()> {
+        self.stopwatch.skip(since.elapsed());
+        self.monitor.link.board().last_progress = Instant::now();
+        self.monitor.announce(|status| status.activity = Activity::Running);
+        self.tell(
+            EventKind::Unpaused,
+            if self.stepping.is_some() { "taking one step" } else { "going on" },
+        )
+    }
+
+    fn serve(&mut self, NumberedRequest { number, request }: NumberedRequest) -> Result<()> {
+        match request {
+            Request::Step => {
+                self.stepping = Some(number);
+                return Ok(());
+            }
+            Request::Save => self.save()?,
+            Request::Adjust { key, value } => self.adjust(&key, value)?,
+            // The monitor has seen to these.
+            Request::RestartWorker { .. } | Request::Frames { .. } => {}
+        }
+        self.monitor.announce(|status| status.met = number);
+        Ok(())
+    }
+
+    /// The change goes into run.toml, so that it outlasts a crash.
+    fn adjust(&mut self, key: &str, value: f64) -> Result<()> {
+        let mut changes = vec![Assignment::new(key, value)];
+        if key == "rate" {
+            changes.push(Assignment::new("final_rate", "none"));
+        }
+        let before = self.run_file.settings.values().get(key).cloned().unwrap_or_default();
+        match self.run_file.settings.with(&changes) {
+            Err(error) => {
+                self.tell(EventKind::Warning, format!("{key} was not changed: {}", error.problem))
+            }
+            Ok(changed) => {
+                self.run_file.settings = changed;
+                self.run.write_run_file(&self.run_file)?;
+                let text = format!("{key} changed from {before} to {value}");
+                self.record(
+                    &Event::new(EventKind::Adjusted, self.progress.step, text)
+                        .with("key", key)
+                        .with("value", value),
+                )
+            }
+        }
+    }
+
+    fn record(&self, event: &Event) -> Result<()> {
+        println!("step {}: {}", event.step, event.text);
+        self.run.record(event)
+    }
+}
+
+/// The loop's side.
+impl Session<'_> {
+    pub(super) fn begin(&mut self, featured: &[&str]) -> Result<()> {
+        if self.run.metrics_path().metadata()?.len() > 0 {
+            self.metrics.append(&MetricLine::resumed_at(self.progress.step))?;
+        }
+        self.stopwatch = Stopwatch::start();
+        self.publish_progress();
+        self.monitor.announce(|status| {
+            status.activity = Activity::Running;
+            status.featured = featured.iter().map(|&name| name.to_owned()).collect();
+        });
+        Ok(())
+    }
+
+    pub(super) fn reason_to_finish(&self) -> Option<String> {
+        self.progress.reason_to_finish(&self.settings.shared.stop)
+    }
+
+    pub(super) fn begin_update(&mut self) -> Result<()> {
+        self.pace()?;
+        self.settings.clone_from(&self.run_file.settings);
+        Ok(())
+    }
+
+    /// The last update is tested too, so that the final weights have a score.
+    pub(super) fn is_test_due(&self, every: u64) -> bool {
+        let active = self.progress.active + self.stopwatch.elapsed();
+        let next = Progress { step: self.step(), active, ..self.progress.clone() };
+        next.step.is_multiple_of(every)
+            || next.reason_to_finish(&self.settings.shared.stop).is_some()
+    }
+
+    pub(super) fn finish_update(
+        &mut self,
+        mut report: Report,
+        tested: bool,
+        snapshot: Snapshot,
+    ) -> Result<()> {
+        let step = self.step();
+        let took = self.stopwatch.claim();
+        let frames = self.progress.frames + report.frames;
+        report.add("frames", frames as f64);
+        report.add("fps", report.frames as f64 / took.as_secs_f64());
+        if self.settings.task.rate().is_some() {
+            report.add("rate", self.rate());
+        }
+        self.log(step, &report)?;
+        if let Some(alert) = guards::non_finite(&report, snapshot.non_finite_weights(), step) {
+            return Err(alert.into());
+        }
+
+        let active = self.progress.active + took;
+        self.progress = Progress {
+            step,
+            frames,
+            active,
+            completion: report.completion,
+            ..self.progress.clone()
+        };
+        let improved =
+            report.score.as_ref().is_some_and(|score| self.progress.note_score(score, tested));
+        let limits = &self.settings.shared.guards;
+        let findings = [
+            guards::entropy_collapse(limits, &report),
+            guards::runaway_kl(limits, &report),
+            guards::plateau(limits, &self.progress),
+        ];
+        self.publish_progress();
+        self.latch.fresh(findings).into_iter().for_each(|alert| self.monitor.link.raise(alert));
+
+        self.saver.hold(snapshot, self.progress.clone(), report.score);
+        if (tested && improved) || self.saver.is_due(&self.progress, &self.settings) {
+            self.save()?;
+            self.spent_on("saving");
+        }
+        if let Some(number) = self.stepping.take() {
+            self.monitor.announce(|status| status.met = number);
+        }
+        Ok(())
+    }
+
+    /// Writes a checkpoint of the last finished update, if it has none.
+    pub(super) fn save(&mut self) -> Result<()> {
+        // First, so that a power cut never leaves a checkpoint ahead of its curve.
+        self.metrics.sync()?;
+        self.episodes.sync()?;
+        let Some(Saved { checkpoint, is_best }) = self.saver.save(self.run, &self.settings)? else {
+            return Ok(());
+        };
+        let id = checkpoint.id.short();
+        let (kind, text) = match checkpoint.manifest.score {
+            Some(score) if is_best => {
+                (EventKind::Best, format!("saved {id}, the best so far: {score}"))
+            }
+            Some(score) => (EventKind::Checkpoint, format!("saved {id}: {score}")),
+            None => (EventKind::Checkpoint, format!("saved {id}")),
+        };
+        self.record(&Event::new(kind, self.progress.step, text).with("id", checkpoint.id.as_str()))
+    }
+
+    fn log(&mut self, step: u64, report: &Report) -> Result<()> {
+        report.episodes.iter().try_for_each(|episode| self.episodes.append(episode))?;
+        self.metrics.append(&MetricLine::now(step, report.metrics.clone()))?;
+        let latest = report.metrics.iter().map(|(name, value)| (name.to_string(), Number(*value)));
+        self.monitor.link.board().status.metrics.extend(latest);
+        Ok(())
+    }
+
+    fn publish_progress(&self) {
+        let (progress, stop) = (&self.progress, &self.settings.shared.stop);
+        let mut board = self.monitor.link.board();
+        board.last_progress = Instant::now();
+        board.workers.iter().for_each(|workers| workers.set_step(progress.step));
+        let status = &mut board.status;
+        (status.step, status.active_seconds) = (progress.step, progress.active.as_secs_f64());
+        (status.progress, status.seconds_left) =
+            (progress.share_done(stop), progress.seconds_left(stop));
+        status.time_shares = self.stopwatch.shares();
+    }
+}
