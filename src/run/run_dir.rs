@@ -94,6 +94,11 @@ impl RunDir {
         self.path.join("checkpoints")
     }
 
+    /// The logs of Unity's games.
+    pub fn workers_dir(&self) -> PathBuf {
+        self.path.join("workers")
+    }
+
     /// Also creates the run directory.
     pub fn write_run_file(&self, run_file: &RunFile) -> Result<()> {
         files::create_private_dir(&self.path)?;

@@ -15,4 +15,5 @@ pub use builtin::{FLOORS, ScriptedPlayer, Tower, TowerOptions};
 pub use frame::Frame;
 pub use game::{End, Observation, Step};
 pub use label::{Label, Labels};
+pub use unity::{find_game, serve_tower};
 pub use workers::{Abandoned, Outcome, SavedGames, SingleGame, Start, WorkerMonitor, Workers};

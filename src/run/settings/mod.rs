@@ -9,6 +9,7 @@ mod reader;
 mod schema;
 mod shared;
 mod tasks;
+mod unity;
 
 use std::collections::BTreeMap;
 
@@ -21,6 +22,7 @@ pub use tasks::{
     ClassifierTask, CloneTask, DemosTask, EvalTask, MixMatch, Network, Player, PpoTask, Rate,
     Regularizer, Task, Testing,
 };
+pub use unity::{ResetParameter, Unity};
 
 use self::reader::Reader;
 use crate::Kind;

@@ -5,6 +5,7 @@ use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
+use super::Unity;
 use super::reader::{Read, Reader, bytes, choice, duration, real, switch, verbatim, whole};
 use crate::Home;
 
@@ -85,6 +86,8 @@ pub struct Env {
     pub seeds: RangeInclusive<u32>,
     pub total_floors: u32,
     pub dense_reward: bool,
+    pub memory_bytes: Option<u64>,
+    pub unity: Unity,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -182,6 +185,8 @@ impl Env {
             seeds: span(reader, "env.seed", Self::MAX_SEED)?,
             total_floors,
             dense_reward: reader.get("env.dense_reward", switch)?,
+            memory_bytes: reader.optional("env.memory", bytes)?,
+            unity: Unity::read(reader, total_floors)?,
         })
     }
 }

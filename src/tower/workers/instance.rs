@@ -21,11 +21,12 @@ pub(super) enum Instance {
 }
 
 impl Source {
-    pub fn new(env: &Env) -> Result<Self> {
+    /// Unity's games keep their logs in `folder`.
+    pub fn new(env: &Env, folder: &Path) -> Result<Self> {
         let &Env { total_floors, dense_reward, .. } = env;
         Ok(match env.game {
             Game::Builtin => Self::Builtin(TowerOptions { total_floors, dense_reward }),
-            Game::Unity => Self::Unity(Box::new(Launcher::new(env)?)),
+            Game::Unity => Self::Unity(Box::new(Launcher::new(env, folder)?)),
         })
     }
 

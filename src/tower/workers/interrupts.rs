@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, bail};
 
 /// The job is leaving, and no longer waits for its games.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -25,6 +25,11 @@ pub(crate) struct Interrupts {
 impl Interrupts {
     /// How long any wait goes without looking at the flags.
     pub const SLICE: Duration = Duration::from_millis(20);
+
+    /// Whether `error` is one of ours, rather than a game's failure.
+    pub fn raised(error: &Error) -> bool {
+        error.is::<Abandoned>() || error.is::<RestartRequested>()
+    }
 
     pub fn check(&self) -> Result<()> {
         if self.abandon.load(Ordering::Relaxed) {

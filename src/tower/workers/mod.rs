@@ -60,7 +60,7 @@ impl Workers {
         threads: usize,
         abandon: Arc<AtomicBool>,
     ) -> Result<Self> {
-        let source = Arc::new(Source::new(env)?);
+        let source = Arc::new(Source::new(env, &run.workers_dir())?);
         let threads = match *source {
             Source::Builtin(_) => threads.min(env.workers / TOWERS_PER_THREAD),
             // These threads only wait, each with its own deadline.

@@ -3,11 +3,12 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use anyhow::{Context, Result};
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 use towerctl_run::settings::Env;
 
 use super::instance::{Instance, Source};
 use super::{Interrupts, Start};
+use crate::unity::UnityGame;
 use crate::{Action, Observation, Step, Tower};
 
 /// Nothing replaces it: an error quotes the game's log, and the game is of no use afterwards.
@@ -16,17 +17,18 @@ pub struct SingleGame {
     instance: Instance,
     /// Holds the display, so it is dropped after the game.
     _source: Source,
-    _log: NamedTempFile,
+    _logs: TempDir,
 }
 
 impl SingleGame {
     /// Once `abandon` is set, this and every later wait fails with [`super::Abandoned`].
     pub fn launch(env: &Env, abandon: Arc<AtomicBool>) -> Result<Self> {
-        let source = Source::new(env)?;
-        let log = NamedTempFile::with_prefix("towerctl-game-").context("cannot create a log")?;
+        let logs = TempDir::with_prefix("towerctl-game-").context("cannot create a log folder")?;
+        let private = logs.path().join("logs");
+        let source = Source::new(env, &private)?;
         let interrupts = Interrupts { abandon, ..Interrupts::default() };
-        let instance = source.launch(log.path(), &interrupts, drop)?;
-        Ok(Self { instance, _source: source, _log: log })
+        let instance = source.launch(&private.join("game.log"), &interrupts, drop)?;
+        Ok(Self { instance, _source: source, _logs: logs })
     }
 
     pub fn reset(&mut self, start: Start) -> Result<Observation> {
@@ -42,13 +44,13 @@ impl SingleGame {
         self.instance.tower()
     }
 
-    /// As in `4.1`, and `None` for the built-in tower. A v4 game tells it on its first reset.
+    /// As in `4.1`, and `None` for the built-in tower.
     pub fn unity_version(&self) -> Option<&str> {
-        self.instance.unity().map(|game| game.version())
+        self.instance.unity().map(UnityGame::version)
     }
 
     /// Settings that this version of the game will not follow, a sentence each.
-    pub fn caveats(&self) -> &[String] {
-        self.instance.unity().map_or(&[], |game| game.caveats())
+    pub fn caveats(&self) -> Vec<String> {
+        self.instance.unity().map(UnityGame::caveats).unwrap_or_default()
     }
 }

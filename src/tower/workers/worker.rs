@@ -11,8 +11,8 @@ use towerctl_run::{Event, EventKind, RunDir, WorkerState};
 use super::instance::{Instance, Source};
 use super::interrupts::RestartRequested;
 use super::{Abandoned, Interrupts, Outcome, Start, WorkerMonitor};
-use crate::unity::Fault;
-use crate::{Action, Observation, Step, Tower};
+use crate::unity::{Fault, UnityGame};
+use crate::{Action, Observation, Tower};
 
 /// Failures in a row after which the job gives up: at its launch, and once games have worked.
 const LAUNCH_ATTEMPTS: u32 = 3;
@@ -76,7 +76,7 @@ impl Worker {
     }
 
     pub fn report_caveats(&self) {
-        for caveat in self.game.iter().filter_map(Instance::unity).flat_map(|game| game.caveats()) {
+        for caveat in self.unity().map(UnityGame::caveats).unwrap_or_default() {
             self.record(&Event::new(EventKind::Warning, self.monitor.job_step(), caveat));
         }
     }
@@ -92,7 +92,7 @@ impl Worker {
         let (game, trail) = (self.game.as_mut().zip(self.trail.as_mut()))
             .with_context(|| format!("worker {} has no episode to step in", self.id))?;
         trail.actions.push(action);
-        let step: Step = match self.interrupts.check_restart().and_then(|()| game.step(action)) {
+        let step = match self.interrupts.check_restart().and_then(|()| game.step(action)) {
             Ok(step) => step,
             Err(cause) => {
                 self.discard_game(cause)?;
@@ -208,14 +208,18 @@ impl Worker {
     fn publish(&self) {
         let status = &mut self.monitor.reading(self.id).status;
         status.state = WorkerState::Running;
-        status.memory_bytes = self.game.as_ref().and_then(|game| game.unity()?.memory_bytes());
+        status.memory_bytes = self.unity().map(UnityGame::memory_bytes);
         if let Some(trail) = &self.trail {
             (status.seed, status.floor) = (trail.start.seed, trail.floor);
         }
     }
 
+    fn unity(&self) -> Option<&UnityGame> {
+        self.game.as_ref()?.unity()
+    }
+
     fn log_path(&self, extension: &str) -> PathBuf {
-        self.run.path().join("workers").join(format!("{}.{extension}", self.id))
+        self.run.workers_dir().join(format!("{}.{extension}", self.id))
     }
 }
 
