@@ -1,7 +1,127 @@
-//! The towerctl command line.
+//! The towerctl command line. Each command has a file with its `Arguments` and their `run`.
 
-use std::process::ExitCode;
+#[macro_use]
+mod output;
 
+mod checkpoints;
+mod completions;
+mod control;
+mod doctor;
+mod exec;
+mod logs;
+mod machine;
+mod metrics;
+mod options;
+mod pipeline;
+mod predict;
+mod progress;
+mod settings;
+mod start;
+mod status;
+mod supervisor;
+mod wait;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use towerctl_run::{Home, settings::SettingsError};
+
+/// A console for long reinforcement-learning runs. With no command it opens the console.
+#[derive(Parser)]
+#[command(name = "towerctl", version, max_term_width = 100)]
+struct Cli {
+    /// Folder of jobs, checkpoints and data [default: TOWERCTL_HOME, else ~/.local/share/towerctl]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    home: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Queue a job
+    Start(start::Arguments),
+    /// Run the remaining phases of the recipe
+    Pipeline(pipeline::Arguments),
+    /// Queue any program as a job
+    Exec(exec::Arguments),
+    /// List the jobs, or describe one
+    Status(status::Arguments),
+    #[command(flatten)]
+    Control(control::Command),
+    /// Wait until a job has finished
+    Wait(wait::Arguments),
+    /// Print a job's output, episodes or events
+    Logs(logs::Arguments),
+    /// Print every point of a job's curves as CSV
+    Metrics(metrics::Arguments),
+    /// List, mark, check and use checkpoints
+    #[command(subcommand)]
+    Checkpoints(checkpoints::Command),
+    /// Print a model's outputs on a recording
+    Predict(predict::Arguments),
+    /// List the settings of a kind of job, with their values and help
+    Settings(settings::Arguments),
+    /// Show the GPUs, the disk and what each job uses
+    Machine(machine::Arguments),
+    /// Check that this machine can train
+    Doctor(doctor::Arguments),
+    /// Inspect, run or stop the background process that watches the jobs
+    #[command(subcommand)]
+    Supervisor(supervisor::Command),
+    /// Print a completion script for a shell
+    Completions(completions::Arguments),
+}
+
+impl Cli {
+    fn run(self) -> Result<()> {
+        let home = Home::locate(self.home)?;
+        let Some(command) = self.command else { return status::Arguments::default().run(home) };
+        match command {
+            Command::Start(command) => command.run(home),
+            Command::Pipeline(command) => command.run(home),
+            Command::Exec(command) => command.run(home),
+            Command::Status(command) => command.run(home),
+            Command::Control(command) => command.run(home),
+            Command::Wait(command) => command.run(home),
+            Command::Logs(command) => command.run(home),
+            Command::Metrics(command) => command.run(home),
+            Command::Checkpoints(command) => command.run(home),
+            Command::Predict(command) => command.run(home),
+            Command::Settings(command) => command.run(home),
+            Command::Machine(command) => command.run(home),
+            Command::Doctor(command) => command.run(home),
+            Command::Supervisor(command) => command.run(home),
+            Command::Completions(command) => command.run(),
+        }
+    }
+}
+
+/// Exits with 0 on success, 1 on failure and 2 on bad usage or settings.
 pub fn main() -> ExitCode {
-    ExitCode::FAILURE
+    match Cli::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let message = output::printable(&format!("{error:#}"));
+            writeln!(std::io::stderr(), "error: {message}").ok();
+            ExitCode::from(if is_usage(&error) { 2 } else { 1 })
+        }
+    }
+}
+
+fn is_usage(error: &anyhow::Error) -> bool {
+    error.is::<SettingsError>()
+        || error.downcast_ref().is_some_and(towerctl_supervisor::Error::is_usage)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_commands_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
 }

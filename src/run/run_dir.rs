@@ -86,6 +86,11 @@ impl RunDir {
         self.path.join("output.log")
     }
 
+    /// The output from before the last rotation.
+    pub fn rotated_output_path(&self) -> PathBuf {
+        self.path.join("output.log.1")
+    }
+
     pub fn exit_path(&self) -> PathBuf {
         self.path.join("exit.json")
     }

@@ -5,11 +5,13 @@
 
 mod client;
 mod error;
+mod programs;
 mod protocol;
 mod socket;
 
 pub use client::{Client, Overview};
 pub use error::Error;
+pub use programs::trainer_program;
 pub use protocol::{
     CheckpointView, DiskView, GpuView, JobAction, JobState, JobView, MachineView, PROTOCOL,
     PhaseState, PhaseView, Phases, PipelineView, Pruning, Receipt, Started, SupervisorView, Usage,

@@ -1,0 +1,68 @@
+//! `towerctl checkpoints show`.
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+use towerctl_run::Role;
+use towerctl_supervisor::{CheckpointView, Client};
+
+use super::{One, list};
+use crate::output::{self, joined};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    one: One,
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn run(self, client: &mut Client) -> Result<()> {
+        let view = client.find(&self.one.checkpoint)?;
+        let manifest = view.open(client.home())?.manifest;
+        if self.json {
+            let mut object = list::to_json(client.home(), &view);
+            object["settings"] = json!(manifest.settings);
+            object["files"] = json!(manifest.files);
+            return output::json(&object);
+        }
+        let model = view.model.map(|model| format!("{}, {} network", model.role, model.network));
+        output::facts([
+            ("id", view.reference.id.to_string()),
+            ("job", format!("{} ({})", view.reference.job, view.kind)),
+            ("step", view.reference.step.to_string()),
+            ("saved", output::local_time(view.created)),
+            ("model", joined(model, "")),
+            ("game", manifest.game.to_string()),
+            ("score", joined(&view.score, "")),
+            ("size", output::size(view.bytes)),
+            ("tags", view.tags.join(", ")),
+            ("notes", list::notes(&view)),
+            ("needed by", joined(&view.dependants, ", ")),
+            ("folder", view.reference.path(client.home()).display().to_string()),
+        ])?;
+        if !view.parents.is_empty() {
+            say!("\nLINEAGE")?;
+            print_parents(client, &view, 0)?;
+        }
+        say!("")?;
+        output::headed(["SETTING", "VALUE"], manifest.settings.into_iter().map(Into::into))
+    }
+}
+
+/// A job's own earlier checkpoints share their other parents, so only the first is shown.
+fn print_parents(client: &mut Client, view: &CheckpointView, depth: usize) -> Result<()> {
+    for (&role, parent) in &view.parents {
+        if role != Role::Previous || depth == 0 {
+            say!("{}{role}: {parent}", "  ".repeat(depth))?;
+        }
+        if role != Role::Previous
+            && let Ok(parent) = client.find(parent.id.as_str())
+        {
+            print_parents(client, &parent, depth + 1)?;
+        }
+    }
+    Ok(())
+}

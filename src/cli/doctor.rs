@@ -1,0 +1,99 @@
+//! `towerctl doctor`.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde::Serialize;
+use towerctl_run::{Home, Kind, files, settings::Layers};
+use towerctl_supervisor::{Client, trainer_program};
+use towerctl_tower::data;
+
+use crate::output::{self, size};
+
+/// Each says what it found, or what is wrong and what to do.
+type Check = fn(&Home) -> Result<String>;
+
+const CHECKS: &[(&str, Check)] = &[
+    ("settings", settings),
+    ("supervisor", supervisor),
+    ("disk", disk),
+    ("device", device),
+    ("data", data_set),
+];
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print an array of checks as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    ok: bool,
+    text: String,
+}
+
+impl Arguments {
+    pub fn run(self, home: Home) -> Result<()> {
+        let mut findings = Vec::new();
+        for &(check, run) in CHECKS {
+            let outcome = run(&home);
+            let (ok, text) =
+                (outcome.is_ok(), outcome.unwrap_or_else(|error| format!("{error:#}")));
+            if !self.json {
+                say!("{:<4}  {check:<10}  {text}", if ok { "ok" } else { "FAIL" })?;
+            }
+            findings.push(Finding { check, ok, text });
+        }
+        if self.json {
+            output::json(&findings)?;
+        }
+        let failed: Vec<_> = findings.iter().filter(|found| !found.ok).map(|f| f.check).collect();
+        ensure!(failed.is_empty(), "these checks failed: {}", failed.join(", "));
+        Ok(())
+    }
+}
+
+fn settings(home: &Home) -> Result<String> {
+    let layers = Layers::load(home, None)?;
+    layers.phases()?;
+    Kind::startable().try_for_each(|kind| layers.job(kind).map(drop))?;
+    Ok(format!("valid, with the preset {}", layers.preset_name()))
+}
+
+fn supervisor(home: &Home) -> Result<String> {
+    let pid = Client::new(home.clone()).overview()?.supervisor.pid;
+    Ok(format!("pid {pid} serves {}", home.path().display()))
+}
+
+fn disk(home: &Home) -> Result<String> {
+    let free = files::free_bytes(home.path())?;
+    let guards = Layers::load(home, None)?.job(Kind::Finetune)?.shared.guards;
+    let floor = guards.disk_bytes.unwrap_or(0);
+    ensure!(free >= floor, "{} free, and jobs park below {} (guard.disk)", size(free), size(floor));
+    Ok(format!("{} free", size(free)))
+}
+
+fn device(_: &Home) -> Result<String> {
+    let ran = Command::new(trainer_program()?).arg("device").output();
+    let ran = ran.context("cannot start towerctl-train")?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    ensure!(ran.status.success(), "towerctl-train ({}): {}", ran.status, text(&ran.stderr));
+    Ok(text(&ran.stdout))
+}
+
+fn data_set(home: &Home) -> Result<String> {
+    let layers = Layers::load(home, None)?;
+    if data::needs_demos(&layers.job(Kind::Demos)?, home) {
+        return Ok("none of your own, so the pipeline uses scripted demonstrations".to_owned());
+    }
+    let mut notes = vec!["your own data set can be trained on".to_owned()];
+    for kind in [Kind::Classifier, Kind::Clone] {
+        notes.extend(data::check_job(&layers.job(kind)?, home)?);
+    }
+    notes.dedup();
+    Ok(notes.join("; "))
+}

@@ -1,0 +1,66 @@
+//! Options that several commands share.
+
+use anyhow::{Result, ensure};
+use clap::{
+    Args,
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+};
+use towerctl_run::{
+    Home, JobName, Kind, RunDir,
+    settings::{Assignment, Layers, preset_names},
+};
+use towerctl_supervisor::{Client, Started};
+
+use crate::{output, wait};
+
+#[derive(Args)]
+pub struct Changes {
+    /// Change a setting. `towerctl settings KIND` lists them
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<Assignment>,
+}
+
+#[derive(Args)]
+pub struct Preset {
+    /// Defaults to start from [default: the one that config.toml names, else quick]
+    #[arg(long, value_parser = PossibleValuesParser::new(preset_names()))]
+    preset: Option<String>,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+impl Preset {
+    pub fn layers(&self, home: &Home) -> Result<Layers> {
+        Ok(Layers::load(home, self.preset.as_deref())?.with(&self.changes.set))
+    }
+}
+
+#[derive(Args)]
+pub struct NewJob {
+    /// Name for the job
+    #[arg(long, value_name = "JOB")]
+    pub name: Option<JobName>,
+    /// Show its progress until it has finished, and fail unless it is done
+    #[arg(long)]
+    wait: bool,
+}
+
+impl NewJob {
+    pub fn announce(&self, client: &mut Client, started: &Started) -> Result<()> {
+        output::warn(&started.warnings);
+        say!("queued {}", started.name)?;
+        if self.wait { wait::for_job(client, &started.name) } else { Ok(()) }
+    }
+}
+
+pub fn kinds(kinds: impl Iterator<Item = Kind>) -> impl TypedValueParser<Value = Kind> {
+    let described = kinds.map(|kind| PossibleValue::new(kind.name()).help(kind.summary()));
+    PossibleValuesParser::new(described).try_map(|name| name.parse::<Kind>())
+}
+
+/// For commands that read a job's files, and so work while the supervisor does not.
+pub fn existing_run(home: &Home, job: &JobName) -> Result<RunDir> {
+    let run = home.run(job);
+    ensure!(run.path().is_dir(), "no job is called {job}; `towerctl status` lists them");
+    Ok(run)
+}

@@ -1,0 +1,77 @@
+//! `towerctl pipeline`.
+
+use anyhow::{Result, bail};
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use towerctl_run::{Home, Phase};
+use towerctl_supervisor::{Client, Overview, PhaseState, PhaseView, Phases, PipelineView};
+
+use crate::{options::Preset, output, progress, status};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Run this phase alone, even if it is done
+    #[arg(long, value_parser = phases())]
+    phase: Option<Phase>,
+    #[command(flatten)]
+    preset: Preset,
+    /// Show the progress until the last phase has finished
+    #[arg(long)]
+    wait: bool,
+    /// Start nothing, and list the phases with their states
+    #[arg(long, conflicts_with_all = ["phase", "preset", "set", "wait"])]
+    status: bool,
+    /// Print the phases as JSON
+    #[arg(long, conflicts_with = "wait")]
+    json: bool,
+}
+
+fn phases() -> impl TypedValueParser<Value = Phase> {
+    let names = Phase::ALL.iter().map(|phase| phase.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Phase>())
+}
+
+impl Arguments {
+    pub fn run(self, home: Home) -> Result<()> {
+        let mut client = Client::new(home);
+        if !self.status {
+            let layers = self.preset.layers(client.home())?;
+            let phases = self.phase.map_or(Phases::Remaining, Phases::Only);
+            output::warn(&client.run_pipeline(phases, &layers)?);
+        }
+        let overview = if self.wait { self.follow(&mut client)? } else { client.overview()? };
+        if self.json { output::json(&overview.pipeline) } else { list(&overview) }?;
+        match overview.pipeline.halted {
+            Some(reason) if self.wait => bail!("{reason}"),
+            _ => Ok(()),
+        }
+    }
+
+    fn follow(&self, client: &mut Client) -> Result<Overview> {
+        let is_awaited = |view: &&PhaseView| self.phase.is_none_or(|phase| phase == view.phase);
+        progress::follow(client, |overview| {
+            let PipelineView { phases, .. } = &overview.pipeline;
+            let awaited = || phases.iter().filter(is_awaited);
+            let running = || awaited().filter(|view| view.state == PhaseState::Running);
+            let is_active = running().next().is_some() || awaited().any(|view| view.pending);
+            is_active.then(|| running().filter_map(|view| view.job.clone()).collect())
+        })
+    }
+}
+
+fn list(overview: &Overview) -> Result<()> {
+    let rows = overview.pipeline.phases.iter().map(|view| {
+        let job = view.job.as_ref().and_then(|name| overview.job(name));
+        let waits = view.pending && view.state != PhaseState::Running;
+        [
+            view.phase.to_string(),
+            if waits { "pending".to_owned() } else { view.state.to_string() },
+            output::or_dash(view.job.as_ref()),
+            output::or_dash(job.and_then(status::headline)),
+            view.reason.clone().unwrap_or_default(),
+        ]
+    });
+    output::headed(["PHASE", "STATE", "JOB", "METRIC", "NOTE"], rows)
+}

@@ -1,0 +1,143 @@
+//! `towerctl status`.
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+use towerctl_run::{Home, JobName};
+use towerctl_supervisor::{Client, JobView};
+
+use crate::output::{self, ago, figure, joined, or_dash, size};
+
+#[derive(Args, Default)]
+pub struct Arguments {
+    job: Option<JobName>,
+    /// List archived jobs too
+    #[arg(long)]
+    all: bool,
+    /// Print an array of jobs as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn run(self, home: Home) -> Result<()> {
+        let mut client = Client::new(home);
+        let mut jobs = match &self.job {
+            Some(name) => vec![client.job(name)?],
+            None => client.overview()?.jobs,
+        };
+        jobs.retain(|job| self.all || self.job.is_some() || !job.archived);
+        match &jobs[..] {
+            _ if self.json => output::json(&jobs.iter().map(to_json).collect::<Vec<_>>()),
+            [job] if self.job.is_some() => describe(job),
+            [] => say!("No jobs. `towerctl pipeline` runs the whole recipe."),
+            _ => list(&jobs),
+        }
+    }
+}
+
+/// The metric that best tells whether the job is learning, as in `floor 3.2`.
+pub fn headline(job: &JobView) -> Option<String> {
+    let valued = |name| Some(format!("{name} {}", figure(job.status.metrics.get(name)?.0)));
+    job.status.featured.iter().find_map(valued)
+}
+
+pub fn progress(job: &JobView) -> Option<String> {
+    let left = job.status.seconds_left.filter(|_| job.state.is_live());
+    let left = left.map(|seconds| format!(", {} left", output::span(seconds))).unwrap_or_default();
+    Some(format!("{:.0}%{left}", job.status.progress? * 100.0))
+}
+
+fn to_json(job: &JobView) -> Value {
+    let status = &job.status;
+    json!({
+        "name": job.name,
+        "kind": job.kind,
+        "state": job.state,
+        "reason": job.reason,
+        "step": job.step,
+        "pid": job.pid,
+        "dir": job.dir,
+        "exit_code": job.exit_code,
+        "restarts": job.restarts,
+        "archived": job.archived,
+        "phase": job.phase,
+        "created": job.created,
+        "saved_step": job.saved_step,
+        "saved_at": job.saved_at,
+        "device": status.device,
+        "progress": status.progress,
+        "seconds_left": status.seconds_left,
+        "inputs": job.inputs,
+        "usage": job.usage,
+        "metrics": status.metrics,
+        "workers": status.workers,
+    })
+}
+
+fn list(jobs: &[JobView]) -> Result<()> {
+    let rows = jobs.iter().map(|job| {
+        [
+            job.name.to_string(),
+            job.kind.to_string(),
+            job.state.to_string(),
+            job.step.to_string(),
+            or_dash(progress(job)),
+            or_dash(headline(job)),
+            or_dash(job.saved_at.map(ago)),
+            job.reason.iter().flat_map(|reason| reason.lines()).take(1).collect(),
+        ]
+    });
+    output::headed(["JOB", "KIND", "STATE", "STEP", "PROGRESS", "METRIC", "SAVED", "NOTE"], rows)
+}
+
+fn describe(job: &JobView) -> Result<()> {
+    let status = &job.status;
+    let inputs = job.inputs.iter().map(|(role, input)| format!("{role} {input}"));
+    let shares = status.time_shares.iter();
+    let shares = shares.map(|(name, share)| format!("{name} {:.0}%", share * 100.0));
+    let saved = job.saved_step.zip(job.saved_at);
+    let usage = job.usage.map(|usage| {
+        format!("{:.0}% of a core, {} of memory", usage.cpu_percent, size(usage.memory_bytes))
+    });
+    output::facts([
+        ("job", format!("{} ({})", job.name, job.kind)),
+        ("state", format!("{} since {}", job.state, output::local_time(job.since))),
+        ("note", joined(&job.reason, "")),
+        ("command", job.command.join(" ")),
+        ("step", job.step.to_string()),
+        ("progress", joined(progress(job), "")),
+        ("stops", job.stop_rule.clone()),
+        ("saved", joined(saved.map(|(step, time)| format!("step {step}, {}", ago(time))), "")),
+        ("inputs", joined(inputs, ", ")),
+        ("device", status.device.clone()),
+        ("pid", joined(job.pid, "")),
+        ("heard", joined(job.pid.map(|_| ago(status.heartbeat)), "")),
+        ("uses", joined(usage, "")),
+        ("time", joined(shares, ", ")),
+        ("restarts", job.restarts.to_string()),
+        ("exit code", joined(job.exit_code, "")),
+        ("folder", job.dir.display().to_string()),
+    ])?;
+    if !status.metrics.is_empty() {
+        say!("")?;
+        let rows = status.metrics.iter().map(|(name, value)| [name.clone(), figure(value.0)]);
+        output::headed(["METRIC", "VALUE"], rows)?;
+    }
+    if status.workers.is_empty() {
+        return Ok(());
+    }
+    say!("")?;
+    let rows = status.workers.iter().map(|worker| {
+        [
+            worker.id.to_string(),
+            worker.state.to_string(),
+            or_dash(worker.pid),
+            worker.seed.to_string(),
+            worker.floor.to_string(),
+            format!("{:.0}", worker.steps_per_second),
+            worker.restarts.to_string(),
+        ]
+    });
+    output::headed(["WORKER", "STATE", "PID", "SEED", "FLOOR", "STEPS/S", "RESTARTS"], rows)
+}

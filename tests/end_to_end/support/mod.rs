@@ -1,0 +1,34 @@
+//! What the end-to-end tests share.
+
+mod processes;
+mod sandbox;
+
+use std::time::{Duration, Instant};
+
+pub use processes::{is_alive, signal};
+pub use sandbox::{Ran, Sandbox};
+
+pub const TOWERCTL: &str = env!("CARGO_BIN_EXE_towerctl");
+
+/// Generous, since tests share a few cores with real training.
+const DEADLINE: Duration = Duration::from_secs(180);
+
+/// Polls until `probe` has a value. `what` completes "timed out waiting for".
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(started.elapsed() < DEADLINE, "timed out waiting for {what}");
+        // Quick at first, and gentle on the machine later.
+        let pause = started.elapsed() / 10;
+        std::thread::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(250)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
