@@ -90,7 +90,9 @@ impl Deck {
             match draw {
                 Draw::Offer(offer) => self.cards.push(self.make_card(offer)),
                 Draw::Broken(skipped) => self.broken.push(skipped),
-                Draw::ClassifierFailed(cause) => self.classifier_failure = Some(format!("{cause:#}")),
+                Draw::ClassifierFailed(cause) => {
+                    self.classifier_failure = Some(format!("{cause:#}"));
+                }
             }
         }
         Ok(self.cards.get(position))
@@ -136,7 +138,11 @@ impl Deck {
     }
 
     pub(crate) fn place(&self, position: usize) -> Result<Place> {
-        Ok(self.cards.get(position).with_context(|| format!("frame {position} is not dealt yet"))?.place)
+        Ok(self
+            .cards
+            .get(position)
+            .with_context(|| format!("frame {position} is not dealt yet"))?
+            .place)
     }
 
     fn make_card(&self, Offer { place, chances, key_ahead }: Offer) -> Card {

@@ -10,7 +10,10 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 const RESPONSE_HEADERS: [(header::HeaderName, &str); 4] = [
-    (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"),
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    ),
     (header::REFERRER_POLICY, "same-origin"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
@@ -20,11 +23,13 @@ const RESPONSE_HEADERS: [(header::HeaderName, &str); 4] = [
 pub(crate) async fn admit(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
     let offered = request.uri().path().split('/').nth(1).unwrap_or_default();
     let mut response = if !is_local(request.headers()) {
-        (StatusCode::FORBIDDEN, "The labeler only answers its own page, on localhost.").into_response()
+        (StatusCode::FORBIDDEN, "The labeler only answers its own page, on localhost.")
+            .into_response()
     } else if bool::from(offered.as_bytes().ct_eq(token.as_bytes())) {
         next.run(request).await
     } else {
-        (StatusCode::FORBIDDEN, "Open the whole address that `towerctl label` printed.").into_response()
+        (StatusCode::FORBIDDEN, "Open the whole address that `towerctl label` printed.")
+            .into_response()
     };
     let headers = RESPONSE_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value)));
     response.headers_mut().extend(headers);

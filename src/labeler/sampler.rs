@@ -82,7 +82,9 @@ impl Sampler {
                     places.push(place);
                     frames.push(frame);
                 }
-                Err(cause) => self.mishaps.push(Draw::Broken(Skipped::new(&recording.path, &cause))),
+                Err(cause) => {
+                    self.mishaps.push(Draw::Broken(Skipped::new(&recording.path, &cause)));
+                }
             }
         }
         let mut chances = self.score(frames).into_iter();

@@ -1,18 +1,21 @@
 //! The web page's server. A request names a card by its number, and never names a file.
 
+use std::fmt::Display;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Redirect};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use axum::{Json, Router, middleware};
-use serde_json::{Value, json};
-use towerctl_tower::{Label, Labels};
+use axum::{Router, middleware};
+use serde::Serialize;
+use serde_json::json;
+use towerctl_tower::Label;
 
-use crate::{Card, Deck, KEY_HORIZON, Progress, guard};
+use crate::{Deck, KEY_HORIZON, guard};
 
 /// Eleven booleans need far less.
 const MAX_BODY_BYTES: usize = 1024;
@@ -23,7 +26,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
 ];
 
 type SharedDeck = Arc<Mutex<Deck>>;
-type Reply<T> = Result<T, (StatusCode, String)>;
+type Reply = Result<Response, (StatusCode, String)>;
 
 pub struct Server {
     listener: TcpListener,
@@ -71,7 +74,8 @@ fn routes(token: Arc<str>, deck: SharedDeck) -> Router {
         .route(&format!("{root}cards/{{position}}"), get(card).post(save))
         .route(&format!("{root}frames/{{position}}"), get(frame));
     for (name, kind, text) in ASSETS {
-        router = router.route(&format!("{root}{name}"), get(([(header::CONTENT_TYPE, kind)], text)));
+        router =
+            router.route(&format!("{root}{name}"), get(([(header::CONTENT_TYPE, kind)], text)));
     }
     router
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
@@ -79,47 +83,60 @@ fn routes(token: Arc<str>, deck: SharedDeck) -> Router {
         .with_state(deck)
 }
 
-async fn start(State(deck): State<SharedDeck>) -> Reply<Json<Value>> {
+async fn start(State(deck): State<SharedDeck>) -> Reply {
     let labels = Label::ALL.map(|label| json!({ "name": label.name(), "key": label.key() }));
-    let progress = with_deck(deck, |deck| Ok(deck.progress())).await?;
-    Ok(Json(json!({ "labels": labels, "key_horizon": KEY_HORIZON, "progress": progress })))
-}
-
-async fn card(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply<Json<Option<Card>>> {
-    with_deck(deck, move |deck| Ok(Json(deck.card(position).map_err(not_found)?.cloned()))).await
-}
-
-async fn frame(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply<impl IntoResponse> {
-    let frame = with_deck(deck, move |deck| deck.frame(position).map_err(not_found)).await?;
-    Ok(([(header::CONTENT_TYPE, "image/png")], frame.to_png()))
-}
-
-async fn save(
-    State(deck): State<SharedDeck>,
-    Path(position): Path<usize>,
-    Json(labels): Json<Labels>,
-) -> Reply<Json<Progress>> {
     with_deck(deck, move |deck| {
-        deck.place(position).map_err(not_found)?;
-        deck.save(position, labels).map_err(failure)?;
-        Ok(Json(deck.progress()))
+        as_json(
+            json!({ "labels": labels, "key_horizon": KEY_HORIZON, "progress": deck.progress() }),
+        )
+    })
+    .await
+}
+
+async fn card(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply {
+    with_deck(deck, move |deck| as_json(deck.card(position).or_status(StatusCode::NOT_FOUND)?))
+        .await
+}
+
+async fn frame(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply {
+    with_deck(deck, move |deck| {
+        let frame = deck.frame(position).or_status(StatusCode::NOT_FOUND)?;
+        Ok(([(header::CONTENT_TYPE, "image/png")], frame.to_png()).into_response())
+    })
+    .await
+}
+
+async fn save(State(deck): State<SharedDeck>, Path(position): Path<usize>, body: Bytes) -> Reply {
+    let labels = serde_json::from_slice(&body).or_status(StatusCode::BAD_REQUEST)?;
+    with_deck(deck, move |deck| {
+        deck.place(position).or_status(StatusCode::NOT_FOUND)?;
+        deck.save(position, labels).or_status(StatusCode::INTERNAL_SERVER_ERROR)?;
+        as_json(deck.progress())
     })
     .await
 }
 
 /// The deck waits for disks and for the classifier, so it works off the server's thread.
-async fn with_deck<T: Send + 'static>(
+async fn with_deck(
     deck: SharedDeck,
-    work: impl FnOnce(&mut Deck) -> Reply<T> + Send + 'static,
-) -> Reply<T> {
+    work: impl FnOnce(&mut Deck) -> Reply + Send + 'static,
+) -> Reply {
     let locked = move || work(&mut deck.lock().unwrap_or_else(PoisonError::into_inner));
-    tokio::task::spawn_blocking(locked).await.map_err(|cause| failure(cause.into()))?
+    tokio::task::spawn_blocking(locked).await.or_status(StatusCode::INTERNAL_SERVER_ERROR)?
 }
 
-fn not_found(cause: anyhow::Error) -> (StatusCode, String) {
-    (StatusCode::NOT_FOUND, format!("{cause:#}"))
+fn as_json(value: impl Serialize) -> Reply {
+    let body = serde_json::to_vec(&value).or_status(StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }
 
-fn failure(cause: anyhow::Error) -> (StatusCode, String) {
-    (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause:#}"))
+trait OrStatus<T> {
+    /// The error's text becomes the body, which the page shows.
+    fn or_status(self, status: StatusCode) -> Result<T, (StatusCode, String)>;
+}
+
+impl<T, Cause: Display> OrStatus<T> for Result<T, Cause> {
+    fn or_status(self, status: StatusCode) -> Result<T, (StatusCode, String)> {
+        self.map_err(|cause| (status, format!("{cause:#}")))
+    }
 }

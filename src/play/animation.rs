@@ -24,7 +24,8 @@ pub struct Animation {
 
 impl Animation {
     pub fn create(path: &Path) -> Result<Self> {
-        let is_gif = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gif"));
+        let is_gif =
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gif"));
         ensure!(is_gif, "{} does not end in .gif", path.display());
         let path = std::path::absolute(path)?;
         let file = NamedTempFile::new_in(path.parent().unwrap_or(&path))
@@ -46,11 +47,14 @@ impl Animation {
             buffer: enlarged.collect(),
             ..small
         };
-        self.encoder.write_frame(&frame).with_context(|| format!("cannot write {}", self.path.display()))
+        self.encoder
+            .write_frame(&frame)
+            .with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     pub fn finish(self) -> Result<()> {
-        let persist = || -> Result<_> { Ok(self.encoder.into_inner()?.into_inner()?.persist(&self.path)?) };
+        let persist =
+            || -> Result<_> { Ok(self.encoder.into_inner()?.into_inner()?.persist(&self.path)?) };
         persist().map(drop).with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

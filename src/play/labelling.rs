@@ -10,8 +10,13 @@ use towerctl_tower::{Frame, Label, Labels};
 use crate::page::{Keys, Page, chance, field, label_name, title};
 use crate::screen::{Input, Screen};
 
-const KEYS: Keys =
-    &[("Enter", "save"), ("Backspace", "go back"), ("s", "skip"), ("a", "take the guess"), ("q", "quit")];
+const KEYS: Keys = &[
+    ("Enter", "save"),
+    ("Backspace", "go back"),
+    ("s", "skip"),
+    ("a", "take the guess"),
+    ("q", "quit"),
+];
 
 pub fn label(screen: &mut Screen, deck: &mut Deck) -> Result<()> {
     let mut position = 0;
@@ -46,7 +51,9 @@ fn label_one(screen: &mut Screen, deck: &mut Deck, position: usize) -> Result<Op
                 chosen = Labels(chances.map(|chance| chance > 0.5));
             }
             (Input::Press(KeyCode::Char(key)), _) => {
-                if let Some(label) = Label::ALL.into_iter().find(|label| label.key() == key.to_ascii_lowercase()) {
+                if let Some(label) =
+                    Label::ALL.into_iter().find(|label| label.key() == key.to_ascii_lowercase())
+                {
                     chosen[label] = !chosen[label];
                 }
             }
@@ -60,7 +67,11 @@ fn describe(card: &Card, chosen: Labels, progress: &Progress) -> Vec<Line<'stati
     let mut panel = vec![title("Label", state), card.name.clone().dim().into(), Line::default()];
     for (index, label) in Label::ALL.into_iter().enumerate() {
         let name = label_name(label);
-        let name = if chosen[label] { format!("+{name:<12}").reversed() } else { format!(" {name:<12}").into() };
+        let name = if chosen[label] {
+            format!("+{name:<12}").reversed()
+        } else {
+            format!(" {name:<12}").into()
+        };
         let guess = card.chances.map_or(" ".repeat(11).into(), |chances| chance(chances[index]));
         let count = format!("{:>6}", progress.counts[index]).dim();
         panel.push(Line::from_iter([format!("{} ", label.key()).bold(), name, guess, count]));

@@ -25,14 +25,17 @@ impl Page<'_> {
     pub fn draw(&self, canvas: &mut ratatui::Frame, painter: &Painter) {
         let [body, footer] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(canvas.area());
-        let size = painter.fit(Size::new(body.width.saturating_sub(PANEL_WIDTH + GAP), body.height));
-        let [mut picture, panel] = Layout::horizontal([Constraint::Length(size.width), Constraint::Fill(1)])
-            .spacing(GAP)
-            .areas(body);
+        let size =
+            painter.fit(Size::new(body.width.saturating_sub(PANEL_WIDTH + GAP), body.height));
+        let [mut picture, panel] =
+            Layout::horizontal([Constraint::Length(size.width), Constraint::Fill(1)])
+                .spacing(GAP)
+                .areas(body);
         picture.height = size.height;
         painter.paint(self.frame, picture, canvas.buffer_mut());
         canvas.render_widget(Paragraph::new(self.panel.clone()).wrap(Wrap { trim: false }), panel);
-        let keys = self.keys.iter().flat_map(|&(key, effect)| [key.bold(), format!(" {effect}  ").into()]);
+        let keys =
+            self.keys.iter().flat_map(|&(key, effect)| [key.bold(), format!(" {effect}  ").into()]);
         canvas.render_widget(keys.collect::<Line>(), footer);
     }
 }
@@ -67,8 +70,11 @@ mod tests {
     #[test]
     fn the_picture_stays_square_and_inside_a_terminal_of_any_size() {
         let frame = Frame::from_bytes(vec![200; Frame::BYTES]).unwrap();
-        let page = Page { frame: &frame, panel: vec![title("Record", "paused")], keys: &[("q", "quit")] };
-        for (width, height, side) in [(80, 24, 46), (200, 60, 84), (60, 40, 26), (20, 5, 0), (1, 1, 0)] {
+        let page =
+            Page { frame: &frame, panel: vec![title("Record", "paused")], keys: &[("q", "quit")] };
+        for (width, height, side) in
+            [(80, 24, 46), (200, 60, 84), (60, 40, 26), (20, 5, 0), (1, 1, 0)]
+        {
             let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
             terminal.draw(|canvas| page.draw(canvas, &Painter::half_blocks())).unwrap();
             let cells = terminal.backend().buffer().content();

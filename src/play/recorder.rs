@@ -81,7 +81,12 @@ impl Recorder {
             };
             // Keys that were meant for the last take must not start the next.
             loop {
-                screen.draw(&self.page(&take, &outcome, Vec::new(), &[("Enter", "next take"), ("q", "quit")]));
+                screen.draw(&self.page(
+                    &take,
+                    &outcome,
+                    Vec::new(),
+                    &[("Enter", "next take"), ("q", "quit")],
+                ));
                 match screen.input(None) {
                     Input::Press(KeyCode::Enter) => break,
                     Input::Quit => return Ok(()),
@@ -94,21 +99,36 @@ impl Recorder {
     fn begin(&mut self) -> Result<Take> {
         let (start, split) = (self.takes.next_start(), self.takes.next_split());
         let observation = self.game.reset(start)?;
-        Ok(Take { start, split, writer: None, observation, action: Action::WAIT, steps: 0, reward: 0.0 })
+        Ok(Take {
+            start,
+            split,
+            writer: None,
+            observation,
+            action: Action::WAIT,
+            steps: 0,
+            reward: 0.0,
+        })
     }
 
-    fn play(&mut self, take: &mut Take, screen: &mut Screen, mut steering: Steering) -> Result<Ending> {
+    fn play(
+        &mut self,
+        take: &mut Take,
+        screen: &mut Screen,
+        mut steering: Steering,
+    ) -> Result<Ending> {
         let (mut state, mut pace) = (State::Ready, Pace::paused(self.rate));
         let mut last_key = Instant::now();
         self.draw(take, state, &steering, screen);
         loop {
             let (input, before) = (screen.input(pace.due()), (state, take.steps));
-            if matches!(input, Input::Press(_) | Input::Repeat(_) | Input::Release(_)) {
+            if matches!(input, Input::Press(_) | Input::Repeat | Input::Release(_)) {
                 last_key = Instant::now();
             }
             match (&input, state) {
                 (Input::Quit, _) => return Ok(Ending::Quit),
-                (Input::Press(KeyCode::Char('y')), State::AskingToDiscard) => return Ok(Ending::Discard),
+                (Input::Press(KeyCode::Char('y')), State::AskingToDiscard) => {
+                    return Ok(Ending::Discard);
+                }
                 (Input::Press(_), State::AskingToDiscard) => state = State::Paused,
                 (&Input::Press(key), _) if steering.press(key) => state = State::Recording,
                 (&Input::Release(key), _) => steering.release(key),
@@ -116,7 +136,9 @@ impl Recorder {
                 (Input::Press(KeyCode::Enter), _) => return Ok(Ending::Keep("finished".into())),
                 (Input::Press(KeyCode::Char('x')), _) => state = State::AskingToDiscard,
                 (Input::Press(KeyCode::Char('p' | 'r')), State::Paused) => state = State::Recording,
-                (Input::Press(KeyCode::Char('p')) | Input::FocusLost, State::Recording) => state = State::Paused,
+                (Input::Press(KeyCode::Char('p')) | Input::FocusLost, State::Recording) => {
+                    state = State::Paused;
+                }
                 (Input::Deadline, _) if last_key.elapsed() > IDLE_LIMIT => state = State::Paused,
                 (Input::Deadline, _) => {
                     pace.tick();
@@ -162,20 +184,30 @@ impl Recorder {
     }
 
     fn draw(&self, take: &Take, state: State, steering: &Steering, screen: &mut Screen) {
-        const UNDER_WAY: Keys = &[("p", "pause"), ("Enter", "finish take"), ("x", "discard"), ("q", "save and quit")];
+        const UNDER_WAY: Keys =
+            &[("p", "pause"), ("Enter", "finish take"), ("x", "discard"), ("q", "save and quit")];
         let (word, hint, keys): (_, _, Keys) = match state {
             State::Ready => ("ready", "Move to start.", &[("q", "quit")]),
             State::Recording => ("recording", "", UNDER_WAY),
             State::Paused => ("paused", "Move to go on.", UNDER_WAY),
-            State::AskingToDiscard => ("paused", "Discard this take?", &[("y", "discard"), ("n", "keep")]),
+            State::AskingToDiscard => {
+                ("paused", "Discard this take?", &[("y", "discard"), ("n", "keep")])
+            }
         };
-        let mut help: Vec<_> = steering.keys().iter().map(|&(key, effect)| field(key, effect)).collect();
+        let mut help: Vec<_> =
+            steering.keys().iter().map(|&(key, effect)| field(key, effect)).collect();
         help.extend([Line::default(), hint.into()]);
         help.extend(self.notice.clone().filter(|_| state == State::Ready).map(Line::from));
         screen.draw(&self.page(take, word, help, keys));
     }
 
-    fn page<'a>(&self, take: &'a Take, state: &str, help: Vec<Line<'static>>, keys: Keys) -> Page<'a> {
+    fn page<'a>(
+        &self,
+        take: &'a Take,
+        state: &str,
+        help: Vec<Line<'static>>,
+        keys: Keys,
+    ) -> Page<'a> {
         let Observation { frame, keys: keys_held, time_left, floor } = &take.observation;
         let limit = self.max_steps.map(|limit| format!(" of {limit}")).unwrap_or_default();
         let mut panel = vec![

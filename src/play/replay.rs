@@ -75,14 +75,20 @@ fn draw(screen: &mut Screen, recording: &Recording, step: usize, mut panel: Vec<
         field("uid", recording.uid),
         field("game", &recording.version),
         field("step", format!("{step} of {}", recording.actions.len())),
-        field("floor", format!("{} (ends on {})", recording.floor_at(step), recording.final_floor())),
+        field(
+            "floor",
+            format!("{} (ends on {})", recording.floor_at(step), recording.final_floor()),
+        ),
         field("reward", format!("{reward:.1}")),
         field("action", recording.actions.get(step).map_or("none".into(), ToString::to_string)),
         Line::default(),
     ]);
     panel.extend(MORE_KEYS.iter().map(|&(key, effect)| field(key, effect)));
     let frame = recording.frame(step).unwrap_or_else(|cause| {
-        panel.extend([Line::default(), format!("{step}.png is broken: {}", cause.root_cause()).into()]);
+        panel.extend([
+            Line::default(),
+            format!("{step}.png is broken: {}", cause.root_cause()).into(),
+        ]);
         Frame::black()
     });
     screen.draw(&Page { frame: &frame, panel, keys: KEYS });

@@ -26,7 +26,7 @@ const SIGNAL_POLL: Duration = Duration::from_millis(100);
 pub(crate) enum Input {
     Press(KeyCode),
     /// Only where key releases are reported. Elsewhere a repeat is a press.
-    Repeat(KeyCode),
+    Repeat,
     Release(KeyCode),
     FocusLost,
     Resize,
@@ -78,6 +78,7 @@ impl Screen {
         self.reports_releases = terminal::supports_keyboard_enhancement().unwrap_or(false);
         if self.reports_releases {
             let flags = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES
+                | KeyboardEnhancementFlags::REPORT_ALL_KEYS_AS_ESCAPE_CODES
                 | KeyboardEnhancementFlags::REPORT_EVENT_TYPES;
             execute!(stdout(), PushKeyboardEnhancementFlags(flags))?;
         }
@@ -139,7 +140,7 @@ fn key_input(key: KeyEvent) -> Input {
     match (key.kind, code) {
         (KeyEventKind::Press, KeyCode::Esc | KeyCode::Char('q')) => Input::Quit,
         (KeyEventKind::Press, _) => Input::Press(code),
-        (KeyEventKind::Repeat, _) => Input::Repeat(code),
+        (KeyEventKind::Repeat, _) => Input::Repeat,
         (KeyEventKind::Release, _) => Input::Release(code),
     }
 }

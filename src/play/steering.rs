@@ -46,7 +46,12 @@ impl Steering {
 
     pub fn keys(&self) -> Keys {
         match self.scheme {
-            Scheme::Held => &[("↑", "hold to run"), ("← →", "hold to turn"), ("a d", "quarter turn"), ("Space", "jump")],
+            Scheme::Held => &[
+                ("↑", "hold to run"),
+                ("← →", "hold to turn"),
+                ("a d", "quarter turn"),
+                ("Space", "jump"),
+            ],
             Scheme::Latched => &[
                 ("↑", "start running"),
                 ("↓", "stop"),
@@ -82,7 +87,9 @@ impl Steering {
     pub fn release(&mut self, key: KeyCode) {
         match (key, self.held.turn) {
             (KeyCode::Up, _) => self.held.runs = false,
-            (KeyCode::Left, Some(Turn::Left)) | (KeyCode::Right, Some(Turn::Right)) => self.held.turn = None,
+            (KeyCode::Left, Some(Turn::Left)) | (KeyCode::Right, Some(Turn::Right)) => {
+                self.held.turn = None;
+            }
             (KeyCode::Char(' '), _) => self.held.jumps = false,
             _ => {}
         }

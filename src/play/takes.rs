@@ -21,7 +21,10 @@ impl Takes {
     pub fn new(existing: &[Recording], seeds: RangeInclusive<u32>, floor: u32) -> Self {
         let mut takes = Self { seeds, floor, count_by_seed: HashMap::new(), splits: Vec::new() };
         for recording in existing {
-            takes.count(Start { seed: recording.seed, floor: recording.start_floor }, recording.split());
+            takes.count(
+                Start { seed: recording.seed, floor: recording.start_floor },
+                recording.split(),
+            );
         }
         takes
     }

@@ -13,19 +13,23 @@ pub fn verify(recording: &Recording, game: &mut SingleGame) -> Result<Option<Str
     // Unity's pixels depend on the graphics driver.
     let compares_frames = game.tower().is_some();
     let frame_difference = |index: usize, played: &Frame| -> Result<_> {
-        let pixels = if compares_frames { differing_pixels(&recording.frame(index)?, played) } else { 0 };
+        let pixels =
+            if compares_frames { differing_pixels(&recording.frame(index)?, played) } else { 0 };
         Ok((pixels > 0).then(|| format!("frame {index} differs in {pixels} pixels")))
     };
     if let Some(difference) = frame_difference(0, &first.frame)? {
         return Ok(Some(difference));
     }
     let steps = recording.actions.len();
-    for (index, (&action, &reward)) in recording.actions.iter().zip(&recording.rewards).enumerate() {
+    for (index, (&action, &reward)) in recording.actions.iter().zip(&recording.rewards).enumerate()
+    {
         let step = game.step(action)?;
         let difference = if (step.reward - reward).abs() > REWARD_TOLERANCE {
             Some(format!("step {index} ({action}) pays {}, and {reward} was recorded", step.reward))
         } else if let Some(end) = step.end.filter(|_| index + 1 < steps) {
-            Some(format!("the episode ends ({end}) at step {index}, and {steps} steps were recorded"))
+            Some(format!(
+                "the episode ends ({end}) at step {index}, and {steps} steps were recorded"
+            ))
         } else {
             frame_difference(index + 1, &step.observation.frame)?
         };
@@ -37,5 +41,9 @@ pub fn verify(recording: &Recording, game: &mut SingleGame) -> Result<Option<Str
 }
 
 fn differing_pixels(left: &Frame, right: &Frame) -> usize {
-    left.bytes().chunks(3).zip(right.bytes().chunks(3)).filter(|(left, right)| left != right).count()
+    left.bytes()
+        .chunks(3)
+        .zip(right.bytes().chunks(3))
+        .filter(|(left, right)| left != right)
+        .count()
 }

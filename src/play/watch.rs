@@ -17,8 +17,13 @@ use crate::screen::{Input, Screen};
 
 /// The likeliest labels, as many as 24 rows have room for.
 const SHOWN_LABELS: usize = 4;
-const KEYS: Keys =
-    &[("Space", "play or pause"), (".", "step"), ("+ -", "speed"), ("n", "next seed"), ("q", "quit")];
+const KEYS: Keys = &[
+    ("Space", "play or pause"),
+    (".", "step"),
+    ("+ -", "speed"),
+    ("n", "next seed"),
+    ("q", "quit"),
+];
 
 /// A policy, or the pair of them, in the middle of an episode.
 pub struct Agent {
@@ -43,7 +48,12 @@ struct Episode {
 }
 
 impl Agent {
-    pub fn new(mut game: SingleGame, mut model: ModelLink, tail_floor: Option<u32>, start: Start) -> Result<Self> {
+    pub fn new(
+        mut game: SingleGame,
+        mut model: ModelLink,
+        tail_floor: Option<u32>,
+        start: Start,
+    ) -> Result<Self> {
         let episode = Episode::begin(&mut game, &mut model, tail_floor, start)?;
         Ok(Self { game, model, tail_floor, episode })
     }
@@ -60,7 +70,8 @@ impl Agent {
         }
         let step = self.game.step(episode.action)?;
         let after = Some((episode.action, step.reward));
-        episode.opinion = self.model.decide(situation(&step.observation, after, self.tail_floor))?;
+        episode.opinion =
+            self.model.decide(situation(&step.observation, after, self.tail_floor))?;
         episode.action = sample(&episode.opinion, &mut episode.random)?;
         episode.steps += 1;
         episode.reward += step.reward;
@@ -98,7 +109,11 @@ impl Agent {
         ];
         for (output, &probability) in opinion.actions.iter().enumerate() {
             let choice = Action::from_policy(output);
-            let name = if choice == *action { format!("> {choice:<19}").bold() } else { format!("  {choice:<19}").into() };
+            let name = if choice == *action {
+                format!("> {choice:<19}").bold()
+            } else {
+                format!("  {choice:<19}").into()
+            };
             panel.push(Line::from_iter([name, chance(probability)]));
         }
         panel.extend([Line::default(), "likeliest labels".dim().into()]);
@@ -112,7 +127,12 @@ impl Agent {
 }
 
 impl Episode {
-    fn begin(game: &mut SingleGame, model: &mut ModelLink, tail_floor: Option<u32>, start: Start) -> Result<Self> {
+    fn begin(
+        game: &mut SingleGame,
+        model: &mut ModelLink,
+        tail_floor: Option<u32>,
+        start: Start,
+    ) -> Result<Self> {
         let mut random = ChaCha8Rng::seed_from_u64(start.seed.into());
         let observation = game.reset(start)?;
         let opinion = model.decide(situation(&observation, None, tail_floor))?;
@@ -144,10 +164,18 @@ pub fn watch(screen: &mut Screen, agent: &mut Agent) -> Result<()> {
 }
 
 fn acting(observation: &Observation, tail_floor: Option<u32>) -> Acting {
-    if tail_floor.is_some_and(|floor| observation.floor >= floor) { Acting::Tail } else { Acting::Low }
+    if tail_floor.is_some_and(|floor| observation.floor >= floor) {
+        Acting::Tail
+    } else {
+        Acting::Low
+    }
 }
 
-fn situation(observation: &Observation, after: Option<(Action, f32)>, tail_floor: Option<u32>) -> Situation {
+fn situation(
+    observation: &Observation,
+    after: Option<(Action, f32)>,
+    tail_floor: Option<u32>,
+) -> Situation {
     Situation { frame: observation.frame.clone(), after, policy: acting(observation, tail_floor) }
 }
 

@@ -1,0 +1,65 @@
+//! Which frames are dealt, and in what order.
+
+use std::path::Path;
+
+use towerctl_labeler::{Card, Classify, Deck};
+use towerctl_tower::data::{LabelSet, Recording, RecordingWriter};
+use towerctl_tower::{Action, Frame, Label, Labels};
+
+const FRAMES: u8 = 60;
+const KEY_FRAME: u8 = 55;
+
+/// Frame `t` has shade `t`, and a key is held from [`KEY_FRAME`] on.
+fn recording(folder: &Path) -> Recording {
+    let frame = |index: u8| {
+        let mut frame = Frame::from_bytes(vec![index; Frame::BYTES]).unwrap();
+        frame.draw_bars((index >= KEY_FRAME).into(), 3000);
+        frame
+    };
+    let mut writer = RecordingWriter::create(folder, 1, 2, 0, "builtin", &frame(0)).unwrap();
+    (1..FRAMES).for_each(|index| writer.push(Action::FORWARD, 0.0, &frame(index)).unwrap());
+    Recording::open(&writer.finish().unwrap()).unwrap()
+}
+
+fn deal_all(deck: &mut Deck) -> Vec<Card> {
+    (0..).map_while(|position| deck.card(position).unwrap().cloned()).collect()
+}
+
+fn frame_index(card: &Card) -> u8 {
+    card.name.strip_prefix("1_2_").unwrap().parse().unwrap()
+}
+
+#[test]
+fn the_least_certain_frames_come_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let doubt_rises =
+        |frame: &Frame| [f32::from(frame.bytes()[Frame::BYTES - 1]) / 200.0; Label::COUNT];
+    let classify: Classify = Box::new(move |frames| Ok(frames.iter().map(doubt_rises).collect()));
+    let mut deck =
+        Deck::new(vec![recording(folder.path())], &[], folder.path().into(), Some(classify));
+
+    let cards = deal_all(&mut deck);
+    assert!(cards.iter().map(frame_index).eq((0..FRAMES).rev()));
+    let before_the_key = cards.iter().filter(|card| card.key_ahead).map(frame_index);
+    assert!(before_the_key.eq((KEY_FRAME - 50..KEY_FRAME).rev()));
+}
+
+#[test]
+fn labelled_and_broken_frames_are_not_dealt_and_a_failed_classifier_ends_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (recording, labels) = (recording(folder.path()), folder.path().join("labels"));
+    let mut first = Deck::new(vec![recording.clone()], &[], labels.clone(), None);
+    let done = frame_index(first.card(0).unwrap().unwrap());
+    first.save(0, Labels::default()).unwrap();
+    let cut = (done + 1) % FRAMES;
+    std::fs::write(recording.path.join(format!("{cut}.png")), "").unwrap();
+
+    let labelled = LabelSet::open(&labels).unwrap().frames;
+    let failing: Classify = Box::new(|_| anyhow::bail!("out of memory"));
+    let mut second = Deck::new(vec![recording], &labelled, labels, Some(failing));
+    let mut dealt: Vec<_> = deal_all(&mut second).iter().map(frame_index).collect();
+    dealt.sort_unstable();
+    assert!(dealt.into_iter().eq((0..FRAMES).filter(|index| ![done, cut].contains(index))));
+    assert_eq!(second.progress().classifier_failure.unwrap(), "out of memory");
+    assert!(second.summary()[0].contains(&format!("{cut}.png")));
+}
