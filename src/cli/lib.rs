@@ -6,6 +6,7 @@ mod output;
 mod checkpoints;
 mod completions;
 mod control;
+mod data;
 mod doctor;
 mod exec;
 mod logs;
@@ -13,6 +14,7 @@ mod machine;
 mod metrics;
 mod options;
 mod pipeline;
+mod play;
 mod predict;
 mod progress;
 mod settings;
@@ -61,6 +63,11 @@ enum Command {
     Checkpoints(checkpoints::Command),
     /// Print a model's outputs on a recording
     Predict(predict::Arguments),
+    /// Count and check the recordings and labels
+    #[command(subcommand)]
+    Data(data::Command),
+    #[command(flatten)]
+    Play(play::Command),
     /// List the settings of a kind of job, with their values and help
     Settings(settings::Arguments),
     /// Show the GPUs, the disk and what each job uses
@@ -89,6 +96,8 @@ impl Cli {
             Command::Metrics(command) => command.run(home),
             Command::Checkpoints(command) => command.run(home),
             Command::Predict(command) => command.run(home),
+            Command::Data(command) => command.run(home),
+            Command::Play(command) => command.run(home),
             Command::Settings(command) => command.run(home),
             Command::Machine(command) => command.run(home),
             Command::Doctor(command) => command.run(home),

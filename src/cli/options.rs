@@ -7,7 +7,7 @@ use clap::{
 };
 use towerctl_run::{
     Home, JobName, Kind, RunDir,
-    settings::{Assignment, Layers, preset_names},
+    settings::{Assignment, Layers, Shared, preset_names},
 };
 use towerctl_supervisor::{Client, Started};
 
@@ -32,6 +32,11 @@ pub struct Preset {
 impl Preset {
     pub fn layers(&self, home: &Home) -> Result<Layers> {
         Ok(Layers::load(home, self.preset.as_deref())?.with(&self.changes.set))
+    }
+
+    /// For a command that is no job.
+    pub fn shared(&self, home: &Home) -> Result<Shared> {
+        Ok(self.layers(home)?.job(Kind::Exec)?.shared)
     }
 }
 

@@ -11,6 +11,7 @@ mod network;
 mod predict;
 #[cfg(test)]
 mod reference;
+mod serve;
 mod training;
 
 pub use algorithms::run_job;
@@ -18,6 +19,7 @@ pub use compute::{Compute, configure_process};
 pub use memory::{Memory, Percept};
 pub use network::{Classifier, Policy};
 pub use predict::{Prediction, predict};
+pub use serve::serve;
 
 /// Portable between releases, and its position can be saved.
 type Generator = rand_chacha::ChaCha8Rng;

@@ -52,9 +52,10 @@ impl Animation {
             .with_context(|| format!("cannot write {}", self.path.display()))
     }
 
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(self) -> Result<PathBuf> {
         let persist =
             || -> Result<_> { Ok(self.encoder.into_inner()?.into_inner()?.persist(&self.path)?) };
-        persist().map(drop).with_context(|| format!("cannot write {}", self.path.display()))
+        persist().with_context(|| format!("cannot write {}", self.path.display()))?;
+        Ok(self.path)
     }
 }

@@ -28,7 +28,7 @@ pub struct Recorder {
     /// Steps per second.
     pub rate: f64,
     /// Shown before each take begins.
-    pub notice: Option<String>,
+    pub notice: Option<&'static str>,
     /// The folders of the takes so far, which stay saved if the game fails.
     pub saved: Vec<PathBuf>,
 }
@@ -197,7 +197,7 @@ impl Recorder {
         let mut help: Vec<_> =
             steering.keys().iter().map(|&(key, effect)| field(key, effect)).collect();
         help.extend([Line::default(), hint.into()]);
-        help.extend(self.notice.clone().filter(|_| state == State::Ready).map(Line::from));
+        help.extend(self.notice.filter(|_| state == State::Ready).map(Line::from));
         screen.draw(&self.page(take, word, help, keys));
     }
 

@@ -30,6 +30,13 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Answer questions about frames on standard input, for `watch` and `label`.
+    Serve {
+        #[arg(long)]
+        home: PathBuf,
+        /// The checkpoints by role, as JSON.
+        inputs: String,
+    },
     /// Compute on the device that `device=auto` picks, and name it.
     Device,
 }
@@ -77,6 +84,10 @@ fn execute(command: Command) -> Result<ExitCode> {
             let text =
                 if json { serde_json::to_string(&predictions)? } else { table(&predictions) };
             writeln!(io::stdout(), "{text}")?;
+        }
+        Command::Serve { home, inputs } => {
+            let (home, inputs) = (Home::locate(Some(home))?, serde_json::from_str(&inputs)?);
+            towerctl_learn::serve(&home, &inputs, io::stdin().lock(), io::stdout())?;
         }
         Command::Device => writeln!(io::stdout(), "{}", Compute::select(None, None)?)?,
     }

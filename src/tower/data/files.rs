@@ -13,6 +13,8 @@ use crate::Frame;
 
 /// Holds the rewards of a few days of play.
 const MAX_JSON_BYTES: usize = 64 << 20;
+/// Skipped files that a message names. `data check` names them all.
+const NAMED_SKIPS: usize = 5;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A file or folder that is left out of a data set.
@@ -42,6 +44,13 @@ impl Serialize for Skipped {
         serde_json::json!({ "path": self.path.to_string_lossy(), "reason": self.reason })
             .serialize(serializer)
     }
+}
+
+/// The count and the first few, on one line.
+pub fn summarize(skipped: &[Skipped]) -> String {
+    let named: Vec<_> = skipped.iter().take(NAMED_SKIPS).map(Skipped::to_string).collect();
+    let rest = if skipped.len() > NAMED_SKIPS { "; `towerctl data check` names all" } else { "" };
+    format!("{} skipped ({}{rest})", skipped.len(), named.join("; "))
 }
 
 /// What `folder` holds, sorted by name.

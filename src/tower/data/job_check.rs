@@ -8,13 +8,11 @@ use towerctl_run::settings::{Game, Task};
 use towerctl_run::{Home, Settings};
 
 use super::origin::Origin;
-use super::{LabelSet, LabelledFrame, Recording, RecordingSet, Skipped, Split};
+use super::{LabelSet, LabelledFrame, Recording, RecordingSet, Skipped, Split, summarize};
 use crate::Frame;
 
 /// Frames that are decoded, to refuse a set in which nothing can be read.
 const SAMPLE_SIZE: usize = 16;
-/// Skipped files that a message names. `data check` names them all.
-const NAMED_SKIPS: usize = 5;
 
 /// Whether scripted demonstrations are what a pipeline with these settings should train on.
 pub fn needs_demos(settings: &Settings, home: &Home) -> bool {
@@ -143,9 +141,9 @@ impl Check<'_> {
         ensure!(set.folder.exists(), "the folder does not exist");
         let (items, skipped) = opened?;
         ensure!(!items.is_empty() || !skipped.is_empty(), "the folder is empty");
-        ensure!(!items.is_empty(), "{}", summary(&skipped));
+        ensure!(!items.is_empty(), "{}", summarize(&skipped));
         if !skipped.is_empty() {
-            self.warnings.push(format!("{noun}: {}", summary(&skipped)));
+            self.warnings.push(format!("{noun}: {}", summarize(&skipped)));
         }
 
         let scripted = items.iter().filter(|item| (set.is_scripted)(item)).count();
@@ -201,10 +199,4 @@ impl Check<'_> {
         }
         Ok(())
     }
-}
-
-fn summary(skipped: &[Skipped]) -> String {
-    let named: Vec<_> = skipped.iter().take(NAMED_SKIPS).map(Skipped::to_string).collect();
-    let rest = if skipped.len() > NAMED_SKIPS { "; `towerctl data check` names all" } else { "" };
-    format!("{} skipped ({}{rest})", skipped.len(), named.join("; "))
 }

@@ -13,7 +13,7 @@ mod stats;
 mod writer;
 
 pub use audit::{Audit, DataSets};
-pub use files::Skipped;
+pub use files::{Skipped, summarize};
 pub use job_check::{check_job, needs_demos};
 pub use labelled::{LabelSet, LabelledFrame, write_label, write_own_label};
 pub use origin::{BUILTIN_VERSION, Destination, SCRIPTED_VERSION};

@@ -1,0 +1,89 @@
+//! `towerctl replay`.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::Ordering,
+};
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use towerctl_play::{Animation, Screen, stop_flag};
+use towerctl_run::{
+    Home,
+    settings::{Env, Game},
+};
+use towerctl_tower::{SingleGame, data::Recording};
+
+use super::{Display, recordings_in};
+use crate::options::Preset;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A recording's folder, or its name in the data set [default: the newest, with the rest a key away]
+    recording: Option<PathBuf>,
+    /// Show nothing, and save it as a GIF
+    #[arg(long, value_name = "FILE")]
+    gif: Option<PathBuf>,
+    /// Show nothing, play its actions again, and fail at the first difference
+    #[arg(long)]
+    verify: bool,
+    #[command(flatten)]
+    display: Display,
+    #[command(flatten)]
+    preset: Preset,
+}
+
+impl Arguments {
+    pub fn run(self, home: Home) -> Result<()> {
+        let shared = self.preset.shared(&home)?;
+        let folder = shared.data.recordings_dir(&home);
+        let mut recordings = match self.recording {
+            Some(path) if !path.exists() && folder.join(&path).exists() => {
+                vec![Recording::open(&folder.join(path))?]
+            }
+            Some(path) => vec![Recording::open(&path)?],
+            None => recordings_in(&folder)?,
+        };
+        recordings.sort_by_cached_key(|recording| {
+            recording.path.metadata().and_then(|file| file.modified()).ok()
+        });
+        let newest = recordings.len() - 1;
+        if let Some(path) = &self.gif {
+            export(&recordings[newest], path)?;
+        }
+        if self.verify {
+            verify(&recordings[newest], shared.env)?;
+        } else if self.gif.is_none() {
+            Screen::require_terminal()?;
+            towerctl_play::replay(
+                &mut Screen::open(self.display.graphics, stop_flag()?)?,
+                &recordings,
+                newest,
+            );
+        }
+        Ok(())
+    }
+}
+
+fn export(recording: &Recording, path: &Path) -> Result<()> {
+    let stop = stop_flag()?;
+    let mut animation = Animation::create(path)?;
+    for index in 0..recording.frame_count() {
+        ensure!(!stop.load(Ordering::Relaxed), "interrupted, so no GIF is saved");
+        animation.push(&recording.frame(index)?)?;
+    }
+    say!("Saved {}", animation.finish()?.display())
+}
+
+fn verify(recording: &Recording, env: Env) -> Result<()> {
+    let (name, game) = (recording.path.display(), recording.game());
+    ensure!(
+        game == Game::Builtin || env.path.is_some(),
+        "{name} is of the Unity game: set env.path or OBS_TOWER_PATH to its binary"
+    );
+    let mut game = SingleGame::launch(&Env { game, ..env }, stop_flag()?)?;
+    match towerctl_play::verify(recording, &mut game)? {
+        Some(difference) => bail!("{name} does not play the same again: {difference}"),
+        None => say!("{name} plays the same again, for all {} steps", recording.actions.len()),
+    }
+}
