@@ -27,7 +27,7 @@ use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use towerctl_run::{Home, settings::SettingsError};
+use towerctl_run::{Home, JobName, settings::SettingsError};
 
 /// A console for long reinforcement-learning runs. With no command it opens the console.
 #[derive(Parser)]
@@ -79,6 +79,9 @@ enum Command {
     Supervisor(supervisor::Command),
     /// Print a completion script for a shell
     Completions(completions::Arguments),
+    /// Be the parent of one job. Only the supervisor runs this
+    #[command(hide = true)]
+    Keep { job: JobName },
 }
 
 impl Cli {
@@ -103,6 +106,7 @@ impl Cli {
             Command::Doctor(command) => command.run(home),
             Command::Supervisor(command) => command.run(home),
             Command::Completions(command) => command.run(),
+            Command::Keep { job } => towerctl_supervisor::keep(&home.run(&job)),
         }
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use serde_json::json;
 use towerctl_run::Home;
-use towerctl_supervisor::Client;
+use towerctl_supervisor::{Client, Mode, supervise};
 
 use crate::output;
 
@@ -18,16 +18,25 @@ pub enum Command {
     },
     /// Stop it. Jobs go on, and the next command starts another
     Stop,
+    /// Be the supervisor, for a service manager. Other commands start one by themselves
+    Run {
+        /// Leave the terminal, and log to supervisor.log in the home
+        #[arg(long, hide = true)]
+        detach: bool,
+    },
 }
 
 impl Command {
     pub fn run(self, home: Home) -> Result<()> {
         match self {
             Self::Status { json } => status(home, json),
-            Self::Stop if Client::new(home).stop_supervisor()? => {
-                say!("stopped the supervisor; jobs go on")
+            Self::Stop => match Client::new(home).stop_supervisor()? {
+                true => say!("stopped the supervisor; jobs go on"),
+                false => say!("no supervisor is running"),
+            },
+            Self::Run { detach } => {
+                supervise(&home, if detach { Mode::Detached } else { Mode::Foreground })
             }
-            Self::Stop => say!("no supervisor is running"),
         }
     }
 }

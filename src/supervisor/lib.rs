@@ -3,14 +3,25 @@
 //! Curves, logs, events, live frames and manifests never pass through it: read them from the
 //! job's [`RunDir`](towerctl_run::RunDir).
 
+#[macro_use]
+mod log;
+
+mod catalog;
 mod client;
+mod daemon;
 mod error;
+mod keeper;
+mod launch;
+mod machine;
+mod process;
 mod programs;
 mod protocol;
 mod socket;
 
 pub use client::{Client, Overview};
+pub use daemon::{Mode, supervise};
 pub use error::Error;
+pub use keeper::keep;
 pub use programs::trainer_program;
 pub use protocol::{
     CheckpointView, DiskView, GpuView, JobAction, JobState, JobView, MachineView, PROTOCOL,

@@ -1,11 +1,14 @@
 //! The home's socket, however deep the home lies.
 
 use std::{
-    fs::File,
+    fs::{self, File, Permissions},
     io,
     os::{
         fd::{AsFd, AsRawFd},
-        unix::net::UnixStream,
+        unix::{
+            fs::PermissionsExt,
+            net::{UnixListener, UnixStream},
+        },
     },
     path::Path,
 };
@@ -24,6 +27,16 @@ pub fn connect(home: &Home) -> io::Result<UnixStream> {
     let stream = with_short_path(home, |path| UnixStream::connect(path))?;
     check_peer(&stream)?;
     Ok(stream)
+}
+
+/// Replaces any socket that is there, so only the holder of the home's lock may call this.
+pub fn listen(home: &Home) -> io::Result<UnixListener> {
+    with_short_path(home, |path| {
+        fs::remove_file(path).ok();
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        Ok(listener)
+    })
 }
 
 /// Requests carry commands and environments, so both ends insist on one user.

@@ -15,6 +15,7 @@ use towerctl_run::Home;
 
 use crate::{
     PROTOCOL,
+    process::LAUNCH_VARIABLE,
     protocol::{Envelope, Refusal, Request},
     socket,
 };
@@ -80,10 +81,6 @@ impl Connection {
         let reply = line.strip_suffix(b"\n").ok_or(ErrorKind::UnexpectedEof)?;
         Ok(serde_json::from_slice(reply)?)
     }
-
-    pub fn wait_until_closed(mut self) {
-        io::copy(&mut self.0, &mut io::sink()).ok();
-    }
 }
 
 /// Returns once the new process listens, or has found that another one holds the home.
@@ -91,6 +88,8 @@ fn start_supervisor(home: &Home, program: &Path) -> Result<()> {
     let mut child = Command::new(program)
         .args(["supervisor", "run", "--detach", "--home"])
         .arg(home.path())
+        // Marks it as no part of the job that this client may be running in.
+        .env(LAUNCH_VARIABLE, "supervisor")
         .current_dir("/")
         .stdin(Stdio::null())
         .stdout(Stdio::null())

@@ -73,11 +73,9 @@ impl Client {
         self.connection = None;
         let Some(mut connection) = self.connect_if_running()? else { return Ok(false) };
         match connection.exchange::<()>(&Request::Shutdown) {
-            Err(error) if connection::is_lost(&error) => {}
-            exchanged => self.answer(exchanged)?,
+            Err(error) if connection::is_lost(&error) => Ok(true),
+            exchanged => self.answer(exchanged).map(|()| true),
         }
-        connection.wait_until_closed();
-        Ok(true)
     }
 
     fn connect_if_running(&self) -> Result<Option<Connection>, Error> {

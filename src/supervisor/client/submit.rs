@@ -83,20 +83,22 @@ impl Client {
     pub fn run_pipeline(&mut self, phases: Phases, layers: &Layers) -> Result<Vec<String>, Error> {
         let settings = layers.phases()?;
         let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
-        let mut warnings = Vec::new();
-        if own_data {
-            let readers = match phases {
-                Phases::Remaining | Phases::Only(Phase::Demos) => {
-                    vec![Phase::Classifier, Phase::Clone]
-                }
-                Phases::Only(phase) => vec![phase],
-            };
-            for phase in readers {
-                warnings.extend(check_job(&settings[&phase], &self.home).map_err(Error::invalid)?);
+        let readers = match phases {
+            // The supervisor checks the others as their turn comes, when their data exists.
+            Phases::Remaining if !own_data => Vec::new(),
+            Phases::Remaining => {
+                let is_due = |phase: &Phase| phase.tag().is_some_and(|tag| self.find(tag).is_err());
+                Phase::ALL.iter().copied().filter(is_due).collect()
             }
-            warnings.sort();
-            warnings.dedup();
+            Phases::Only(Phase::Demos) if own_data => vec![Phase::Classifier, Phase::Clone],
+            Phases::Only(phase) => vec![phase],
+        };
+        let mut warnings = Vec::new();
+        for phase in readers {
+            warnings.extend(check_job(&settings[&phase], &self.home).map_err(Error::invalid)?);
         }
+        warnings.sort();
+        warnings.dedup();
         let (preset, caller) = (layers.preset_name().to_owned(), Caller::this_process()?);
         let order = PipelineOrder { phases, preset, settings, own_data, caller };
         self.call::<()>(&Request::Pipeline(Box::new(order)))?;

@@ -1,17 +1,19 @@
 //! What travels over the socket: one JSON line for a request, and one for its reply.
 
+mod caller;
 mod checkpoint;
 mod job;
 mod machine;
 mod pipeline;
 mod request;
 
+pub(crate) use caller::Caller;
 pub use checkpoint::{CheckpointView, Pruning};
 pub use job::{JobAction, JobState, JobView, Receipt, Started, Usage};
 pub use machine::{DiskView, GpuView, MachineView, SupervisorView};
 pub use pipeline::{PhaseState, PhaseView, Phases, PipelineView};
 pub(crate) use request::{
-    Caller, Changes, Envelope, Naming, PipelineOrder, Refusal, Request, Revision, Submission,
+    Changes, Envelope, Naming, PipelineOrder, Refusal, Request, Revision, Submission,
 };
 
 /// Raised whenever a request or a reply changes shape.

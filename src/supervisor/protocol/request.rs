@@ -1,12 +1,13 @@
 //! The requests, each with the type of its reply.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use towerctl_run::{JobName, Phase, Settings};
 
-use super::{JobAction, JobView, MachineView, Phases, PipelineView, Pruning, SupervisorView};
+use super::{
+    Caller, JobAction, JobView, MachineView, Phases, PipelineView, Pruning, SupervisorView,
+};
 
 /// This shape, [`Request::Shutdown`] and [`Refusal`] are the same in every version.
 #[derive(Serialize, Deserialize)]
@@ -21,7 +22,7 @@ pub struct Envelope<T> {
 pub enum Request {
     /// [`SupervisorView`].
     Identify,
-    /// Nothing. Jobs go on.
+    /// No reply: the connection ends with the process. Jobs go on.
     Shutdown,
     /// [`Changes`].
     Changes {
@@ -143,22 +144,4 @@ pub struct PipelineOrder {
     /// The data set is the user's, and has passed its check.
     pub own_data: bool,
     pub caller: Caller,
-}
-
-/// Where, and with which variables, the client ran. Its jobs run the same way.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Caller {
-    pub directory: PathBuf,
-    pub variables: Vec<(OsString, OsString)>,
-}
-
-impl Caller {
-    pub fn this_process() -> Result<Self> {
-        let directory = std::env::current_dir().context("cannot read the working directory")?;
-        Ok(Self { directory, variables: std::env::vars_os().collect() })
-    }
-
-    pub fn variable(&self, name: &str) -> Option<&str> {
-        self.variables.iter().find(|(found, _)| found == name)?.1.to_str()
-    }
 }

@@ -1,0 +1,208 @@
+//! What a user can do to a job.
+
+use anyhow::{Result, bail, ensure};
+use towerctl_run::{EventKind, JobName, Kind, Request, Wanted, settings::Assignment};
+
+use super::{
+    Supervisor,
+    job::{Intent, Job, Stage},
+};
+use crate::{Error, JobAction, JobState, Receipt};
+
+/// A job that meets no requests must not collect them without end.
+const MAX_UNMET_REQUESTS: usize = 100;
+
+impl Supervisor {
+    pub(super) fn act(&mut self, name: &JobName, action: JobAction) -> Result<Receipt> {
+        let job = self.job_mut(name)?;
+        if action != JobAction::Delete && job.is_unreadable {
+            bail!("{name} is left alone: {}", job.record.reason.as_deref().unwrap_or_default());
+        }
+        let (done, request) = match action {
+            JobAction::Pause => (job.pause()?, None),
+            JobAction::Park => (job.park()?, None),
+            JobAction::Resume => (self.resume(name)?, None),
+            JobAction::Stop => (self.stop(name, None)?, None),
+            JobAction::Kill => (self.stop(name, Some(Intent::Kill))?, None),
+            JobAction::Step => ("finishes one update, then holds", Some(job.step()?)),
+            JobAction::Save => ("saves a checkpoint", Some(job.ask(Request::Save)?)),
+            JobAction::Adjust { key, value } => {
+                ("takes the new value from its next update", job.adjust(key, value)?)
+            }
+            JobAction::RestartWorker { id } => {
+                job.check_worker(id)?;
+                ("restarts the worker", Some(job.ask(Request::RestartWorker { id })?))
+            }
+            JobAction::Frames { worker } => {
+                job.check_worker(worker)?;
+                ("publishes the worker's frames", Some(job.ask(Request::Frames { worker })?))
+            }
+            JobAction::Archive => {
+                job.require(job.is_at_rest(), "park or stop it first")?;
+                job.try_change(|record| record.archived = true)?;
+                ("is archived; `towerctl status --all` lists it", None)
+            }
+            JobAction::Unarchive => {
+                job.try_change(|record| record.archived = false)?;
+                ("is listed again", None)
+            }
+            JobAction::Delete => (self.delete(name).map(|()| "is deleted")?, None),
+        };
+        Ok(Receipt { message: format!("{name} {done}"), request })
+    }
+
+    pub(super) fn resume(&mut self, name: &JobName) -> Result<&'static str> {
+        let job = self.job_mut(name)?;
+        job.require(job.kind() != Kind::Import, "an import has nothing to run")?;
+        job.require(job.record.stage != Stage::Done, "fork one of its checkpoints to train on")?;
+        job.require(job.record.intent != Some(Intent::Kill), "wait until it has been killed")?;
+        if job.is_launched() && job.is_told_to_leave() {
+            job.try_change(|record| record.intent = Some(Intent::Relaunch))?;
+            return Ok("starts again as soon as its processes have ended");
+        }
+        job.want(Wanted::Running)?;
+        job.not_before = None;
+        if !job.is_at_rest() {
+            return Ok("goes on");
+        }
+        (job.record.crashes, job.record.archived) = (0, false);
+        job.enter(Stage::Queued, None);
+        let (kind, phase) = (job.kind(), job.record.phase);
+        if phase.is_some() {
+            self.pipeline.forget_halt();
+        }
+        Ok(if kind == Kind::Exec {
+            "runs its command again"
+        } else {
+            "goes on from its last checkpoint"
+        })
+    }
+
+    fn stop(&mut self, name: &JobName, intent: Option<Intent>) -> Result<&'static str> {
+        let job = self.job_mut(name)?;
+        if job.state().is_finished() {
+            return Ok("has already finished");
+        }
+        if !job.is_launched() {
+            job.note(EventKind::Stopped, "stopped while it was not running");
+            self.conclude(name, Stage::Stopped, None);
+            return Ok("is stopped");
+        }
+        if intent == Some(Intent::Kill) {
+            // Even on a full disk.
+            (job.record.intent, job.is_unsaved) = (intent, true);
+            job.try_change(|_| ()).ok();
+            self.look_at(name);
+            return Ok("is killed");
+        }
+        job.leave(Wanted::Stopped)?;
+        Ok(if job.kind() == Kind::Exec { "is sent SIGTERM" } else { "saves and stops" })
+    }
+}
+
+impl Job {
+    fn is_at_rest(&self) -> bool {
+        !matches!(self.record.stage, Stage::Queued | Stage::Launched)
+    }
+
+    fn is_told_to_leave(&self) -> bool {
+        matches!(self.control.wanted, Wanted::Parked | Wanted::Stopped)
+    }
+
+    fn require(&self, holds: bool, advice: &str) -> Result<()> {
+        ensure!(holds, "{} is {}: {advice}", self.run.job(), self.state());
+        Ok(())
+    }
+
+    fn require_staying(&self) -> Result<()> {
+        self.require(!self.is_at_rest() && !self.is_told_to_leave(), "resume it first")
+    }
+
+    fn pause(&mut self) -> Result<&'static str> {
+        self.require_staying()?;
+        self.want(Wanted::Paused)?;
+        Ok(match (self.record.stage, self.kind()) {
+            (Stage::Queued, _) => "will hold as soon as it has started",
+            (_, Kind::Exec) => {
+                "has all its processes frozen. Clocks run on, so its own timeouts may fire on resume"
+            }
+            _ => "holds at its next step, and keeps its memory",
+        })
+    }
+
+    fn park(&mut self) -> Result<&'static str> {
+        self.require(!self.state().is_finished(), "there is nothing to park")?;
+        self.leave(Wanted::Parked)?;
+        if self.record.stage == Stage::Queued {
+            self.note(EventKind::Parked, "parked while it was queued");
+            self.enter(Stage::Parked, None);
+        }
+        Ok(match (self.record.stage, self.kind()) {
+            (Stage::Launched, Kind::Exec) => "is sent SIGTERM; resume runs its command again",
+            (Stage::Launched, _) => "saves and frees its memory",
+            _ => "is parked",
+        })
+    }
+
+    fn leave(&mut self, wanted: Wanted) -> Result<()> {
+        if self.record.intent == Some(Intent::Relaunch) {
+            self.try_change(|record| record.intent = None)?;
+        }
+        self.want(wanted)
+    }
+
+    fn step(&mut self) -> Result<u64> {
+        self.check_can_ask()?;
+        let met = self.status.met;
+        self.tell(|control| {
+            control.wanted = Wanted::Paused;
+            control.ask(Request::Step, met)
+        })
+    }
+
+    fn ask(&mut self, request: Request) -> Result<u64> {
+        self.check_can_ask()?;
+        let met = self.status.met;
+        // A viewer asks for frames again and again, also of a job that is too busy to answer.
+        let is_frames = |request: &Request| matches!(request, Request::Frames { .. });
+        self.tell(|control| {
+            control.requests.retain(|earlier| !is_frames(&earlier.request) || !is_frames(&request));
+            control.ask(request, met)
+        })
+    }
+
+    fn check_can_ask(&self) -> Result<()> {
+        let name = self.run.job();
+        ensure!(self.kind() != Kind::Exec, "{name} is a command, which towerctl can only signal");
+        self.require_staying()?;
+        self.require(self.state() != JobState::Queued, "wait until it has started")?;
+        let unmet = self.control.requests.iter().filter(|asked| asked.number > self.status.met);
+        ensure!(unmet.count() < MAX_UNMET_REQUESTS, "{name} has yet to meet its earlier requests");
+        Ok(())
+    }
+
+    fn check_worker(&self, id: usize) -> Result<()> {
+        let (name, workers) = (self.run.job(), &self.status.workers);
+        self.check_can_ask()?;
+        ensure!(
+            workers.iter().any(|worker| worker.id == id),
+            "{name} has no worker {id}; `towerctl status {name}` lists its workers"
+        );
+        Ok(())
+    }
+
+    /// Recorded as well as asked for, so that it also holds after a crash or a park.
+    fn adjust(&mut self, key: String, value: f64) -> Result<Option<u64>> {
+        let keys: Vec<_> = self.file.settings.adjustable().collect();
+        if !keys.contains(&key.as_str()) {
+            let known = if keys.is_empty() { "nothing".to_owned() } else { keys.join(" and ") };
+            let name = self.run.job();
+            bail!(Error::Invalid(format!("{name} can change {known} while it runs, not {key:?}")));
+        }
+        self.file.settings.with(&[Assignment::new(&key, value)]).map_err(Error::from)?;
+        self.require(self.record.stage != Stage::Done, "fork it with the new value")?;
+        self.try_change(|record| record.adjusted.extend([(key.clone(), value)]))?;
+        let is_listening = self.is_launched() && self.require_staying().is_ok();
+        is_listening.then(|| self.ask(Request::Adjust { key, value })).transpose()
+    }
+}

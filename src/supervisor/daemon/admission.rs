@@ -1,0 +1,161 @@
+//! Jobs coming and going: reading those of the home, making new ones, and deleting them.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use chrono::Utc;
+use towerctl_run::{Home, JobName, Kind, Phase, RunFile, files};
+
+use super::{
+    Supervisor,
+    job::{Job, Record, Stage},
+};
+use crate::{
+    Error,
+    catalog::retention,
+    launch::KeeperLock,
+    programs::trainer_beside,
+    protocol::{Naming, Submission},
+};
+
+/// A run directory is renamed to this before it is emptied, so it is never seen half deleted.
+const DELETED: &str = ".deleted-";
+
+pub fn load_jobs(home: &Home) -> Result<BTreeMap<JobName, Job>> {
+    files::create_private_dir(&home.runs_dir())?;
+    let mut jobs = BTreeMap::new();
+    for entry in fs::read_dir(home.runs_dir())? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(DELETED) {
+            remove_in_background(entry.path());
+        } else if let Ok(name) = name.parse::<JobName>()
+            && is_run(&entry.path())
+        {
+            jobs.insert(name.clone(), Job::load(home.run(&name))?);
+        }
+    }
+    Ok(jobs)
+}
+
+/// `run.toml` is written last. A folder without it or any work is a start that a crash cut short.
+fn is_run(folder: &Path) -> bool {
+    ["run.toml", "checkpoints", "metrics.jsonl"].iter().any(|name| folder.join(name).exists())
+}
+
+fn remove_in_background(folder: PathBuf) {
+    std::thread::spawn(move || {
+        if let Err(error) = fs::remove_dir_all(&folder) {
+            log!("cannot remove {}: {error}", folder.display());
+        }
+    });
+}
+
+impl Supervisor {
+    /// Makes the run directory and queues the job, or refuses and leaves nothing.
+    pub(super) fn admit(
+        &mut self,
+        submission: Submission,
+        phase: Option<Phase>,
+    ) -> Result<JobName> {
+        let Submission { naming, settings, command, caller } = submission;
+        let (name, kind) = (self.free_name(naming)?, settings.kind());
+        let inputs = self.catalog.inputs_for(&settings).map_err(Error::invalid)?;
+        if Kind::startable().any(|startable| startable == kind) {
+            trainer_beside(&self.program)?;
+        }
+        let record = Record {
+            phase,
+            since: Utc::now(),
+            reason: (kind == Kind::Import).then(|| "the import has not finished".to_owned()),
+            visible_gpus: caller.visible_gpus(),
+            ..Record::default()
+        };
+        let file = RunFile { command, ..RunFile::new(settings, inputs) };
+        let mut job = Job::new(self.home.run(&name), file, record);
+        let written = files::create_private_dir(job.run.path())
+            .and_then(|()| caller.write(&job.run))
+            .and_then(|()| job.try_change(|_| ()))
+            .and_then(|()| job.run.write_run_file(&job.file))
+            .and_then(|()| Ok(fs::File::open(self.home.runs_dir())?.sync_all()?));
+        if written.is_err() {
+            fs::remove_dir_all(job.run.path()).ok();
+        }
+        written.with_context(|| format!("{name} was not started"))?;
+        self.catalog.add_job(&name, &job.file.inputs);
+        self.jobs.insert(name.clone(), job);
+        Ok(name)
+    }
+
+    pub(super) fn finish_import(&mut self, name: &JobName) -> Result<()> {
+        ensure!(self.job(name)?.kind() == Kind::Import, "{name} is not an import");
+        self.catalog.sync(name)?;
+        let saved = self.catalog.newest(name).map(|(reference, _)| reference.step);
+        let job = self.job_mut(name)?;
+        job.status = job.run.read_status()?.unwrap_or_default();
+        job.status.step = job.status.step.max(saved.unwrap_or(0));
+        job.enter(Stage::Done, None);
+        Ok(())
+    }
+
+    pub(super) fn delete(&mut self, name: &JobName) -> Result<()> {
+        let job = self.job(name)?;
+        // The lock also tells of a job whose record cannot be read.
+        let has_keeper = KeeperLock::take(&job.run).is_ok_and(|lock| lock.is_none());
+        ensure!(
+            !job.is_launched() && !has_keeper,
+            "{name} is still running: stop or kill it first"
+        );
+        let (folder, phase) = (job.run.path().to_owned(), job.record.phase);
+        let was_finished = job.state().is_finished();
+        for view in self.catalog.list(name)? {
+            if let Some(protection) = retention::protection(&view) {
+                bail!("{name} holds checkpoint {}, and {protection}", view.reference);
+            }
+        }
+        let hidden = folder.with_file_name(format!("{DELETED}{}", Utc::now().timestamp_micros()));
+        if folder.exists() {
+            fs::rename(&folder, &hidden).with_context(|| format!("cannot delete {name}"))?;
+            remove_in_background(hidden);
+        }
+        self.jobs.remove(name);
+        self.revision += 1;
+        self.last_deletion = self.revision;
+        if let Some(phase) = phase.filter(|_| !was_finished) {
+            self.pipeline.halt(phase, format!("{name} was deleted"));
+        }
+        // A failing index is replaced at the next request, and the job is gone either way.
+        self.catalog.forget_job(name).ok();
+        Ok(())
+    }
+
+    fn free_name(&self, naming: Naming) -> Result<JobName, Error> {
+        let is_free =
+            |name: &JobName| !self.jobs.contains_key(name) && !is_run(self.home.run(name).path());
+        match naming {
+            Naming::Exact(name) if is_free(&name) => Ok(name),
+            Naming::Exact(name) => Err(Error::Invalid(format!(
+                "a job is already called {name}. Choose another name, or resume or delete that job"
+            ))),
+            Naming::Like(text) => {
+                let stem = name_stem(&text);
+                let numbered = (2..).map(|number: u64| format!("{stem}-{number}"));
+                let mut names = [stem.clone()].into_iter().chain(numbered).map(JobName::try_from);
+                let free = names.find(|name| name.as_ref().map_or(true, is_free));
+                free.context("no name is free")?.map_err(Error::invalid)
+            }
+        }
+    }
+}
+
+/// As much of `text` as can start a name, with room left for a number.
+fn name_stem(text: &str) -> String {
+    let usable = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '-' };
+    let characters = text.chars().skip_while(|c| !c.is_alphanumeric()).map(usable);
+    let stem: String = characters.take(JobName::MAX_CHARACTERS - 8).collect();
+    if stem.is_empty() { "job".to_owned() } else { stem }
+}

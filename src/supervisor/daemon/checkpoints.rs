@@ -1,0 +1,139 @@
+//! The supervisor's rules for checkpoints: marks, removal, retention and the tags of results.
+
+use anyhow::{Context, Result, bail, ensure};
+use towerctl_run::{EventKind, JobName, Kind, Phase, checkpoint::ModelRole};
+
+use super::Supervisor;
+use crate::{
+    CheckpointView, Error, Pruning,
+    catalog::retention::{self, History},
+};
+
+impl Supervisor {
+    pub(super) fn checkpoints(&self, job: Option<&JobName>) -> Result<Vec<CheckpointView>> {
+        let mut views = Vec::new();
+        for name in self.one_or_all(job)? {
+            views.extend(self.catalog.list(&name)?);
+        }
+        Ok(views)
+    }
+
+    pub(super) fn tag(&mut self, reference: &str, tag: &str) -> Result<CheckpointView> {
+        let view = self.catalog.find(reference)?;
+        // Jobs pick these tags up by default, so a mistake would only show much later.
+        if let Some(phase) = Phase::ALL.iter().find(|phase| phase.tag() == Some(tag)) {
+            let needed = match phase {
+                Phase::Classifier => ModelRole::Classifier,
+                _ => ModelRole::Policy,
+            };
+            let refusal = format!("{reference} holds no {needed}, so it cannot be tagged {tag}");
+            ensure!(view.model.is_some_and(|model| model.role == needed), Error::Invalid(refusal));
+        }
+        self.catalog.set_tag(tag, Some(view.reference.clone()))?;
+        self.catalog.view(&view.reference)
+    }
+
+    pub(super) fn untag(&mut self, tag: &str) -> Result<CheckpointView> {
+        let tagged = self.catalog.tagged(tag).cloned();
+        let tagged = tagged.with_context(|| format!("no checkpoint has the tag {tag:?}"))?;
+        self.catalog.set_tag(tag, None)?;
+        self.catalog.view(&tagged).context("the tag is removed")
+    }
+
+    pub(super) fn pin(&mut self, reference: &str, pinned: bool) -> Result<CheckpointView> {
+        let view = self.catalog.find(reference)?;
+        self.catalog.set_pinned(&view.reference.id, pinned)?;
+        Ok(CheckpointView { pinned, ..view })
+    }
+
+    pub(super) fn remove_checkpoint(&mut self, reference: &str) -> Result<CheckpointView> {
+        let view = self.catalog.find(reference)?;
+        let (name, shown) = (&view.reference.job, &view.reference);
+        if let Some(protection) = retention::protection(&view) {
+            bail!("checkpoint {shown} stays, because {protection}");
+        }
+        let job = self.job(name)?;
+        let mut newest = self.catalog.list(name)?.into_iter().rev().take(job.keep());
+        ensure!(
+            job.state().is_finished() || !newest.any(|kept| kept.reference == *shown),
+            "checkpoint {shown} stays, because {name} is {} and resumes from its newest {}",
+            job.state(),
+            job.keep()
+        );
+        self.catalog.remove(name, std::slice::from_ref(&view))?;
+        self.job_mut(name)?.touch();
+        Ok(view)
+    }
+
+    pub(super) fn prune(
+        &mut self,
+        job: Option<&JobName>,
+        pruning: Pruning,
+    ) -> Result<Vec<CheckpointView>> {
+        let mut pruned = Vec::new();
+        for name in self.one_or_all(job)? {
+            let surplus = self.surplus(&name, History::Drop)?;
+            if pruning == Pruning::Remove {
+                self.catalog.remove(&name, &surplus)?;
+            }
+            pruned.extend(surplus);
+        }
+        Ok(pruned)
+    }
+
+    /// Catalogues what the job has saved, and thins what that has made surplus.
+    pub(super) fn take_new_checkpoints(&mut self, name: &JobName) -> Result<()> {
+        let before = self.catalog.revision();
+        let has_new = self.catalog.sync(name)?;
+        if self.catalog.revision() != before {
+            self.job_mut(name)?.touch();
+        }
+        // A job that ended while no supervisor ran has all its checkpoints catalogued at the start.
+        let is_first_look = !std::mem::replace(&mut self.job_mut(name)?.live.was_thinned, true);
+        if has_new || is_first_look {
+            self.catalog.remove(name, &self.surplus(name, History::Thin)?)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a finished job's best checkpoint the tag under which later phases look for it.
+    /// Returns what the user should know if it keeps its holder.
+    pub(super) fn tag_result(&mut self, name: &JobName) -> Result<Option<String>> {
+        let job = self.job(name)?;
+        let like = match job.kind() {
+            Kind::Classifier => Some(Phase::Classifier),
+            Kind::Clone => Some(Phase::Clone),
+            _ => None,
+        };
+        let Some(tag) = job.record.phase.or(like).and_then(Phase::tag) else { return Ok(None) };
+        let best = self.catalog.find(&format!("{name}:best"))?.reference;
+        let holder = self.catalog.find(tag).ok().map(|view| view.reference);
+        match holder {
+            Some(holder) if holder == best => Ok(None),
+            Some(holder) if job.record.phase.is_none() => {
+                let text = format!(
+                    "the tag {tag} stays with {holder}; `towerctl checkpoints tag {name}:best \
+                     {tag}` moves it here"
+                );
+                job.note(EventKind::Note, &text);
+                Ok(Some(text))
+            }
+            _ => {
+                self.catalog.set_tag(tag, Some(best.clone()))?;
+                self.job(name)?.note(EventKind::Note, format!("{best} is now tagged {tag}"));
+                Ok(None)
+            }
+        }
+    }
+
+    fn surplus(&self, name: &JobName, history: History) -> Result<Vec<CheckpointView>> {
+        Ok(retention::surplus(self.catalog.list(name)?, self.job(name)?.keep(), history))
+    }
+
+    fn one_or_all(&self, job: Option<&JobName>) -> Result<Vec<JobName>> {
+        match job {
+            Some(name) => self.job(name).map(|_| vec![name.clone()]),
+            None => Ok(self.jobs.keys().cloned().collect()),
+        }
+    }
+}

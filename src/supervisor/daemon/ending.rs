@@ -1,0 +1,242 @@
+//! What becomes of a job when its processes are gone.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use towerctl_run::{
+    Activity, EventKind, Exit, JobName, Kind, Status, Wanted, alert::Alert, settings::Restart,
+};
+
+use super::{
+    Supervisor,
+    job::{Intent, Job, Stage},
+};
+
+const MAX_BACKOFF: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, PartialEq)]
+enum Ending {
+    Done,
+    Stopped(Option<&'static str>),
+    Parked(Option<&'static str>),
+    /// The job has said that another try is of no use.
+    Failed(String),
+    Crashed(String),
+    /// To be started again at once, through no fault of its own.
+    Interrupted(&'static str),
+}
+
+/// How the processes went.
+enum Departure<'a> {
+    Exit(&'a Exit),
+    /// With no exit on record, in this boot.
+    Vanished,
+    Reboot,
+}
+
+fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departure) -> Ending {
+    use Activity as Said;
+    let unsaved = "it ended before it could save";
+    let is_terminated = matches!(how, Departure::Exit(exit) if exit.signal == Some(SIGTERM));
+    match (status.activity, &status.failure, wanted, how) {
+        (Said::Done, ..) => Ending::Done,
+        _ if intent == Some(Intent::Kill) => Ending::Stopped(Some("killed")),
+        _ if intent == Some(Intent::Relaunch) => Ending::Interrupted("resumed while it was saving"),
+        (Said::Failed, Some(failure), ..) if !failure.retry => {
+            Ending::Failed(failure.message.clone())
+        }
+        (Said::Stopped, ..) | (Said::Parked, _, Wanted::Stopped, _) => Ending::Stopped(None),
+        (_, _, Wanted::Stopped, _) => Ending::Stopped(Some(unsaved)),
+        (Said::Parked, _, Wanted::Parked, _) => Ending::Parked(None),
+        (_, _, Wanted::Parked, _) => Ending::Parked(Some(unsaved)),
+        (_, _, Wanted::Paused, Departure::Reboot) => {
+            Ending::Parked(Some("it was paused when the machine restarted"))
+        }
+        (_, _, _, Departure::Reboot) => Ending::Interrupted("the machine restarted, so it goes on"),
+        (Said::Parked, _, _, Departure::Exit(_)) => Ending::Parked(Some(UNASKED)),
+        _ if is_terminated => Ending::Parked(Some(UNASKED)),
+        (Said::Failed, Some(failure), ..) => Ending::Crashed(failure.message.clone()),
+        (_, _, _, Departure::Vanished) => {
+            Ending::Crashed("its keeper was killed, or could not record its exit".to_owned())
+        }
+        (_, _, _, Departure::Exit(exit)) => Ending::Crashed(describe(exit)),
+    }
+}
+
+const SIGTERM: i32 = signal_hook::consts::SIGTERM;
+const UNASKED: &str = "it parked by itself, on SIGTERM or for lack of disk space";
+
+fn describe(exit: &Exit) -> String {
+    match (exit.code, exit.signal.map(signal_hook::low_level::signal_name)) {
+        (Some(code), _) => format!("it exited with status {code}"),
+        (_, Some(Some("SIGKILL"))) => {
+            "it was killed by SIGKILL, which the kernel also sends when memory runs out".to_owned()
+        }
+        (_, name) => format!("it was killed by {}", name.flatten().unwrap_or("a signal")),
+    }
+}
+
+/// The wait before restarting after this many crashes in a row. `None` past the limit.
+fn backoff(restart: &Restart, crashes: u32) -> Option<Duration> {
+    let doubled = restart.backoff.saturating_mul(2u32.saturating_pow(crashes.saturating_sub(1)));
+    (crashes <= restart.limit).then(|| doubled.min(MAX_BACKOFF.max(restart.backoff)))
+}
+
+impl Supervisor {
+    pub(super) fn end_launch(&mut self, name: &JobName) -> Result<()> {
+        let saved = self.catalog.newest(name).map(|(reference, _)| reference.step);
+        let job = self.job_mut(name)?;
+        if let Some(mut keeper) = std::mem::take(&mut job.live).keeper {
+            // It has let go of its lock, so this is no real wait.
+            keeper.wait()?;
+        }
+        let exit = job.run.read_exit().ok().flatten();
+        job.record.exit_code =
+            exit.as_ref().and_then(|exit| exit.code.or(Some(128 + exit.signal?)));
+        let is_this_boot = job.record.launch.as_ref().is_some_and(|last| last.is_of_this_boot());
+        let how = match &exit {
+            _ if !is_this_boot => Departure::Reboot,
+            Some(exit) => Departure::Exit(exit),
+            None => Departure::Vanished,
+        };
+        let (stage, reason) = match judge(job.control.wanted, job.record.intent, &job.status, &how)
+        {
+            Ending::Done => (Stage::Done, None),
+            Ending::Failed(message) => (Stage::Failed, Some(message)),
+            Ending::Stopped(reason) => (Stage::Stopped, job.explain(EventKind::Stopped, reason)),
+            Ending::Parked(reason) => (Stage::Parked, job.explain(EventKind::Parked, reason)),
+            Ending::Interrupted(why) => {
+                job.note(EventKind::Note, why);
+                (Stage::Queued, None)
+            }
+            Ending::Crashed(cause) => job.crash(cause, saved),
+        };
+        let (folder, wait) = (job.run.path().to_owned(), job.not_before);
+        self.watch.remove(&folder);
+        self.conclude(name, stage, reason);
+        self.job_mut(name)?.not_before = wait;
+        self.advance();
+        Ok(())
+    }
+
+    /// Tags and the pipeline come first: if the supervisor dies in between, the next one finds the
+    /// job unfinished and does them again.
+    pub(super) fn conclude(&mut self, name: &JobName, stage: Stage, mut reason: Option<String>) {
+        if stage == Stage::Done {
+            let untagged = |error| Some(format!("its result has no tag: {error:#}"));
+            reason = self.tag_result(name).unwrap_or_else(untagged);
+        }
+        let Some(job) = self.jobs.get_mut(name) else { return };
+        let cause = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let setback = match stage {
+            Stage::Stopped => Some(format!("{name} was stopped")),
+            Stage::Failed => Some(format!("{name} failed{cause}")),
+            Stage::Done if reason.is_some() => Some(format!("{name} is done{cause}")),
+            _ => None,
+        };
+        if let Some((phase, setback)) = job.phase_served().zip(setback) {
+            self.pipeline.halt(phase, setback);
+        }
+        job.enter(stage, reason);
+    }
+}
+
+impl Job {
+    /// A job that ended in good order has recorded that itself.
+    fn explain(&self, kind: EventKind, reason: Option<&str>) -> Option<String> {
+        if !matches!(self.status.activity, Activity::Parked | Activity::Stopped) {
+            self.note(kind, reason?);
+        }
+        reason.map(str::to_owned)
+    }
+
+    /// Crashes count as in a row until the job has saved at a later step.
+    fn crash(&mut self, cause: String, saved: Option<u64>) -> (Stage, Option<String>) {
+        let (record, shared) = (&mut self.record, &self.file.settings.shared);
+        let has_advanced = saved > std::mem::replace(&mut record.saved_at_crash, saved);
+        record.crashes = if has_advanced { 1 } else { record.crashes.saturating_add(1) };
+        let (crashes, limit) = (record.crashes, shared.restart.limit);
+        let Some(wait) = backoff(&shared.restart, crashes) else {
+            let text = match limit {
+                0 => cause,
+                _ => format!("{cause}. That is {crashes} crashes in a row, so it is left failed"),
+            };
+            self.note(EventKind::Failed, &text);
+            self.raise(Alert { rule: "crash", text: format!("{} failed: {text}", self.run.job()) });
+            return (Stage::Failed, Some(text));
+        };
+        record.restarts += 1;
+        let from = match saved {
+            _ if self.kind() == Kind::Exec => String::new(),
+            step => format!(" from step {}", step.unwrap_or(0)),
+        };
+        let after = humantime::format_duration(wait);
+        let text = format!("{cause}. It restarts{from} after {after} (try {crashes} of {limit})");
+        self.note(EventKind::Crashed, &text);
+        self.not_before = Some(Instant::now() + wait);
+        (Stage::Queued, Some(text))
+    }
+
+    /// Only to run the user's command, which may take its time. The failure is on record already.
+    fn raise(&self, alert: Alert) {
+        let (run, step) = (self.run.clone(), self.status.step);
+        let guards = self.file.settings.shared.guards.clone();
+        if guards.command.is_some() {
+            std::thread::spawn(move || alert.raise(&run, &guards, step));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use towerctl_run::Failure;
+
+    use super::*;
+
+    fn exit(code: Option<i32>, signal: Option<i32>) -> Exit {
+        Exit { time: chrono::Utc::now(), code, signal }
+    }
+
+    fn ending(wanted: Wanted, activity: Activity, how: &Departure) -> Ending {
+        judge(wanted, None, &Status { activity, ..Status::default() }, how)
+    }
+
+    #[test]
+    fn an_exit_that_the_job_did_not_announce_is_a_crash_whatever_its_status() {
+        let clean = exit(Some(0), None);
+        let judged = ending(Wanted::Running, Activity::Running, &Departure::Exit(&clean));
+        assert_eq!(judged, Ending::Crashed("it exited with status 0".to_owned()));
+    }
+
+    #[test]
+    fn a_reboot_resumes_only_what_was_running() {
+        for activity in [Activity::Running, Activity::Paused, Activity::Parked] {
+            let after = |wanted| ending(wanted, activity, &Departure::Reboot);
+            assert!(matches!(after(Wanted::Running), Ending::Interrupted(_)));
+            assert!(matches!(after(Wanted::Paused), Ending::Parked(_)));
+            assert!(matches!(after(Wanted::Parked), Ending::Parked(_)));
+            assert!(matches!(after(Wanted::Stopped), Ending::Stopped(_)));
+        }
+    }
+
+    #[test]
+    fn a_failure_is_tried_again_only_if_the_job_says_that_it_could_help() {
+        let (failed, text) = (exit(Some(1), None), || "why".to_owned());
+        for (retry, expected) in [(true, Ending::Crashed(text())), (false, Ending::Failed(text()))]
+        {
+            let failure = Some(Failure { message: text(), retry });
+            let status = Status { activity: Activity::Failed, failure, ..Status::default() };
+            assert_eq!(judge(Wanted::Running, None, &status, &Departure::Exit(&failed)), expected);
+        }
+    }
+
+    #[test]
+    fn the_backoff_doubles_up_to_its_cap_and_ends_at_the_limit() {
+        let restart = Restart { limit: 100, backoff: Duration::from_secs(5) };
+        let seconds = |crashes| backoff(&restart, crashes).map(|wait| wait.as_secs());
+        assert_eq!(
+            [1, 2, 3, 100, 101].map(seconds),
+            [Some(5), Some(10), Some(20), Some(3600), None]
+        );
+    }
+}

@@ -1,0 +1,284 @@
+//! One job as the supervisor holds it, and `job.json`, the part that outlives the supervisor.
+
+use std::{collections::BTreeMap, path::PathBuf, process::Child, time::Instant};
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use towerctl_run::{
+    Activity, Control, Event, EventKind, Inputs, Kind, Phase, RunDir, RunFile, Status, Wanted,
+    files::{self, Durability},
+    settings::{DEFAULT_PRESET, Layers, Stop},
+};
+
+use crate::{
+    JobState, JobView, Usage,
+    catalog::Catalog,
+    launch::{Kept, Launch},
+    machine::CpuSample,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    #[default]
+    Queued,
+    /// A keeper was started, and its end has not been dealt with.
+    Launched,
+    Parked,
+    Done,
+    Stopped,
+    Failed,
+}
+
+/// What the user asked for while the job's processes were still there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intent {
+    Kill,
+    /// Resumed while it was saving to park or stop.
+    Relaunch,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub stage: Stage,
+    pub reason: Option<String>,
+    pub since: DateTime<Utc>,
+    pub phase: Option<Phase>,
+    pub archived: bool,
+    /// The present launch, or the last.
+    pub launch: Option<Launch>,
+    pub intent: Option<Intent>,
+    pub exit_code: Option<i32>,
+    pub restarts: u64,
+    /// Crashes in a row, and the step of the newest checkpoint at the last of them.
+    pub crashes: u32,
+    pub saved_at_crash: Option<u64>,
+    /// Values that the user changed since the job was made.
+    pub adjusted: BTreeMap<String, f64>,
+    pub visible_gpus: Option<Vec<usize>>,
+}
+
+pub struct Job {
+    pub run: RunDir,
+    pub file: RunFile,
+    pub record: Record,
+    pub control: Control,
+    pub status: Status,
+    /// The revision in which clients were told of its last change. `None` until they are.
+    pub revision: Option<u64>,
+    /// When it entered its stage, or when this supervisor found it there.
+    pub entered: Instant,
+    /// Why the queue holds it back.
+    pub waiting: Option<String>,
+    pub not_before: Option<Instant>,
+    /// The record is ahead of its file, which could not be written.
+    pub is_unsaved: bool,
+    /// Its files could not be read. Nothing is ever done to it, except deleting it.
+    pub is_unreadable: bool,
+    pub live: Live,
+}
+
+/// What is known of the processes of the present launch.
+#[derive(Default)]
+pub struct Live {
+    /// If this supervisor started it, and so must reap it.
+    pub keeper: Option<Child>,
+    pub kept: Option<Kept>,
+    pub usage: Option<Usage>,
+    pub cpu: Option<CpuSample>,
+    /// Since when processes have outlived their keeper.
+    pub orphaned: Option<Instant>,
+    /// When it last paused or went on.
+    pub changed: Option<DateTime<Utc>>,
+    /// Whether retention has been applied since this supervisor met the launch.
+    pub was_thinned: bool,
+    quick_looks: u32,
+}
+
+impl Live {
+    /// Whether to look again at once. Not for ever, as a process can hang on its way out.
+    pub fn hurry(&mut self) -> bool {
+        self.quick_looks = self.quick_looks.saturating_add(1);
+        self.quick_looks < 100
+    }
+}
+
+impl Job {
+    pub fn new(run: RunDir, file: RunFile, record: Record) -> Self {
+        Self {
+            run,
+            file,
+            record,
+            control: Control::default(),
+            status: Status::default(),
+            revision: None,
+            entered: Instant::now(),
+            waiting: None,
+            not_before: None,
+            is_unsaved: false,
+            is_unreadable: false,
+            live: Live::default(),
+        }
+    }
+
+    /// A job whose files are damaged, or from a later release, is listed as failed with the cause.
+    pub fn load(run: RunDir) -> Result<Self> {
+        let read = || {
+            let record = files::read_json(&record_path(&run))?.context("job.json is missing")?;
+            let job = Self::new(run.clone(), run.read_run_file()?, record);
+            let status = run.read_status().ok().flatten().unwrap_or_default();
+            anyhow::Ok(Self { control: run.read_control()?, status, ..job })
+        };
+        read().or_else(|error| {
+            let blank = || Layers::preset(DEFAULT_PRESET)?.job(Kind::Import);
+            let file = run.read_run_file().unwrap_or(RunFile::new(blank()?, Inputs::new()));
+            let (reason, since) = (Some(format!("{error:#}")), Utc::now());
+            let record = Record { stage: Stage::Failed, reason, since, ..Record::default() };
+            Ok(Self { is_unreadable: true, ..Self::new(run, file, record) })
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.file.settings.kind()
+    }
+
+    /// How many of its newest checkpoints always stay.
+    pub fn keep(&self) -> usize {
+        if self.is_unreadable { usize::MAX } else { self.file.settings.shared.saving.keep }
+    }
+
+    /// Demonstrations all go to one folder, so any job that makes them stands for the phase.
+    pub fn phase_served(&self) -> Option<Phase> {
+        self.record.phase.or((self.kind() == Kind::Demos).then_some(Phase::Demos))
+    }
+
+    pub fn is_launched(&self) -> bool {
+        self.record.stage == Stage::Launched
+    }
+
+    pub fn state(&self) -> JobState {
+        let is_holding = self.status.activity == Activity::Paused;
+        match (self.record.stage, self.control.wanted, self.record.intent) {
+            (Stage::Queued, ..) | (Stage::Launched, _, Some(Intent::Relaunch)) => JobState::Queued,
+            (Stage::Launched, Wanted::Running, None) => JobState::Running,
+            (Stage::Launched, Wanted::Paused, None) if is_holding => JobState::Paused,
+            (Stage::Launched, ..) => JobState::Pausing,
+            (Stage::Parked, ..) => JobState::Parked,
+            (Stage::Done, ..) => JobState::Done,
+            (Stage::Stopped, ..) => JobState::Stopped,
+            (Stage::Failed, ..) => JobState::Failed,
+        }
+    }
+
+    pub fn touch(&mut self) {
+        self.revision = None;
+    }
+
+    /// For a change that the user asked for: it happens on the disk too, or not at all.
+    pub fn try_change(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.record.clone();
+        change(&mut record);
+        files::write_json(&record_path(&self.run), &record, Durability::Synced)?;
+        (self.record, self.is_unsaved) = (record, false);
+        self.touch();
+        Ok(())
+    }
+
+    /// For what has happened whether it can be written or not. Polling writes it later.
+    pub fn enter(&mut self, stage: Stage, reason: Option<String>) {
+        (self.record.stage, self.record.reason, self.record.since) = (stage, reason, Utc::now());
+        (self.record.intent, self.waiting, self.not_before) = (None, None, None);
+        (self.entered, self.is_unsaved) = (Instant::now(), true);
+        self.touch();
+        if let Err(error) = self.try_change(|_| ()) {
+            log!("{error:#}");
+        }
+    }
+
+    pub fn tell<T>(&mut self, change: impl FnOnce(&mut Control) -> T) -> Result<T> {
+        let mut control = self.control.clone();
+        let outcome = change(&mut control);
+        if control != self.control {
+            self.run.write_control(&control)?;
+            self.control = control;
+            self.touch();
+        }
+        Ok(outcome)
+    }
+
+    pub fn want(&mut self, wanted: Wanted) -> Result<()> {
+        self.tell(|control| control.wanted = wanted)
+    }
+
+    pub fn note(&self, kind: EventKind, text: impl Into<String>) {
+        let event = Event::new(kind, self.status.step, text);
+        if let Err(error) = self.run.record(&event) {
+            log!("{}: {} ({error:#})", self.run.job(), event.text);
+        }
+    }
+
+    pub fn view(&self, catalog: &Catalog) -> JobView {
+        let Self { run, file, record, live, .. } = self;
+        let newest = catalog.newest(run.job());
+        let present = |key: &str| {
+            let first = file.settings.values().get(key)?.parse().ok();
+            Some((key.to_owned(), record.adjusted.get(key).copied().or(first)?))
+        };
+        JobView {
+            state: self.state(),
+            reason: self.reason(),
+            since: live.changed.unwrap_or(record.since),
+            created: file.created,
+            step: self.status.step,
+            pid: live.kept.as_ref().map(|kept| kept.child.pid.cast_unsigned()),
+            dir: run.path().to_owned(),
+            exit_code: record.exit_code,
+            restarts: record.restarts,
+            archived: record.archived,
+            phase: record.phase,
+            inputs: file.inputs.clone(),
+            command: file.command.clone(),
+            stop_rule: stop_rule(self.kind(), &file.settings.shared.stop),
+            adjustable: file.settings.adjustable().filter_map(present).collect(),
+            saved_step: newest.map(|(reference, _)| reference.step),
+            saved_at: newest.map(|&(_, created)| created),
+            status: self.status.clone(),
+            usage: live.usage,
+            ..JobView::new(run.job().clone(), self.kind())
+        }
+    }
+
+    fn reason(&self) -> Option<String> {
+        let passing = match (self.state(), self.control.wanted, self.record.intent) {
+            (_, _, Some(Intent::Kill)) => "being killed",
+            (_, _, Some(Intent::Relaunch)) => "it starts again as soon as it has saved",
+            (JobState::Pausing, Wanted::Parked, _) => "parking",
+            (JobState::Pausing, Wanted::Stopped, _) => "stopping",
+            (JobState::Paused, ..) if self.kind() == Kind::Exec => "its processes are frozen",
+            _ => return self.waiting.clone().or_else(|| self.record.reason.clone()),
+        };
+        Some(passing.to_owned())
+    }
+}
+
+fn record_path(run: &RunDir) -> PathBuf {
+    run.path().join("job.json")
+}
+
+fn stop_rule(kind: Kind, stop: &Stop) -> String {
+    let rules = [
+        stop.updates.map(|updates| format!("{updates} updates")),
+        stop.time.map(|time| humantime::format_duration(time).to_string()),
+        stop.patience.map(|tests| format!("{tests} tests without a better loss")),
+    ];
+    let rules: Vec<_> = rules.into_iter().flatten().collect();
+    match kind {
+        _ if !rules.is_empty() => format!("after {}", rules.join(" or ")),
+        Kind::Import => String::new(),
+        Kind::Exec | Kind::Eval => "when it has finished".to_owned(),
+        _ => "when told to".to_owned(),
+    }
+}

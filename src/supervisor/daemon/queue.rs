@@ -1,0 +1,179 @@
+//! Starting queued jobs, oldest first, when there is room for them.
+
+use std::{
+    fs, io,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use towerctl_run::{
+    Activity, Checkpoint, EventKind, JobName, Kind, Request, Status, Wanted, files::Durability,
+};
+
+use super::{
+    Supervisor,
+    job::{Job, Stage},
+    placement::{Placement, place},
+};
+use crate::{
+    GpuView, JobState,
+    launch::{KeeperLock, Launch},
+    protocol::Caller,
+};
+
+/// A new job's GPU memory counts as taken for this long, since it only fills over its first updates.
+const SETTLING: Duration = Duration::from_secs(180);
+
+impl Supervisor {
+    pub(super) fn start_queued_jobs(&mut self) {
+        let is_queued =
+            |job: &&Job| job.record.stage == Stage::Queued && job.kind() != Kind::Import;
+        let mut queued: Vec<_> = self.jobs.values().filter(is_queued).collect();
+        if queued.is_empty() {
+            return;
+        }
+        queued.sort_by_key(|job| job.file.created);
+        let (mut gpus, mut starting, mut waiting) =
+            (self.gpus_with_promises(), Vec::new(), Vec::new());
+        for job in queued {
+            if let Some(time) = job.not_before.filter(|&time| time > Instant::now()) {
+                self.next_poll = self.next_poll.min(time);
+                continue;
+            }
+            match self.placement(job, gpus.as_deref()) {
+                Placement::Wait(reason) => waiting.push((job.run.job().clone(), reason)),
+                Placement::Anywhere => starting.push((job.run.job().clone(), None)),
+                Placement::On(index, why) => {
+                    promise(&mut gpus, index, job.file.settings.shared.gpu_memory_bytes);
+                    starting.push((job.run.job().clone(), Some((index, why))));
+                }
+            }
+        }
+        let threads = self.share_of_cores(|name| starting.iter().any(|(one, _)| one == name));
+        for (name, card) in starting {
+            if let Err(error) = self.launch(&name, card, threads) {
+                waiting.push((name, format!("it cannot start yet: {error:#}")));
+            }
+        }
+        for (name, reason) in waiting {
+            if let Some(job) = self.jobs.get_mut(&name)
+                && job.waiting.as_ref() != Some(&reason)
+            {
+                job.waiting = Some(reason);
+                job.touch();
+            }
+        }
+    }
+
+    fn placement(&self, job: &Job, gpus: Option<&[GpuView]>) -> Placement {
+        let free = towerctl_run::files::free_bytes(self.home.path()).unwrap_or(u64::MAX);
+        match job.file.settings.shared.guards.disk_bytes {
+            Some(floor) if free < floor => Placement::Wait(format!(
+                "waiting for disk space: {} is free, and guard.disk asks for {}",
+                ByteSize(free).display().si(),
+                ByteSize(floor).display().si()
+            )),
+            _ => place(&job.file.settings, job.record.visible_gpus.as_deref(), gpus),
+        }
+    }
+
+    fn gpus_with_promises(&self) -> Option<Vec<GpuView>> {
+        let mut gpus = self.machine.gpus();
+        for job in self.jobs.values().filter(|job| job.is_launched()) {
+            let card = job.record.launch.as_ref().and_then(|launch| launch.gpu);
+            if let Some(index) = card.filter(|_| job.entered.elapsed() < SETTLING) {
+                let held = job.live.usage.and_then(|usage| usage.gpu_memory_bytes).unwrap_or(0);
+                let needed = job.file.settings.shared.gpu_memory_bytes;
+                promise(&mut gpus, index, needed.saturating_sub(held));
+            }
+        }
+        gpus
+    }
+
+    /// An equal share for every trainer that will be computing.
+    fn share_of_cores(&self, is_starting: impl Fn(&JobName) -> bool) -> usize {
+        let computes = |(name, job): &(&JobName, &Job)| {
+            job.kind() != Kind::Exec && (job.state() == JobState::Running || is_starting(name))
+        };
+        (self.machine.cores / self.jobs.iter().filter(computes).count().max(1)).max(1)
+    }
+
+    fn launch(
+        &mut self,
+        name: &JobName,
+        card: Option<(usize, String)>,
+        threads: usize,
+    ) -> Result<()> {
+        let newest = self.catalog.newest(name);
+        let saved = newest.and_then(|(reference, _)| Checkpoint::open(&self.home, reference).ok());
+        let job = self.jobs.get_mut(name).context("no such job")?;
+        let lock = KeeperLock::take(&job.run)?.context("its last keeper is still there")?;
+        let caller = Caller::read(&job.run)?;
+        job.clear_last_launch(saved.as_ref(), threads)?;
+        let launch = Launch::new(card.as_ref().map(|&(index, _)| index));
+        // On record first. A launch that then never happens looks like a crash, and is retried.
+        job.try_change(|record| {
+            (record.stage, record.since) = (Stage::Launched, chrono::Utc::now());
+            (record.launch, record.reason, record.exit_code) = (Some(launch.clone()), None, None);
+        })?;
+        (job.entered, job.waiting) = (Instant::now(), None);
+        if let Some((_, why)) = card {
+            job.note(EventKind::Note, why);
+        }
+        self.watch.add(job.run.path());
+        let started = launch.start(&self.program, &job.run, caller, lock);
+        job.live.keeper = Some(started.inspect_err(|_| job.enter(Stage::Queued, None))?);
+        Ok(())
+    }
+}
+
+fn promise(gpus: &mut Option<Vec<GpuView>>, index: usize, bytes: u64) {
+    for gpu in gpus.iter_mut().flatten().filter(|gpu| gpu.index == index) {
+        gpu.used_bytes = gpu.used_bytes.saturating_add(bytes);
+        gpu.ours_bytes = gpu.ours_bytes.saturating_add(bytes);
+    }
+}
+
+impl Job {
+    /// Leaves nothing that could be taken for the new launch's word, or for a request to it.
+    fn clear_last_launch(&mut self, saved: Option<&Checkpoint>, threads: usize) -> Result<()> {
+        if self.file.threads.is_none() && self.kind() != Kind::Exec {
+            let mut file = self.run.read_run_file()?;
+            file.threads = Some(threads);
+            self.run.write_run_file(&file)?;
+            self.file = file;
+        }
+        match fs::remove_file(self.run.exit_path()) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            _ => {}
+        }
+        let status = Status {
+            heartbeat: chrono::Utc::now(),
+            pid: 0,
+            activity: Activity::Starting,
+            failure: None,
+            workers: Vec::new(),
+            ..self.status.clone()
+        };
+        self.run.write_status(&status, Durability::Synced)?;
+        self.status = status;
+
+        // A change that came after the checkpoint must be asked for again.
+        let in_force = saved.map_or(self.file.settings.values(), |saved| &saved.manifest.settings);
+        let mut lost = self.record.adjusted.clone();
+        lost.retain(|key, value| {
+            in_force.get(key).and_then(|text| text.parse().ok()) != Some(*value)
+        });
+        let met = self.status.met;
+        self.tell(|control| {
+            if control.wanted != Wanted::Paused {
+                control.wanted = Wanted::Running;
+            }
+            control.requests.clear();
+            for (key, value) in lost {
+                control.ask(Request::Adjust { key, value }, met);
+            }
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! Keeping up with what jobs are doing.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::process::Signal;
+use towerctl_run::{Activity, EventKind, JobName, Wanted};
+
+use super::{
+    Supervisor,
+    job::{Intent, Job, Stage},
+};
+use crate::{
+    launch::KeeperLock,
+    process::{ProcessTable, signal_all},
+};
+
+/// How long a job whose keeper was killed has to save before it is killed too.
+const ORPHAN_GRACE: Duration = Duration::from_secs(30);
+/// A shutdown parks jobs with SIGTERM, and those must run again after the reboot. So a job that
+/// parks unasked counts as parked for good only if the machine is still up this much later.
+const SHUTDOWN_WINDOW: Duration = Duration::from_secs(120);
+
+enum Processes {
+    Alive,
+    /// Worth another look very soon.
+    Leaving,
+    Gone,
+}
+
+impl Supervisor {
+    pub(super) fn look_at_all(&mut self) {
+        let is_open = |job: &Job| job.is_launched() || job.is_unsaved || job.is_parked_unasked();
+        let open = self.jobs.iter().filter(|(_, job)| is_open(job));
+        for name in open.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.look_at(&name);
+        }
+    }
+
+    pub(super) fn look_at(&mut self, name: &JobName) {
+        if let Err(error) = self.try_look_at(name) {
+            log!("{name}: {error:#}");
+        }
+    }
+
+    fn try_look_at(&mut self, name: &JobName) -> Result<()> {
+        let Some(job) = self.jobs.get_mut(name) else { return Ok(()) };
+        if job.is_unsaved {
+            job.try_change(|_| ()).ok();
+        }
+        if job.is_parked_unasked() {
+            return job.settle_unasked_park();
+        }
+        if !job.is_launched() {
+            return Ok(());
+        }
+        // In this order, what is read of a job that has ended is its last word.
+        let processes = job.processes()?;
+        job.read_status();
+        let synced = self.take_new_checkpoints(name);
+        match processes {
+            Processes::Alive => {}
+            Processes::Leaving => self.poll_soon(),
+            // Not while the catalog is failing, or a finished job would go without its tag.
+            Processes::Gone if synced.is_err() && self.catalog.is_failing() => {}
+            Processes::Gone => self.end_launch(name)?,
+        }
+        synced
+    }
+
+    pub(super) fn maintain_catalog(&mut self) {
+        if let Err(error) = self.catalog.maintain() {
+            log!("{error:#}");
+        }
+    }
+
+    /// Reading every process of the machine is dear, so it is done mostly while somebody looks.
+    pub(super) fn measure_if_older_than(&mut self, age: Duration) {
+        if self.measured.is_some_and(|measured| measured.elapsed() < age) {
+            return;
+        }
+        self.machine.our_pids.clear();
+        let mut table = None;
+        for job in self.jobs.values_mut() {
+            let Some(kept) = &job.live.kept else { continue };
+            self.measured = Some(Instant::now());
+            let table = table.get_or_insert_with(ProcessTable::read);
+            let processes = table.descendants(kept.keeper, &kept.launch);
+            job.live.usage = self.machine.usage(&processes, &mut job.live.cpu);
+            self.machine.our_pids.extend(processes.iter().map(|stat| stat.pid.cast_unsigned()));
+            job.touch();
+        }
+    }
+}
+
+impl Job {
+    fn is_parked_unasked(&self) -> bool {
+        self.record.stage == Stage::Parked && self.control.wanted == Wanted::Running
+    }
+
+    fn settle_unasked_park(&mut self) -> Result<()> {
+        if self.record.launch.as_ref().is_some_and(|launch| !launch.is_of_this_boot()) {
+            self.note(EventKind::Note, "it was running when the machine shut down, so it goes on");
+            self.enter(Stage::Queued, None);
+        } else if self.entered.elapsed() > SHUTDOWN_WINDOW {
+            self.want(Wanted::Parked)?;
+        }
+        Ok(())
+    }
+
+    fn read_status(&mut self) {
+        let Ok(Some(status)) = self.run.read_status() else { return };
+        let is_paused = |activity| activity == Activity::Paused;
+        if is_paused(status.activity) != is_paused(self.status.activity) {
+            self.live.changed = Some(status.heartbeat);
+        }
+        // Heartbeats differ in any case, and NaN differs even from itself.
+        if (status.heartbeat, status.activity) != (self.status.heartbeat, self.status.activity) {
+            self.touch();
+        }
+        self.status = status;
+    }
+
+    /// Also sees to a kill that was asked for, and to processes that have lost their keeper.
+    fn processes(&mut self) -> Result<Processes> {
+        let Some(launch) = self.record.launch.clone() else { return Ok(Processes::Gone) };
+        let is_killed = self.record.intent == Some(Intent::Kill);
+        let has_keeper = self.run.path().exists() && KeeperLock::take(&self.run)?.is_none();
+        let has_exited = self.run.exit_path().exists();
+        if has_keeper {
+            if self.live.kept.is_none() {
+                self.live.kept = launch.kept(&self.run);
+                self.touch();
+            }
+            if let Some(kept) = self.live.kept.as_ref().filter(|_| is_killed) {
+                signal_all(
+                    &ProcessTable::read().descendants(kept.keeper, &launch.id),
+                    Signal::KILL,
+                );
+            }
+            let is_brief = has_exited && self.live.hurry();
+            return Ok(if is_brief { Processes::Leaving } else { Processes::Alive });
+        }
+        if has_exited || !launch.is_of_this_boot() {
+            return Ok(Processes::Gone);
+        }
+        let table = ProcessTable::read();
+        let orphans = launch.orphans(&self.run, &table);
+        if orphans.is_empty() {
+            return Ok(Processes::Gone);
+        }
+        let child = launch.kept(&self.run).map(|kept| kept.child);
+        let is_saving = orphans.iter().any(|&stat| child == Some(stat.into()));
+        match self.live.orphaned {
+            None if !is_killed => {
+                signal_all(&orphans, Signal::TERM);
+                self.live.orphaned = Some(Instant::now());
+            }
+            Some(since) if !is_killed && is_saving && since.elapsed() < ORPHAN_GRACE => {}
+            _ => signal_all(&orphans, Signal::KILL),
+        }
+        Ok(if self.live.hurry() { Processes::Leaving } else { Processes::Alive })
+    }
+}

@@ -1,0 +1,141 @@
+//! The keeper: the detached parent of one job. It logs the output, records how the job ended,
+//! and leaves none of its processes behind. It needs nothing from the supervisor.
+
+mod output;
+mod proxy;
+mod tree;
+
+use std::{
+    fs::File,
+    os::unix::process::CommandExt,
+    process::{Command, Stdio},
+    sync::mpsc::{self, Sender},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use signal_hook::{
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
+    iterator::Signals,
+};
+use towerctl_run::{
+    Activity, Event, EventKind, Exit, Failure, FolderWatch, Kind, RunDir, RunFile,
+    files::{self, Durability},
+};
+
+use self::{proxy::Proxy, tree::Tree};
+use crate::{
+    launch::{GPU_VARIABLE, Kept},
+    process::LAUNCH_VARIABLE,
+    programs::trainer_program,
+    protocol::Caller,
+};
+
+const POLL: Duration = Duration::from_millis(500);
+/// What a shell reports for a command that it cannot start.
+const CANNOT_START: i32 = 127;
+
+enum Wake {
+    Look,
+    Terminate,
+}
+
+/// Runs the job to its end. The supervisor starts this, with the job's lock as standard input.
+pub fn keep(run: &RunDir) -> Result<()> {
+    let (sender, wakes) = mpsc::channel();
+    forward_signals(sender.clone())?;
+    let file = run.read_run_file()?;
+    let (terminal, device) = output::open_terminal().context("cannot open a pseudo-terminal")?;
+    let mut tree = match start(run, &file, device) {
+        Ok(tree) => tree,
+        Err(error) => return record_failed_start(run, &error),
+    };
+    let mut proxy = (file.settings.kind() == Kind::Exec).then(|| Proxy::new(run, &file));
+    let drained = output::pump(terminal, run, proxy.as_ref().map(Proxy::parser));
+    let _watch = proxy.as_ref().map(|_| watch_control(run, sender));
+
+    let exit = loop {
+        if let Some(exit) = tree.reap() {
+            break exit;
+        }
+        if let Some(proxy) = &mut proxy {
+            proxy.follow(&mut tree);
+        }
+        match (wakes.recv_timeout(POLL), &mut proxy) {
+            (Ok(Wake::Terminate), Some(proxy)) => proxy.end(Activity::Parked, &mut tree),
+            (Ok(Wake::Terminate), None) => tree.terminate_child(),
+            _ => {}
+        }
+    };
+    tree.clear();
+    // Bounded, since a process that is not ours to end may hold the terminal open.
+    drained.recv_timeout(Duration::from_secs(5)).ok();
+    if let Some(proxy) = proxy {
+        proxy.finish(&exit);
+    }
+    run.write_exit(&exit)
+}
+
+fn forward_signals(sender: Sender<Wake>) -> Result<()> {
+    // Catching SIGXFSZ turns a file size limit into a failed write.
+    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
+    std::thread::spawn(move || {
+        signals.forever().try_for_each(|signal| match signal {
+            SIGTERM | SIGINT => sender.send(Wake::Terminate),
+            SIGCHLD => sender.send(Wake::Look),
+            _ => Ok(()),
+        })
+    });
+    Ok(())
+}
+
+fn watch_control(run: &RunDir, sender: Sender<Wake>) -> FolderWatch {
+    let mut watch = FolderWatch::new(move |path| {
+        if path.ends_with("control.json") {
+            sender.send(Wake::Look).ok();
+        }
+    });
+    watch.add(run.path());
+    watch
+}
+
+fn start(run: &RunDir, file: &RunFile, device: File) -> Result<Tree> {
+    let launch = std::env::var(LAUNCH_VARIABLE).context("only the supervisor starts a keeper")?;
+    let mut command = command(run, file)?;
+    command.stdin(Stdio::null()).stdout(device.try_clone()?).stderr(device).process_group(0);
+    let tree = Tree::grow(command, launch)?;
+    let kept = Kept::from(&tree);
+    // Without it the supervisor shows no pid. That is no reason to give up a job that has started.
+    files::write_json(&Kept::path(run), &kept, Durability::Cached).ok();
+    Ok(tree)
+}
+
+fn command(run: &RunDir, file: &RunFile) -> Result<Command> {
+    let directory = Caller::read(run)?.directory();
+    let Some((program, arguments)) = file.command.split_first() else {
+        let mut trainer = Command::new(trainer_program()?);
+        trainer.args(["run", "--home"]).arg(run.home().path()).arg(run.job().as_str());
+        // Its paths are absolute, so it can do without a folder that has gone since.
+        trainer.current_dir(if directory.is_dir() { &directory } else { run.path() });
+        return Ok(trainer);
+    };
+    anyhow::ensure!(directory.is_dir(), "its working directory {} is gone", directory.display());
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(directory);
+    command.env("TOWERCTL_RUN_DIR", run.path()).env("TOWERCTL_JOB", run.job().as_str());
+    // The terminal only gets whole lines flushed, and not through a pipe such as `| tee`.
+    command.env("PYTHONUNBUFFERED", "1");
+    if let Some(card) = std::env::var_os(GPU_VARIABLE) {
+        command.env("CUDA_VISIBLE_DEVICES", card).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    }
+    Ok(command)
+}
+
+fn record_failed_start(run: &RunDir, error: &anyhow::Error) -> Result<()> {
+    let message = format!("{error:#}");
+    let mut status = run.read_status()?.unwrap_or_default();
+    run.record(&Event::new(EventKind::Failed, status.step, &message))?;
+    (status.activity, status.failure) = (Activity::Failed, Some(Failure { message, retry: false }));
+    run.write_status(&status, Durability::Synced)?;
+    run.write_exit(&Exit { time: chrono::Utc::now(), code: Some(CANNOT_START), signal: None })
+}

@@ -1,0 +1,185 @@
+//! Stands in for a user's command toward the run directory, as the trainer does for itself:
+//! obeys `control.json` with signals, and writes `status.json` and events.
+
+use std::{ops::ControlFlow, time::Instant};
+
+use bytesize::ByteSize;
+use towerctl_run::{
+    Activity, Event, EventKind, Exit, LogParser, MetricLine, Number, RunDir, RunFile, Status,
+    Wanted,
+    alert::Alert,
+    files::{self, Durability},
+    jsonl::Follower,
+    settings::Shared,
+};
+
+use super::tree::{GRACE, Tree};
+
+const MAX_METRICS: usize = 256;
+const FEATURED_METRICS: usize = 2;
+/// Of the published scripts' numbers, these say most about learning.
+const TELLING: [&str; 4] = ["gained", "floor", "test", "loss"];
+
+pub struct Proxy {
+    run: RunDir,
+    settings: Shared,
+    status: Status,
+    metrics: Follower,
+    looked: Instant,
+    /// What the job will be called once the signal that it was sent has ended it.
+    ending: Option<Activity>,
+    has_diverged: bool,
+}
+
+impl Proxy {
+    pub fn new(run: &RunDir, file: &RunFile) -> Self {
+        let known = run.metrics_path().metadata().map_or(0, |metadata| metadata.len());
+        let proxy = Self {
+            run: run.clone(),
+            settings: file.settings.shared.clone(),
+            status: run.read_status().ok().flatten().unwrap_or_default(),
+            metrics: Follower::from_offset(run.metrics_path(), known),
+            looked: Instant::now(),
+            ending: None,
+            has_diverged: false,
+        };
+        proxy.record(EventKind::Started, &format!("started {}", file.command.join(" ")));
+        proxy
+    }
+
+    pub fn parser(&self) -> LogParser {
+        if self.status.metrics.is_empty() {
+            LogParser::default()
+        } else {
+            LogParser::after(self.status.step)
+        }
+    }
+
+    pub fn follow(&mut self, tree: &mut Tree) {
+        let elapsed = std::mem::replace(&mut self.looked, Instant::now()).elapsed();
+        if self.status.activity == Activity::Running {
+            self.status.active_seconds += elapsed.as_secs_f64();
+        }
+        if self.ending.is_none() {
+            self.obey(tree);
+            self.check_limits(tree);
+        }
+        self.status.pid = tree.child_pid();
+        self.publish(Durability::Cached);
+    }
+
+    pub fn end(&mut self, ending: Activity, tree: &mut Tree) {
+        self.ending.get_or_insert(ending);
+        tree.terminate(GRACE);
+    }
+
+    /// A command that fails leaves its activity as it was, which the supervisor reads as a crash.
+    pub fn finish(mut self, exit: &Exit) {
+        self.read_metrics();
+        match self.ending.or((exit.code == Some(0)).then_some(Activity::Done)) {
+            Some(Activity::Parked) => {
+                let text = "parked: its processes were ended, and resume runs the command again";
+                self.enter(Activity::Parked, EventKind::Parked, text);
+            }
+            Some(Activity::Stopped) => self.enter(Activity::Stopped, EventKind::Stopped, "stopped"),
+            Some(_) => self.enter(Activity::Done, EventKind::Done, "done"),
+            None => {}
+        }
+        self.publish(Durability::Synced);
+    }
+
+    fn obey(&mut self, tree: &mut Tree) {
+        let Ok(control) = self.run.read_control() else { return };
+        match (control.wanted, self.status.activity) {
+            (Wanted::Parked, _) => self.end(Activity::Parked, tree),
+            (Wanted::Stopped, _) => self.end(Activity::Stopped, tree),
+            (Wanted::Paused, Activity::Paused) => {}
+            (Wanted::Paused, _) => {
+                tree.freeze();
+                self.enter(Activity::Paused, EventKind::Paused, "paused: its processes are frozen");
+            }
+            (Wanted::Running, Activity::Paused) => {
+                tree.thaw();
+                self.enter(Activity::Running, EventKind::Unpaused, "its processes run again");
+            }
+            (Wanted::Running, _) => self.status.activity = Activity::Running,
+        }
+    }
+
+    fn check_limits(&mut self, tree: &mut Tree) {
+        let (stop, status) = (&self.settings.stop, &self.status);
+        let by_time = stop.time.map(|limit| status.active_seconds / limit.as_secs_f64());
+        let by_steps = stop.updates.map(|limit| status.step as f64 / limit as f64);
+        self.status.progress = by_time.into_iter().chain(by_steps).reduce(f64::max);
+        if self.status.progress.is_some_and(|progress| progress >= 1.0) {
+            self.status.progress = Some(1.0);
+            self.end(Activity::Done, tree);
+        }
+        if let Some(floor) = self.settings.guards.disk_bytes
+            && let Ok(free) = files::free_bytes(self.run.path())
+            && free < floor
+        {
+            self.end(Activity::Parked, tree);
+            let (free, floor) = (ByteSize(free).display().si(), ByteSize(floor).display().si());
+            self.alert(
+                "low_disk",
+                format!("{free} of disk is left, below {floor}, so the job parks"),
+            );
+        }
+    }
+
+    /// Lines come from the output's parser and from the command itself.
+    fn read_metrics(&mut self) {
+        let (status, mut diverged) = (&mut self.status, None);
+        let visit = |bytes: &[u8]| {
+            let Ok(line) = MetricLine::parse(bytes) else { return ControlFlow::Continue(()) };
+            status.step = line.step;
+            for (name, value) in line.values {
+                if !value.is_finite() {
+                    diverged
+                        .get_or_insert_with(|| format!("{name} is {value} at step {}", line.step));
+                }
+                if let Some(known) = status.metrics.get_mut(&*name) {
+                    *known = Number(value);
+                } else if status.metrics.len() < MAX_METRICS {
+                    status.metrics.insert(name.to_string(), Number(value));
+                    feature(&mut status.featured, &name);
+                }
+            }
+            ControlFlow::Continue(())
+        };
+        self.metrics.read_lines(visit).ok();
+        if let Some(text) = diverged
+            && !std::mem::replace(&mut self.has_diverged, true)
+        {
+            self.alert("non_finite", text);
+        }
+    }
+
+    /// Writes fail on a full disk, which must not end a command that may not even use this disk.
+    fn publish(&mut self, durability: Durability) {
+        self.read_metrics();
+        self.status.heartbeat = chrono::Utc::now();
+        self.run.write_status(&self.status, durability).ok();
+    }
+
+    fn enter(&mut self, activity: Activity, kind: EventKind, text: &str) {
+        self.status.activity = activity;
+        self.record(kind, text);
+    }
+
+    fn record(&self, kind: EventKind, text: &str) {
+        self.run.record(&Event::new(kind, self.status.step, text)).ok();
+    }
+
+    fn alert(&self, rule: &'static str, text: String) {
+        Alert { rule, text }.raise(&self.run, &self.settings.guards, self.status.step).ok();
+    }
+}
+
+/// The telling metrics first, then the others in the order that they appeared.
+fn feature(featured: &mut Vec<String>, name: &str) {
+    featured.push(name.to_owned());
+    featured.sort_by_key(|name| TELLING.iter().position(|one| one == name).unwrap_or(usize::MAX));
+    featured.truncate(FEATURED_METRICS);
+}
