@@ -10,7 +10,7 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 WITH_LIBTORCH := LD_LIBRARY_PATH="$(LIBTORCH)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 NEEDS_LIBTORCH := $(if $(filter $(TORCH_HOME)/torch,$(LIBTORCH)),$(TORCH_HOME))
 
-.PHONY: run build test lint
+.PHONY: run build test lint chromium bench-data
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -18,12 +18,22 @@ run: build
 build: | $(NEEDS_LIBTORCH)
 	cargo build --release --locked
 
-test: | $(NEEDS_LIBTORCH)
-	$(WITH_LIBTORCH) cargo test --workspace --locked --no-fail-fast
+test: chromium | $(NEEDS_LIBTORCH)
+	$(WITH_LIBTORCH) cargo test --workspace --locked --no-fail-fast \
+		$$(command -v chromium >/dev/null && echo --features browser)
+
+# Only root can install it. For anyone else who lacks it, the tests go on without the browser's.
+chromium:
+	@command -v chromium >/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium; } || \
+		echo "No chromium on PATH, so the labelling page's test is left out."
+
+bench-data: build
+	tests/benchmarks/large_data_set.sh "$(RELEASE)/towerctl"
 
 lint: | $(NEEDS_LIBTORCH)
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 
 # Installed under another name first, so that an interrupted download is never mistaken for done.
 $(TORCH_HOME):

@@ -1,11 +1,14 @@
 //! What the end-to-end tests share.
 
 mod processes;
+mod pty;
+mod sample;
 mod sandbox;
 
 use std::time::{Duration, Instant};
 
 pub use processes::{is_alive, signal};
+pub use pty::Pty;
 pub use sandbox::{Ran, Sandbox};
 
 pub const TOWERCTL: &str = env!("CARGO_BIN_EXE_towerctl");

@@ -1,0 +1,134 @@
+//! `label`: its server as a browser meets it, and its terminal screen.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    process::{Child, Stdio},
+};
+
+use rustix::process::Signal;
+use towerctl_tower::{
+    Label,
+    data::{LabelSet, RecordingSet},
+};
+
+use crate::support::{Pty, Sandbox, signal};
+
+const NO_LABELS: &str = "[false,false,false,false,false,false,false,false,false,false,false]";
+
+/// A running `towerctl label`.
+pub struct Labeler {
+    process: Child,
+    /// Up to the address.
+    pub printed: String,
+    pub url: String,
+}
+
+impl Labeler {
+    pub fn start(sandbox: &Sandbox) -> Self {
+        let mut process = sandbox.command("label --port 0").stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(process.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+        let printed: String =
+            lines.take_while(|line| !line.contains("Ctrl-C")).map(|line| line + "\n").collect();
+        let url = printed.split_whitespace().last().unwrap().to_owned();
+        Self { process, printed, url }
+    }
+
+    /// Presses Ctrl-C, and returns its last words.
+    pub fn stop(self) -> String {
+        signal(self.process.id(), Signal::INT);
+        let output = self.process.wait_with_output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn host_and_token(&self) -> (&str, &str) {
+        self.url.strip_prefix("http://").unwrap().trim_end_matches('/').split_once('/').unwrap()
+    }
+
+    /// The status of a request, in which `TOKEN` and `HOST` stand for the right ones.
+    fn status(&self, request: &str, headers: &str, body: &str) -> u16 {
+        let (host, token) = self.host_and_token();
+        let length = body.len();
+        let text =
+            format!("{request} HTTP/1.0\r\n{headers}\r\nContent-Length: {length}\r\n\r\n{body}");
+        let mut connection = TcpStream::connect(host).unwrap();
+        connection
+            .write_all(text.replace("TOKEN", token).replace("HOST", host).as_bytes())
+            .unwrap();
+        let mut start = [0; "HTTP/1.0 200".len()];
+        connection.read_exact(&mut start).unwrap();
+        str::from_utf8(&start[9..]).unwrap().parse().unwrap()
+    }
+}
+
+/// What each of the user's labelled frames shows, sorted, once its image is seen to be right.
+pub fn saved_labels(sandbox: &Sandbox) -> Vec<Vec<Label>> {
+    let set = LabelSet::open(&sandbox.home().own_labels_dir()).unwrap();
+    assert_eq!(set.skipped, []);
+    let recordings = RecordingSet::open(&sandbox.home().recordings_dir()).unwrap().recordings;
+    for frame in &set.frames {
+        let source = recordings.iter().find(|recording| recording.uid == frame.uid).unwrap();
+        assert_eq!(frame.frame().unwrap(), source.frame(frame.frame_index).unwrap());
+    }
+    let mut saved: Vec<Vec<_>> =
+        set.frames.iter().map(|frame| frame.labels.present().collect()).collect();
+    saved.sort_by_key(Vec::len);
+    saved
+}
+
+#[test]
+fn only_its_own_page_is_answered_and_only_a_post_saves() {
+    let sandbox = Sandbox::new();
+    sandbox.run("label").fails(1, "there are no recordings");
+    sandbox.copy_sample_data();
+    let labeler = Labeler::start(&sandbox);
+    let (host, _) = labeler.host_and_token();
+    let port = host.strip_prefix("127.0.0.1:").unwrap();
+    assert!(labeler.printed.contains(&format!("ssh -N -L {port}:{host} ")), "{}", labeler.printed);
+
+    let cases = [
+        ("GET /TOKEN/", "Host: HOST", "", 200),
+        ("GET /TOKEN/cards/0", "Host: localhost:9000", NO_LABELS, 200),
+        ("GET /", "Host: HOST", "", 403),
+        ("GET /frames/0", "Host: HOST", "", 403),
+        ("POST /TOKEN0/cards/0", "Host: HOST", NO_LABELS, 403),
+        ("GET /TOKEN/", "Host: other.invalid", "", 403),
+        ("POST /TOKEN/cards/0", "Host: HOST\r\nOrigin: http://localhost:1", NO_LABELS, 403),
+        ("GET /TOKEN/frames/../../config.toml", "Host: HOST", "", 404),
+        ("POST /TOKEN/cards/..%2F..%2Foutside", "Host: HOST", NO_LABELS, 400),
+        ("POST /TOKEN/cards/50", "Host: HOST", NO_LABELS, 404),
+        ("POST /TOKEN/cards/0", "Host: HOST", "[true]", 400),
+        ("POST /TOKEN/cards/0", "Host: HOST", &" ".repeat(2000), 413),
+    ];
+    for (request, headers, body, expected) in cases {
+        assert_eq!(labeler.status(request, headers, body), expected, "{request} {headers}");
+    }
+    assert!(!sandbox.home().own_labels_dir().exists());
+
+    assert_eq!(
+        labeler.status("POST /TOKEN/cards/0", "Host: HOST\r\nOrigin: http://HOST", NO_LABELS),
+        200
+    );
+    assert!(labeler.stop().contains("Labelled 1 now"));
+    assert_eq!(saved_labels(&sandbox), [[]]);
+}
+
+#[test]
+fn the_terminal_labels_goes_back_and_corrects_beside_the_classifiers_guess() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_sample_data();
+    sandbox.train_briefly("classifier");
+    let mut screen = Pty::start(&sandbox, "label --terminal");
+    assert_eq!(screen.wait_for("take the guess").matches('%').count(), Label::COUNT);
+    screen.press(&["kg", Pty::ENTER, Pty::BACKSPACE].concat());
+    screen.wait_for("saved before");
+    screen.press(&["kxh", Pty::ENTER, "s", "o", Pty::ENTER].concat());
+    screen.wait_for("2 this sitting");
+    screen.press("q");
+    assert_eq!(screen.exit_code(), 0);
+    assert_eq!(
+        saved_labels(&sandbox),
+        [&[Label::OpenDoor][..], &[Label::Box, Label::Hurdle, Label::Goal]]
+    );
+}
