@@ -19,6 +19,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("supervisor", supervisor),
     ("disk", disk),
     ("device", device),
+    ("game", crate::game_check::run),
     ("data", data_set),
 ];
 

@@ -9,6 +9,8 @@ mod control;
 mod data;
 mod doctor;
 mod exec;
+mod game_check;
+mod import_log;
 mod logs;
 mod machine;
 mod metrics;
@@ -17,6 +19,7 @@ mod pipeline;
 mod play;
 mod predict;
 mod progress;
+mod serve_tower;
 mod settings;
 mod start;
 mod status;
@@ -68,6 +71,10 @@ enum Command {
     Data(data::Command),
     #[command(flatten)]
     Play(play::Command),
+    /// Turn a log of name=value lines into a finished job with curves
+    ImportLog(import_log::Arguments),
+    /// Play the built-in tower for an ML-Agents trainer, in place of Unity's binary
+    ServeTower(serve_tower::Arguments),
     /// List the settings of a kind of job, with their values and help
     Settings(settings::Arguments),
     /// Show the GPUs, the disk and what each job uses
@@ -101,6 +108,8 @@ impl Cli {
             Command::Predict(command) => command.run(home),
             Command::Data(command) => command.run(home),
             Command::Play(command) => command.run(home),
+            Command::ImportLog(command) => command.run(home),
+            Command::ServeTower(command) => command.run(),
             Command::Settings(command) => command.run(home),
             Command::Machine(command) => command.run(home),
             Command::Doctor(command) => command.run(home),

@@ -1,5 +1,7 @@
 //! Options that several commands share.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use clap::{
     Args,
@@ -61,6 +63,12 @@ impl NewJob {
 pub fn kinds(kinds: impl Iterator<Item = Kind>) -> impl TypedValueParser<Value = Kind> {
     let described = kinds.map(|kind| PossibleValue::new(kind.name()).help(kind.summary()));
     PossibleValuesParser::new(described).try_map(|name| name.parse::<Kind>())
+}
+
+/// What to call the job that a file is imported into.
+pub fn job_stem(file: &Path) -> String {
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    stem.parse::<JobName>().map_or(Kind::Import.to_string(), |name| name.to_string())
 }
 
 /// For commands that read a job's files, and so work while the supervisor does not.

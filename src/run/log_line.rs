@@ -2,13 +2,16 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use crate::MetricLine;
+use crate::{MetricLine, Number, Status};
 
 /// One update of the published fine-tuning scripts: 8 workers play 512 steps each.
 const FRAMES_PER_UPDATE: f64 = 4096.0;
 const MAX_NAME_BYTES: usize = 64;
 /// Names past this many are passed over, so that no output can exhaust a reader's memory.
 const MAX_NAMES: usize = 256;
+const FEATURED_METRICS: usize = 2;
+/// Of the published scripts' numbers, these say most about learning.
+const TELLING: [&str; 4] = ["gained", "floor", "test", "loss"];
 
 type Values = Vec<(Cow<'static, str>, f64)>;
 
@@ -90,6 +93,25 @@ impl LogParser {
             _ => printed.max(self.earlier.map_or(0, |step| step.saturating_add(1))),
         };
         *self.step.insert(step)
+    }
+}
+
+impl Status {
+    /// Takes in a line of a program that writes no status itself. The telling metrics are
+    /// featured first, then the others in the order that they appeared.
+    pub fn absorb(&mut self, line: &MetricLine) {
+        self.step = line.step;
+        for (name, value) in &line.values {
+            if let Some(known) = self.metrics.get_mut(&**name) {
+                *known = Number(*value);
+            } else if self.metrics.len() < MAX_NAMES {
+                self.metrics.insert(name.to_string(), Number(*value));
+                self.featured.push(name.to_string());
+                let rank = |name: &String| TELLING.iter().position(|telling| telling == name);
+                self.featured.sort_by_key(|name| rank(name).unwrap_or(usize::MAX));
+                self.featured.truncate(FEATURED_METRICS);
+            }
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! `towerctl checkpoints`.
 
 mod derive;
+mod export;
+mod import;
 mod list;
 mod prune;
 mod show;
@@ -39,6 +41,10 @@ pub enum Command {
     Fork(derive::Arguments),
     /// Score a policy on seeds that training never saw
     Evaluate(derive::Arguments),
+    /// Bring in weights from PyTorch, without running any of the file's code
+    Import(import::Arguments),
+    /// Write one's weights as safetensors, under the published recipe's names
+    Export(export::Arguments),
 }
 
 #[derive(Args)]
@@ -65,6 +71,8 @@ impl Command {
             Self::Prune(command) => command.run(client),
             Self::Fork(command) => command.run(client, Client::fork),
             Self::Evaluate(command) => command.run(client, Client::evaluate),
+            Self::Import(command) => command.run(client),
+            Self::Export(command) => command.run(client),
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Checkpoints: immutable folders, named by the hash of a manifest that hashes every other file.
 
+mod exchange;
+mod foreign;
 mod layout;
 mod manifest;
 mod store;
 
+pub use exchange::ImportedWeights;
 pub use layout::Layer;
 pub use manifest::{CheckpointId, CheckpointRef, Digest, Manifest, Model, ModelRole, Score};
 pub use store::{Checkpoint, Draft};

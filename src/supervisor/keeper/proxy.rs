@@ -5,8 +5,7 @@ use std::{ops::ControlFlow, time::Instant};
 
 use bytesize::ByteSize;
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, LogParser, MetricLine, Number, RunDir, RunFile, Status,
-    Wanted,
+    Activity, Event, EventKind, Exit, LogParser, MetricLine, RunDir, RunFile, Status, Wanted,
     alert::Alert,
     files::{self, Durability},
     jsonl::Follower,
@@ -14,11 +13,6 @@ use towerctl_run::{
 };
 
 use super::tree::{GRACE, Tree};
-
-const MAX_METRICS: usize = 256;
-const FEATURED_METRICS: usize = 2;
-/// Of the published scripts' numbers, these say most about learning.
-const TELLING: [&str; 4] = ["gained", "floor", "test", "loss"];
 
 pub struct Proxy {
     run: RunDir,
@@ -133,18 +127,9 @@ impl Proxy {
         let (status, mut diverged) = (&mut self.status, None);
         let visit = |bytes: &[u8]| {
             let Ok(line) = MetricLine::parse(bytes) else { return ControlFlow::Continue(()) };
-            status.step = line.step;
-            for (name, value) in line.values {
-                if !value.is_finite() {
-                    diverged
-                        .get_or_insert_with(|| format!("{name} is {value} at step {}", line.step));
-                }
-                if let Some(known) = status.metrics.get_mut(&*name) {
-                    *known = Number(value);
-                } else if status.metrics.len() < MAX_METRICS {
-                    status.metrics.insert(name.to_string(), Number(value));
-                    feature(&mut status.featured, &name);
-                }
+            status.absorb(&line);
+            if let Some((name, value)) = line.values.iter().find(|(_, value)| !value.is_finite()) {
+                diverged.get_or_insert_with(|| format!("{name} is {value} at step {}", line.step));
             }
             ControlFlow::Continue(())
         };
@@ -175,11 +160,4 @@ impl Proxy {
     fn alert(&self, rule: &'static str, text: String) {
         Alert { rule, text }.raise(&self.run, &self.settings.guards, self.status.step).ok();
     }
-}
-
-/// The telling metrics first, then the others in the order that they appeared.
-fn feature(featured: &mut Vec<String>, name: &str) {
-    featured.push(name.to_owned());
-    featured.sort_by_key(|name| TELLING.iter().position(|one| one == name).unwrap_or(usize::MAX));
-    featured.truncate(FEATURED_METRICS);
 }

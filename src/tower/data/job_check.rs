@@ -9,7 +9,7 @@ use towerctl_run::{Home, Settings};
 
 use super::origin::Origin;
 use super::{LabelSet, LabelledFrame, Recording, RecordingSet, Skipped, Split, summarize};
-use crate::Frame;
+use crate::{Frame, find_game};
 
 /// Frames that are decoded, to refuse a set in which nothing can be read.
 const SAMPLE_SIZE: usize = 16;
@@ -19,7 +19,7 @@ pub fn needs_demos(settings: &Settings, home: &Home) -> bool {
     check_demos(settings, home).is_ok()
 }
 
-/// Refuses a job whose data is missing or broken. Otherwise returns the warnings to show.
+/// Refuses a job whose data or game is missing or broken. Otherwise returns the warnings to show.
 pub fn check_job(settings: &Settings, home: &Home) -> Result<Vec<String>> {
     let mut check = Check { settings, home, warnings: Vec::new() };
     match &settings.task {
@@ -35,6 +35,10 @@ pub fn check_job(settings: &Settings, home: &Home) -> Result<Vec<String>> {
         }
         Task::Clone(_) => {
             check.recordings()?;
+        }
+        Task::Finetune(_) | Task::Ppo(_) | Task::Eval(_) => {
+            let env = &settings.shared.env;
+            env.path.as_deref().filter(|_| env.game == Game::Unity).map(find_game).transpose()?;
         }
         _ => {}
     }

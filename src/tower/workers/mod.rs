@@ -78,7 +78,8 @@ impl Workers {
         Ok(Self { workers, source, threads, monitor })
     }
 
-    /// Begins an episode, replacing the worker's game for as long as that fails.
+    /// Begins an episode, replacing the worker's game while that fails. A start on which several
+    /// games fail gives a black frame, and its first step is a cut.
     pub fn reset(&mut self, worker: usize, start: Start) -> Result<Observation> {
         self.workers[worker].reset(start)
     }

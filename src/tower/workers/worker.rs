@@ -12,11 +12,12 @@ use super::instance::{Instance, Source};
 use super::interrupts::RestartRequested;
 use super::{Abandoned, Interrupts, Outcome, Start, WorkerMonitor};
 use crate::unity::{Fault, UnityGame};
-use crate::{Action, Observation, Tower};
+use crate::{Action, Frame, Observation, Tower};
 
-/// Failures in a row after which the job gives up: at its launch, and once games have worked.
-const LAUNCH_ATTEMPTS: u32 = 3;
-const RESET_ATTEMPTS: u32 = 10;
+/// Games that are tried for the job's launch, and for each start.
+const ATTEMPTS: u32 = 3;
+/// Starts in a row that are given up before the job is.
+const MAX_LOST_STARTS: u32 = 3;
 /// Doubles with each failure since the last finished episode.
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -41,6 +42,7 @@ pub(super) struct Worker {
     /// `None` between episodes.
     trail: Option<Trail>,
     failures: u32,
+    lost_starts: u32,
     source: Arc<Source>,
     run: RunDir,
     monitor: WorkerMonitor,
@@ -60,6 +62,7 @@ impl Worker {
             game: None,
             trail: None,
             failures: 0,
+            lost_starts: 0,
             source: Arc::clone(source),
             run: run.clone(),
             monitor: monitor.clone(),
@@ -72,7 +75,7 @@ impl Worker {
     }
 
     pub fn launch(&mut self) -> Result<()> {
-        self.persist(LAUNCH_ATTEMPTS, |_| Ok(()))
+        self.persist(|_| Ok(()))
     }
 
     pub fn report_caveats(&self) {
@@ -83,14 +86,29 @@ impl Worker {
 
     pub fn reset(&mut self, start: Start) -> Result<Observation> {
         self.trail = Some(Trail { start, floor: start.floor, actions: Vec::new() });
-        let observation = self.persist(RESET_ATTEMPTS, |game| game.reset(start))?;
-        self.publish();
-        Ok(observation)
+        match self.persist(|game| game.reset(start)) {
+            Ok(observation) => {
+                self.lost_starts = 0;
+                self.publish();
+                Ok(observation)
+            }
+            // One tower that the game cannot build must not end a job of weeks.
+            Err(cause) if self.lost_starts < MAX_LOST_STARTS => {
+                self.lost_starts += 1;
+                self.discard_game(cause)?;
+                Ok(Observation { frame: Frame::black(), keys: 0, time_left: 0, floor: start.floor })
+            }
+            Err(cause) => Err(cause),
+        }
     }
 
     pub fn step(&mut self, action: Action) -> Result<Outcome> {
-        let (game, trail) = (self.game.as_mut().zip(self.trail.as_mut()))
-            .with_context(|| format!("worker {} has no episode to step in", self.id))?;
+        let trail =
+            self.trail.as_mut().with_context(|| format!("worker {} needs a reset", self.id))?;
+        let Some(game) = &mut self.game else {
+            self.trail = None;
+            return Ok(Outcome::Cut);
+        };
         trail.actions.push(action);
         let step = match self.interrupts.check_restart().and_then(|()| game.step(action)) {
             Ok(step) => step,
@@ -128,28 +146,19 @@ impl Worker {
         self.game = None;
     }
 
-    /// Runs `task` on the game, and on one replacement after another while it fails.
-    fn persist<T>(
-        &mut self,
-        attempts: u32,
-        task: impl Fn(&mut Instance) -> Result<T>,
-    ) -> Result<T> {
-        let mut attempt = 1;
+    /// Runs `task` on the game, and on replacements while it fails. Returns the last failure.
+    fn persist<T>(&mut self, task: impl Fn(&mut Instance) -> Result<T>) -> Result<T> {
+        let mut attempts_left = ATTEMPTS;
         loop {
-            match self.ready_game().and_then(&task) {
+            let cause = match self.ready_game().and_then(&task) {
                 Ok(value) => return Ok(value),
-                Err(cause) if cause.is::<RestartRequested>() => self.discard_game(cause)?,
-                Err(cause) if attempt < attempts || cause.is::<Abandoned>() => {
-                    attempt += 1;
-                    self.discard_game(cause)?;
-                }
-                Err(cause) => {
-                    let id = self.id;
-                    return Err(
-                        cause.context(format!("worker {id} failed {attempt} times in a row"))
-                    );
-                }
+                Err(cause) => cause,
+            };
+            attempts_left -= u32::from(!Interrupts::raised(&cause));
+            if attempts_left == 0 {
+                return Err(cause.context(format!("worker {} keeps failing", self.id)));
             }
+            self.discard_game(cause)?;
         }
     }
 
