@@ -10,7 +10,12 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 WITH_LIBTORCH := LD_LIBRARY_PATH="$(LIBTORCH)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 NEEDS_LIBTORCH := $(if $(filter $(TORCH_HOME)/torch,$(LIBTORCH)),$(TORCH_HOME))
 
-.PHONY: run build test lint chromium bench-data
+# Unity's Python and the linters, for tests/peers. Changed pins get a new folder.
+PEERS := $(CACHE)/peers-$(firstword $(shell cat tests/peers/requirements*.txt | cksum))
+# The peers also import torch: from the wheel that holds LIBTORCH, if one does, or else from ours.
+PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORCH)/..),$(TORCH_HOME))
+
+.PHONY: run build test lint chromium peers bench-data
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -18,9 +23,10 @@ run: build
 build: | $(NEEDS_LIBTORCH)
 	cargo build --release --locked
 
-test: chromium | $(NEEDS_LIBTORCH)
+test: chromium peers | $(NEEDS_LIBTORCH)
 	$(WITH_LIBTORCH) cargo test --workspace --locked --no-fail-fast \
-		$$(command -v chromium >/dev/null && echo --features browser)
+		$$(command -v chromium >/dev/null && echo --features browser) \
+		$$(command -v Xvfb >/dev/null && command -v xdpyinfo >/dev/null && echo --features xvfb)
 
 # Only root can install it. For anyone else who lacks it, the tests go on without the browser's.
 chromium:
@@ -31,9 +37,23 @@ chromium:
 bench-data: build
 	tests/benchmarks/large_data_set.sh "$(RELEASE)/towerctl"
 
-lint: | $(NEEDS_LIBTORCH)
+lint: | $(NEEDS_LIBTORCH) $(PEERS)/installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
+	"$(PEERS)/bin/ruff" format --no-cache --check tests/peers
+	"$(PEERS)/bin/ruff" check --no-cache tests/peers
+	cd tests/peers && "$(PEERS)/bin/mypy" --cache-dir "$(PEERS)/mypy" .
+
+# Prints the two folders, which is how the tests find them.
+peers: | $(PEERS)/installed $(PEERS_TORCH)
+	@printf '%s\n' "$(PEERS)" "$(PEERS_TORCH)"
+
+# A virtual environment cannot be moved, so a last file marks it as done.
+$(PEERS)/installed:
+	python3 -m venv --clear "$(PEERS)"
+	"$(PEERS)/bin/pip" install --no-deps -r tests/peers/requirements.txt
+	"$(PEERS)/bin/pip" install --no-deps --target "$(PEERS)/v3" -r tests/peers/requirements-v3.txt
+	touch "$@"
 
 # Installed under another name first, so that an interrupted download is never mistaken for done.
 $(TORCH_HOME):

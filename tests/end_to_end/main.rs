@@ -2,7 +2,12 @@
 
 #[cfg(feature = "browser")]
 mod browser;
+mod imports;
 mod labeler;
 mod recorder;
 mod support;
+mod unity_protocol;
+mod unity_workers;
 mod viewing;
+#[cfg(feature = "xvfb")]
+mod xvfb;

@@ -85,6 +85,8 @@ fn mistakes_name_the_place_and_the_way_out() {
         ("", "stop.time=20", "such as 20s"),
         ("", "env.start_floor.min=3", "above env.start_floor.max"),
         ("", "env.kind=unity", "set env.path"),
+        ("", "env.unity.allowed_rooms=3", "one of plain, keys, puzzles, or 0 to 2"),
+        ("env.path = 'x'\nenv.total_floors = 26", "env.unity.allowed_modules=1", "at most 25"),
     ] {
         let message = from_config(config.as_bytes(), &[assignment]).unwrap_err();
         assert!(message.contains(expected), "{message}");

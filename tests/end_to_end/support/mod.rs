@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+mod peers;
 mod processes;
 mod pty;
 mod sample;
