@@ -12,7 +12,7 @@ use towerctl_tower::{
     data::{LabelSet, RecordingSet},
 };
 
-use crate::support::{Pty, Sandbox, signal};
+use crate::support::{Pty, Sandbox, signal, wait_until};
 
 const NO_LABELS: &str = "[false,false,false,false,false,false,false,false,false,false,false]";
 
@@ -127,6 +127,9 @@ fn the_terminal_labels_goes_back_and_corrects_beside_the_classifiers_guess() {
     screen.wait_for("2 this sitting");
     screen.press("q");
     assert_eq!(screen.exit_code(), 0);
+    wait_until("the classifier to be stale", || {
+        sandbox.json("pipeline --status")["phases"][1]["state"] == "stale"
+    });
     assert_eq!(
         saved_labels(&sandbox),
         [&[Label::OpenDoor][..], &[Label::Box, Label::Hurdle, Label::Goal]]

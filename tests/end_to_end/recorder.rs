@@ -28,7 +28,11 @@ fn under_way(sandbox: &Sandbox) -> Pty {
     let recorder = Pty::start(sandbox, "record");
     recorder.wait_for("ready");
     recorder.press(Pty::UP);
-    recorder.wait_for("time    58 s");
+    wait_until("10 steps", || {
+        let screen = recorder.screen();
+        let step = screen.split("step    ").nth(1).and_then(|rest| rest.split_whitespace().next());
+        step.and_then(|step| step.parse().ok()) >= Some(10)
+    });
     recorder
 }
 
@@ -37,6 +41,9 @@ fn a_floor_played_after_the_demos_is_what_cloning_trains_on() {
     let sandbox = Sandbox::new();
     sandbox.copy_sample_data();
     sandbox.train_briefly("classifier");
+    sandbox.train_briefly("clone");
+    let cloning = || sandbox.json("pipeline --status")["phases"][2].take();
+    assert_eq!(cloning()["state"], "done");
 
     let mut recorder = Pty::start(&sandbox, &format!("record --seed {}", straight_seed()));
     assert!(recorder.wait_for("start running").contains('▀'));
@@ -54,23 +61,28 @@ fn a_floor_played_after_the_demos_is_what_cloning_trains_on() {
     assert_eq!(takes(&sandbox).len(), 3, "the scripted set is as it was");
     assert!(sandbox.ok("replay --verify").contains("plays the same again"));
 
+    wait_until("cloning to be stale", || {
+        cloning()["reason"] == "the recordings have changed since"
+    });
+    assert_eq!(cloning()["state"], "stale");
     sandbox.train_briefly("clone");
-    assert!(sandbox.job("clone")["metrics"]["loss"].as_f64().unwrap() > 0.0);
-    let settings = std::fs::read_to_string(sandbox.run_dir("clone").path().join("run.toml"));
+    assert_eq!(cloning()["state"], "done");
+    assert!(sandbox.job("clone-2")["metrics"]["loss"].as_f64().unwrap() > 0.0);
+    let settings = std::fs::read_to_string(sandbox.run_dir("clone-2").path().join("run.toml"));
     assert!(settings.unwrap().contains("my-recordings"));
 }
 
 #[test]
 fn short_takes_repeat_on_new_seeds_and_one_can_be_discarded() {
     let sandbox = Sandbox::new();
-    let mut recorder = Pty::start(&sandbox, "record --floor 5 --steps 20");
+    let mut recorder = Pty::start(&sandbox, "record --floor 5 --steps 40");
     for (seed, keys, outcome) in
         [(2000, "", "step limit"), (2001, "xy", "discarded"), (2001, Pty::ENTER, "finished")]
     {
         recorder.wait_for("Move to start");
         recorder.wait_for(&format!("seed    {seed}"));
-        recorder.press("d");
-        recorder.wait_for("action  right");
+        recorder.press(Pty::UP);
+        recorder.wait_for("action  forward");
         recorder.press(keys);
         recorder.wait_for(outcome);
         recorder.press(Pty::ENTER);
@@ -80,7 +92,7 @@ fn short_takes_repeat_on_new_seeds_and_one_can_be_discarded() {
 
     let takes = takes(&sandbox);
     assert!(takes.iter().map(|take| (take.seed, take.start_floor)).eq([(2000, 5), (2001, 5)]));
-    assert_eq!(takes[0].actions.len(), 20);
+    assert_eq!(takes[0].actions.len(), 40);
 }
 
 #[test]

@@ -32,6 +32,29 @@ fn data_check_names_each_broken_file_and_stats_counts_the_rest() {
 }
 
 #[test]
+fn cloning_trains_on_an_untidy_set_and_names_what_it_leaves_out() {
+    let sandbox = Sandbox::with_home("mes données");
+    sandbox.copy_sample_data();
+    sandbox.train_briefly("classifier");
+    let recordings = RecordingSet::open(&sandbox.home().recordings_dir()).unwrap().recordings;
+    let [cut, short, test] = [0, 1, 2].map(|index| &recordings[index].path);
+    (0..recordings[0].frame_count())
+        .for_each(|index| fs::write(cut.join(format!("{index}.png")), "").unwrap());
+    fs::write(short.join("actions.json"), "\u{feff}[18, 37]").unwrap();
+    fs::write(short.join("rewards.json"), "[0, 0]").unwrap();
+    fs::remove_file(test.join("actions.json")).unwrap();
+
+    let started = sandbox.run("start clone --set stop.updates=2 --set threads=1 --wait");
+    assert!(
+        started.stderr.contains("unfinished") && started.stderr.contains("test split"),
+        "{started:?}"
+    );
+    started.ok();
+    let events = sandbox.ok("logs clone --events");
+    assert!(events.contains("1 recorded actions") && events.contains("not a PNG"), "{events}");
+}
+
+#[test]
 fn replay_steps_exports_and_reports_the_first_difference() {
     let sandbox = Sandbox::new();
     sandbox.ok("start demos --set stop.updates=1 --set steps=12 --wait");

@@ -73,6 +73,7 @@ impl Supervisor {
             since: Utc::now(),
             reason: (kind == Kind::Import).then(|| "the import has not finished".to_owned()),
             visible_gpus: caller.visible_gpus(),
+            data: self.pipeline.stamper.stamps(&settings, &self.home),
             ..Record::default()
         };
         let file = RunFile { command, ..RunFile::new(settings, inputs) };

@@ -11,6 +11,7 @@ use towerctl_run::{
     settings::{DEFAULT_PRESET, Layers, Stop},
 };
 
+use super::data_stamps::DataStamps;
 use crate::{
     JobState, JobView, Usage,
     catalog::Catalog,
@@ -59,6 +60,8 @@ pub struct Record {
     /// Values that the user changed since the job was made.
     pub adjusted: BTreeMap<String, f64>,
     pub visible_gpus: Option<Vec<usize>>,
+    /// Its data sets as they were when it was made.
+    pub data: DataStamps,
 }
 
 pub struct Job {

@@ -3,6 +3,7 @@
 mod actions;
 mod admission;
 mod checkpoints;
+mod data_stamps;
 mod ending;
 mod job;
 mod phases;
@@ -163,6 +164,8 @@ impl Supervisor {
         self.look_at_all();
         self.measure_if_older_than(Duration::from_secs(30));
         self.start_queued_jobs();
+        // The data sets change without a word to the supervisor.
+        self.pipeline.view = None;
     }
 
     fn poll_soon(&mut self) {

@@ -79,6 +79,10 @@ impl Supervisor {
         if let Some((role, input)) = changed.next_back() {
             return Some(format!("its {role} input is now {input}"));
         }
+        let (stamps, settings) = (&maker.record.data, &maker.file.settings);
+        if let Some(set) = self.pipeline.stamper.changed(stamps, settings, &self.home) {
+            return Some(format!("the {set} have changed since"));
+        }
         let learns_from_demos = matches!(phase, Phase::Classifier | Phase::Clone)
             && maker.kind() != Kind::Import
             && !self.pipeline.plan.own_data;

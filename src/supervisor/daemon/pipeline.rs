@@ -10,7 +10,7 @@ use towerctl_run::{
 };
 use towerctl_tower::data::check_job;
 
-use super::{Message, Supervisor, job::Stage};
+use super::{Message, Supervisor, data_stamps::Stamper, job::Stage};
 use crate::{
     Error, PhaseState, Phases, PipelineView,
     protocol::{Caller, Naming, PipelineOrder, Submission},
@@ -32,6 +32,7 @@ pub struct Pipeline {
     pub plan: Plan,
     /// Dropped whenever a job or a tag changes.
     pub view: Option<PipelineView>,
+    pub stamper: Stamper,
     is_checking: bool,
 }
 
@@ -47,7 +48,7 @@ impl Pipeline {
         let path = home.path().join("pipeline.json");
         let lost = |error| Plan { halted: Some(format!("{error:#}")), ..Plan::default() };
         let plan = files::read_json(&path).map_or_else(lost, Option::unwrap_or_default);
-        Self { path, plan, view: None, is_checking: false }
+        Self { path, plan, view: None, stamper: Stamper::default(), is_checking: false }
     }
 
     /// Gives up on the phases that build on `phase`. Others go on.
