@@ -65,7 +65,7 @@ fn a_floor_played_after_the_demos_is_what_cloning_trains_on() {
         cloning()["reason"] == "the recordings have changed since"
     });
     assert_eq!(cloning()["state"], "stale");
-    sandbox.train_briefly("clone");
+    sandbox.ok("pipeline --phase clone --set stop.updates=1 --wait");
     assert_eq!(cloning()["state"], "done");
     assert!(sandbox.job("clone-2")["metrics"]["loss"].as_f64().unwrap() > 0.0);
     let settings = std::fs::read_to_string(sandbox.run_dir("clone-2").path().join("run.toml"));
@@ -93,6 +93,22 @@ fn short_takes_repeat_on_new_seeds_and_one_can_be_discarded() {
     let takes = takes(&sandbox);
     assert!(takes.iter().map(|take| (take.seed, take.start_floor)).eq([(2000, 5), (2001, 5)]));
     assert_eq!(takes[0].actions.len(), 40);
+}
+
+#[test]
+fn a_take_over_the_unity_link_names_the_games_version_and_plays_the_same_again() {
+    let sandbox = Sandbox::new();
+    let game = format!("--set env.path={}", sandbox.served_tower("").display());
+    let mut recorder = Pty::start(&sandbox, &format!("record --steps 5 {game}"));
+    recorder.wait_for("Move to start");
+    recorder.press(Pty::UP);
+    recorder.wait_for("step limit");
+    recorder.press("q");
+    assert_eq!(recorder.exit_code(), 0);
+
+    assert!(takes(&sandbox)[0].version.starts_with("4."));
+    sandbox.run("replay --verify").fails(1, "is of the Unity game");
+    sandbox.ok(&format!("replay --verify {game}"));
 }
 
 #[test]
