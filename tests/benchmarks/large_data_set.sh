@@ -2,6 +2,7 @@
 # Opens and trains on 2 million frames, and fails past 5 s or 2 GB beyond the network's memory.
 # Usage: large_data_set.sh PATH/TO/towerctl
 set -euo pipefail
+shopt -s inherit_errexit
 towerctl=$1
 export TOWERCTL_HOME
 TOWERCTL_HOME=$(mktemp -d)
@@ -10,15 +11,13 @@ trap '"$towerctl" supervisor stop >/dev/null; rm -rf "$TOWERCTL_HOME"' EXIT
 
 # Prints a job's peak resident memory in MB. Takes its name, its kind and its settings.
 peak_memory() {
-    local name=$1 kind=$2 pid='' peak reading
+    local name=$1 kind=$2 status peak reading
     shift 2
-    "$towerctl" start "$kind" --name "$name" --set device=cpu "${@/#/--set=}" >/dev/null 2>&1
-    until [[ $pid ]]; do
-        pid=$("$towerctl" status "$name" --json | sed -n 's/^    "pid": \([0-9]*\),$/\1/p')
-    done
-    while reading=$(awk '/VmHWM/ { print $2 }' "/proc/$pid/status" 2>/dev/null) && [[ $reading ]]; do
-        peak=$reading
-        sleep 0.2
+    "$towerctl" start "$kind" --name "$name" --set device=cpu "${@/#/--set=}" >/dev/null
+    while status=$("$towerctl" status "$name" --json) && [[ $status =~ \"(queued|running)\" ]]; do
+        [[ $status =~ \"pid\":\ ([0-9]+) ]] &&
+            reading=$(grep -s VmHWM "/proc/${BASH_REMATCH[1]}/status") && peak=${reading//[^0-9]/}
+        sleep 0.5
     done
     "$towerctl" wait "$name" >/dev/null
     echo $((peak * 1024 / 1000000))
