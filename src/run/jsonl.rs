@@ -78,6 +78,14 @@ impl Follower {
         &mut self,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
     ) -> io::Result<()> {
+        self.read_lines_to(|line, _| visit(line))
+    }
+
+    /// As [`Follower::read_lines`], with the offset at which each line ends.
+    pub fn read_lines_to(
+        &mut self,
+        mut visit: impl FnMut(&[u8], u64) -> ControlFlow<()>,
+    ) -> io::Result<()> {
         let mut reader = match File::open(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             opened => BufReader::with_capacity(1 << 16, opened?),
@@ -92,7 +100,9 @@ impl Follower {
                 None => passed_over += length,
                 Some(content) => {
                     self.offset += passed_over + length;
-                    if std::mem::take(&mut passed_over) == 0 && visit(content).is_break() {
+                    if std::mem::take(&mut passed_over) == 0
+                        && visit(content, self.offset).is_break()
+                    {
                         return Ok(());
                     }
                 }

@@ -34,7 +34,33 @@ impl<'a> MetricLine<'a> {
     }
 
     pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(line)
+        Self::parse_plain(line).map_or_else(|| serde_json::from_slice(line), Ok)
+    }
+
+    /// The usual line, of plain names and numbers, at several times the speed of a JSON parser.
+    /// It also takes the bare `NaN` and `Infinity` that Python writes.
+    fn parse_plain(line: &'a [u8]) -> Option<Self> {
+        let unescaped = memchr::memchr(b'\\', line).is_none().then_some(line)?;
+        let mut rest = str::from_utf8(unescaped).ok()?.trim_ascii().strip_prefix('{')?;
+        let (mut step, mut time, mut values) = (None, None, Vec::with_capacity(16));
+        while !rest.is_empty() {
+            let field = rest.trim_ascii_start().strip_prefix('"')?;
+            let (name, after) = field.split_at(memchr::memchr(b'"', field.as_bytes())?);
+            let after = after.strip_prefix("\":")?;
+            let end = memchr::memchr2(b',', b'}', after.as_bytes())?;
+            let number = after[..end].trim_ascii();
+            match name {
+                "step" => step = Some(number.parse().ok()?),
+                "time" => time = Some(number.parse().ok()?),
+                _ => values.push((name.into(), number.parse().ok()?)),
+            }
+            rest = &after[end + 1..];
+            // A line that a crash cut short may end in a comma.
+            if rest.is_empty() != after[end..].starts_with('}') {
+                return None;
+            }
+        }
+        Some(Self { step: step?, time, resumed: false, values })
     }
 
     pub fn get(&self, name: &str) -> Option<f64> {
@@ -142,6 +168,16 @@ impl<'de> Deserialize<'de> for MetricLine<'de> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn plain_lines_read_as_json_does_wherever_they_are_cut() {
+        let line = br#"{"step":3, "time":1.5e9,"f1/a,b}":-0.1234567890123456789,"n": 7}"#;
+        assert!(MetricLine::parse_plain(line).is_some());
+        for end in 0..=line.len() {
+            let cut = &line[..end];
+            assert_eq!(MetricLine::parse_plain(cut), serde_json::from_slice(cut).ok(), "{end}");
+        }
+    }
 
     #[test]
     fn a_diverged_loss_is_still_there_when_read_back() {

@@ -5,11 +5,13 @@ mod foreign;
 mod layout;
 mod manifest;
 mod store;
+mod tensors;
 
 pub use exchange::ImportedWeights;
 pub use layout::Layer;
 pub use manifest::{CheckpointId, CheckpointRef, Digest, Manifest, Model, ModelRole, Score};
 pub use store::{Checkpoint, Draft};
+pub use tensors::{Diff, SettingChange, TensorChange, TensorStatistics};
 
 /// The network's tensors, in fp32, under the names that the published recipe uses.
 pub const WEIGHTS_FILE: &str = "weights.safetensors";

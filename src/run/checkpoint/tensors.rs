@@ -1,0 +1,203 @@
+//! What is inside a checkpoint's weights, and how two checkpoints differ, without libtorch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde::Serialize;
+
+use super::{Checkpoint, WEIGHTS_FILE};
+use crate::{Home, Number};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TensorStatistics {
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// Euclidean, of the finite values.
+    pub norm: f64,
+    /// The largest finite magnitude.
+    pub largest: f64,
+    pub non_finite: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Diff {
+    /// Only those that differ.
+    pub settings: Vec<SettingChange>,
+    /// Every tensor of either checkpoint, by name.
+    pub tensors: Vec<TensorChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SettingChange {
+    pub key: String,
+    pub first: Option<String>,
+    pub second: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TensorChange {
+    pub name: String,
+    /// Its shape in each checkpoint that has it.
+    pub first: Option<Vec<usize>>,
+    pub second: Option<Vec<usize>>,
+    /// Euclidean. `None` unless the shapes are the same.
+    pub distance: Option<Number>,
+    /// `distance` over the larger of the two norms, so from 0 to 2.
+    pub relative: Option<Number>,
+}
+
+impl TensorChange {
+    /// Why there is no distance.
+    pub fn mismatch(&self) -> Option<String> {
+        match (&self.first, &self.second) {
+            (None, _) => Some("only in the second".to_owned()),
+            (_, None) => Some("only in the first".to_owned()),
+            (Some(first), Some(second)) => {
+                (first != second).then(|| format!("shape {first:?} became {second:?}"))
+            }
+        }
+    }
+}
+
+impl Checkpoint {
+    /// By name. Empty for a checkpoint without weights.
+    pub fn tensor_statistics(&self, home: &Home) -> Result<Vec<TensorStatistics>> {
+        let weights = self.weights(home)?;
+        let describe = |(name, tensor): (String, TensorView<'_>)| {
+            let finite = || values(&tensor).filter(|value| value.is_finite());
+            TensorStatistics {
+                name,
+                shape: tensor.shape().to_vec(),
+                norm: norm(finite()),
+                largest: finite().map(f64::abs).fold(0.0, f64::max),
+                non_finite: values(&tensor).len() - finite().count(),
+            }
+        };
+        Ok(tensors(weights.as_deref())?.into_iter().map(describe).collect())
+    }
+
+    pub fn diff(&self, second: &Self, home: &Home) -> Result<Diff> {
+        let settings = paired(&self.manifest.settings, &second.manifest.settings)
+            .filter(|(_, first, second)| first != second)
+            .map(|(key, first, second)| SettingChange {
+                key,
+                first: first.cloned(),
+                second: second.cloned(),
+            })
+            .collect();
+
+        let weights = [self.weights(home)?, second.weights(home)?];
+        let (first, second) = (tensors(weights[0].as_deref())?, tensors(weights[1].as_deref())?);
+        let tensors = paired(&first, &second).map(|(name, first, second)| {
+            let comparable =
+                first.zip(second).filter(|(first, second)| first.shape() == second.shape());
+            let (distance, relative) = comparable.map(distances).unzip();
+            let shape = |tensor: &TensorView<'_>| tensor.shape().to_vec();
+            TensorChange {
+                name,
+                first: first.map(shape),
+                second: second.map(shape),
+                distance,
+                relative,
+            }
+        });
+        Ok(Diff { settings, tensors: tensors.collect() })
+    }
+
+    fn weights(&self, home: &Home) -> Result<Option<Vec<u8>>> {
+        self.manifest
+            .files
+            .contains_key(WEIGHTS_FILE)
+            .then(|| self.read(home, WEIGHTS_FILE))
+            .transpose()
+    }
+}
+
+fn tensors(weights: Option<&[u8]>) -> Result<BTreeMap<String, TensorView<'_>>> {
+    let file =
+        weights.map(SafeTensors::deserialize).transpose().context("cannot read the weights")?;
+    let tensors: BTreeMap<_, _> = file.iter().flat_map(SafeTensors::tensors).collect();
+    for (name, tensor) in &tensors {
+        ensure!(tensor.dtype() == Dtype::F32, "{name} is {}, and weights are fp32", tensor.dtype());
+    }
+    Ok(tensors)
+}
+
+fn values<'a>(tensor: &TensorView<'a>) -> impl ExactSizeIterator<Item = f64> + 'a {
+    tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into())
+}
+
+fn norm(values: impl Iterator<Item = f64>) -> f64 {
+    values.fold(0.0, |sum, value| sum + value * value).sqrt()
+}
+
+fn distances((first, second): (&TensorView<'_>, &TensorView<'_>)) -> (Number, Number) {
+    let distance = norm(values(first).zip(values(second)).map(|(first, second)| first - second));
+    let size = norm(values(first)).max(norm(values(second)));
+    (Number(distance), Number(if distance == 0.0 { 0.0 } else { distance / size }))
+}
+
+/// Every key of either map, with its value in each.
+fn paired<'a, T>(
+    first: &'a BTreeMap<String, T>,
+    second: &'a BTreeMap<String, T>,
+) -> impl Iterator<Item = (String, Option<&'a T>, Option<&'a T>)> {
+    let keys: BTreeSet<_> = first.keys().chain(second.keys()).collect();
+    keys.into_iter().map(|key| (key.clone(), first.get(key), second.get(key)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Inputs, Kind, checkpoint::Draft, settings::Layers};
+
+    fn commit(home: &Home, rate: &str, tensors: &[(&str, &[f32])]) -> Checkpoint {
+        let layers = Layers::preset("quick").unwrap().with(&[rate.parse().unwrap()]);
+        let bytes = |values: &[f32]| values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let stored: Vec<(_, Vec<u8>)> =
+            tensors.iter().map(|(name, values)| (name, bytes(values))).collect();
+        let views = stored.iter().map(|(name, bytes)| {
+            (name, TensorView::new(Dtype::F32, vec![bytes.len() / 4], bytes).unwrap())
+        });
+        let files = [(WEIGHTS_FILE, safetensors::serialize(views, None).unwrap())].into();
+        let (settings, parents) = (&layers.job(Kind::Clone).unwrap(), Inputs::new());
+        let draft = Draft { step: 1, settings, model: None, score: None, parents, files };
+        draft.commit(&home.run(&"clone".parse().unwrap())).unwrap()
+    }
+
+    #[test]
+    fn statistics_count_non_finite_values_and_leave_them_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path());
+        let checkpoint = commit(&home, "rate=1", &[("w", &[3.0, f32::NAN, -4.0, f32::INFINITY])]);
+        let expected = TensorStatistics {
+            name: "w".into(),
+            shape: vec![4],
+            norm: 5.0,
+            largest: 4.0,
+            non_finite: 2,
+        };
+        assert_eq!(checkpoint.tensor_statistics(&home).unwrap(), [expected]);
+    }
+
+    #[test]
+    fn a_diff_measures_matching_tensors_and_names_the_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path());
+        let first = commit(&home, "rate=1", &[("a", &[3.0, 4.0]), ("b", &[0.0]), ("c", &[1.0])]);
+        let second = commit(&home, "rate=2", &[("a", &[3.0, 3.0]), ("b", &[0.0, 0.0])]);
+
+        let Diff { settings, tensors } = first.diff(&second, &home).unwrap();
+
+        let rate =
+            SettingChange { key: "rate".into(), first: Some("1".into()), second: Some("2".into()) };
+        assert_eq!(settings, [rate]);
+        assert_eq!(
+            (tensors[0].distance, tensors[0].relative),
+            (Some(Number(1.0)), Some(Number(0.2)))
+        );
+        assert_eq!(tensors[1].mismatch().unwrap(), "shape [1] became [2]");
+        assert_eq!(tensors[2].mismatch().unwrap(), "only in the first");
+    }
+}
