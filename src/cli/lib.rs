@@ -17,6 +17,7 @@ mod metrics;
 mod options;
 mod pipeline;
 mod play;
+mod plot;
 mod predict;
 mod progress;
 mod serve_tower;
@@ -61,6 +62,8 @@ enum Command {
     Logs(logs::Arguments),
     /// Print every point of a job's curves as CSV
     Metrics(metrics::Arguments),
+    /// Draw curves as a PNG or SVG file
+    Plot(plot::Arguments),
     /// List, mark, check and use checkpoints
     #[command(subcommand)]
     Checkpoints(checkpoints::Command),
@@ -94,7 +97,7 @@ enum Command {
 impl Cli {
     fn run(self) -> Result<()> {
         let home = Home::locate(self.home)?;
-        let Some(command) = self.command else { return status::Arguments::default().run(home) };
+        let Some(command) = self.command else { return towerctl_console::run(home) };
         match command {
             Command::Start(command) => command.run(home),
             Command::Pipeline(command) => command.run(home),
@@ -104,6 +107,7 @@ impl Cli {
             Command::Wait(command) => command.run(home),
             Command::Logs(command) => command.run(home),
             Command::Metrics(command) => command.run(home),
+            Command::Plot(command) => command.run(home),
             Command::Checkpoints(command) => command.run(home),
             Command::Predict(command) => command.run(home),
             Command::Data(command) => command.run(home),

@@ -8,7 +8,7 @@ use towerctl_supervisor::{Client, JobView};
 
 use crate::output::{self, ago, figure, joined, or_dash, size};
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Arguments {
     job: Option<JobName>,
     /// List archived jobs too

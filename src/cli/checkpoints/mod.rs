@@ -1,6 +1,7 @@
 //! `towerctl checkpoints`.
 
 mod derive;
+mod diff;
 mod export;
 mod import;
 mod list;
@@ -17,8 +18,10 @@ use towerctl_supervisor::Client;
 pub enum Command {
     /// List the checkpoints of one job or of all
     List(list::Arguments),
-    /// Describe one, with its lineage and settings
+    /// Describe one, with its lineage, tensors and settings
     Show(show::Arguments),
+    /// Compare the settings and the weights of two
+    Diff(diff::Arguments),
     /// Check files against their hashes
     Verify(verify::Arguments),
     /// Give one a name, such as classifier or prior. The tag leaves its last holder
@@ -60,6 +63,7 @@ impl Command {
         match self {
             Self::List(command) => command.run(client),
             Self::Show(command) => command.run(client),
+            Self::Diff(command) => command.run(client),
             Self::Verify(command) => command.run(client),
             Self::Tag { one, tag } => {
                 say!("{tag} is now {}", client.tag(&one.checkpoint, &tag)?.reference)

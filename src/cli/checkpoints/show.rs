@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use towerctl_run::Role;
+use towerctl_run::{Role, checkpoint::TensorStatistics};
 use towerctl_supervisor::{CheckpointView, Client};
 
 use super::{One, list};
@@ -21,11 +21,18 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, client: &mut Client) -> Result<()> {
         let view = client.find(&self.one.checkpoint)?;
-        let manifest = view.open(client.home())?.manifest;
+        let checkpoint = view.open(client.home())?;
+        // Damaged weights still leave the rest to show.
+        let tensors = checkpoint.tensor_statistics(client.home()).unwrap_or_else(|error| {
+            output::warn(&[format!("{error:#}")]);
+            Vec::new()
+        });
+        let manifest = checkpoint.manifest;
         if self.json {
             let mut object = list::to_json(client.home(), &view);
             object["settings"] = json!(manifest.settings);
             object["files"] = json!(manifest.files);
+            object["tensors"] = json!(tensors);
             return output::json(&object);
         }
         let model = view.model.map(|model| format!("{}, {} network", model.role, model.network));
@@ -46,6 +53,23 @@ impl Arguments {
         if !view.parents.is_empty() {
             say!("\nLINEAGE")?;
             print_parents(client, &view, 0)?;
+        }
+        if !tensors.is_empty() {
+            let row = |tensor: TensorStatistics| {
+                let [norm, largest] = [tensor.norm, tensor.largest].map(output::figure);
+                [
+                    tensor.name,
+                    joined(tensor.shape, "x"),
+                    norm,
+                    largest,
+                    tensor.non_finite.to_string(),
+                ]
+            };
+            say!("")?;
+            output::headed(
+                ["TENSOR", "SHAPE", "NORM", "LARGEST", "NON-FINITE"],
+                tensors.into_iter().map(row),
+            )?;
         }
         say!("")?;
         output::headed(["SETTING", "VALUE"], manifest.settings.into_iter().map(Into::into))

@@ -1,0 +1,118 @@
+//! `towerctl plot`: the console's curves as a PNG or SVG file.
+
+mod figure;
+
+use std::{io::Cursor, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use image::{ImageFormat, RgbImage};
+use plotters::prelude::{BitMapBackend, SVGBackend};
+use strum::VariantNames;
+use towerctl_console::{
+    Scale,
+    history::{Axis, History, Marks, Smoothing},
+};
+use towerctl_run::{
+    Home, JobName,
+    files::{self, Durability},
+};
+
+use self::figure::{Figure, Job};
+use crate::options;
+
+/// More charts than this would not be readable, and would take much memory to draw.
+const MAX_CHARTS: usize = 24;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The jobs to overlay
+    #[arg(required = true, value_name = "JOB", num_args = 1..=figure::COLOURS.len())]
+    jobs: Vec<JobName>,
+    /// The .png or .svg file to write
+    #[arg(long, short, value_name = "FILE", value_parser = image_path)]
+    output: PathBuf,
+    /// A metric to draw. Repeat it for more [default: those that the jobs feature]
+    #[arg(long, short, alias = "name")]
+    metric: Vec<String>,
+    /// What to draw against. Jobs that count no frames are drawn against updates
+    #[arg(long, short = 'x', default_value_t)]
+    #[arg(value_parser = PossibleValuesParser::new(Axis::VARIANTS).try_map(|name| name.parse::<Axis>()))]
+    axis: Axis,
+    /// How much to smooth the line
+    #[arg(long, default_value_t)]
+    #[arg(value_parser = PossibleValuesParser::new(Smoothing::VARIANTS).try_map(|name| name.parse::<Smoothing>()))]
+    smoothing: Smoothing,
+    /// Use a logarithmic scale
+    #[arg(long)]
+    log: bool,
+    /// Leave out the min/max band, and fit the scale to the line
+    #[arg(long)]
+    no_band: bool,
+}
+
+fn image_path(text: &str) -> Result<PathBuf, &'static str> {
+    let known = [".png", ".svg"].iter().any(|ending| text.to_lowercase().ends_with(ending));
+    known.then(|| text.into()).ok_or("the name must end in .png or .svg")
+}
+
+impl Arguments {
+    pub fn run(self, home: Home) -> Result<()> {
+        let jobs = self.jobs.iter().map(|name| load(&home, name)).collect::<Result<Vec<_>>>()?;
+        let usable = jobs.iter().all(|job| job.history.usable(self.axis) == self.axis);
+        let figure = Figure {
+            metrics: self.metrics(&jobs)?,
+            jobs,
+            axis: if usable { self.axis } else { Axis::Updates },
+            scale: if self.log { Scale::Logarithmic } else { Scale::Linear },
+            smoothing: self.smoothing,
+            band: !self.no_band,
+        };
+        let (width, height) = figure.size();
+        let mut file = Cursor::new(Vec::new());
+        if self.output.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("svg")) {
+            let mut text = String::new();
+            figure.draw(SVGBackend::with_string(&mut text, (width, height)))?;
+            *file.get_mut() = text.into_bytes();
+        } else {
+            let mut picture = RgbImage::new(width, height);
+            figure.draw(BitMapBackend::with_buffer(&mut picture, (width, height)))?;
+            picture.write_to(&mut file, ImageFormat::Png)?;
+        }
+        files::replace(&self.output, file.get_ref(), Durability::Synced)?;
+        say!("wrote {} to {}", figure.metrics.join(", "), self.output.display())
+    }
+
+    fn metrics(&self, jobs: &[Job]) -> Result<Vec<String>> {
+        let known = distinct(jobs.iter().flat_map(|job| job.history.metrics()));
+        ensure!(!known.is_empty(), "there is nothing to draw: no metric has been reported yet");
+        if let Some(unknown) = self.metric.iter().find(|name| !known.contains(name)) {
+            anyhow::bail!("no metric is called {unknown:?}; there are {}", known.join(", "));
+        }
+        ensure!(self.metric.len() <= MAX_CHARTS, "one picture holds at most {MAX_CHARTS} metrics");
+        let featured =
+            jobs.iter().flat_map(|job| &job.featured).filter(|name| known.contains(name));
+        let choices = [distinct(self.metric.iter()), distinct(featured), known];
+        let chosen = choices.into_iter().find(|names| !names.is_empty()).unwrap_or_default();
+        Ok(chosen.into_iter().take(MAX_CHARTS).collect())
+    }
+}
+
+fn load(home: &Home, name: &JobName) -> Result<Job> {
+    let run = options::existing_run(home, name)?;
+    let history = History::load(&run.metrics_path())
+        .with_context(|| format!("cannot read the curves of {name}"))?;
+    let mut marks = Marks::new(run.events_path());
+    marks.catch_up().with_context(|| format!("cannot read the events of {name}"))?;
+    let featured = run.read_status()?.unwrap_or_default().featured;
+    Ok(Job { name: name.clone(), history, marks, featured })
+}
+
+/// In order of first appearance.
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = std::collections::BTreeSet::new();
+    names.filter(|name| seen.insert(*name)).cloned().collect()
+}

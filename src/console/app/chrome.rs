@@ -1,0 +1,172 @@
+//! Drawing what surrounds every screen: the tabs, the banner, notices and the footer.
+
+use ratatui::{
+    buffer::Buffer,
+    layout::{
+        Constraint::{Fill, Length},
+        Layout, Rect,
+    },
+    text::{Line, Span},
+};
+use strum::VariantArray;
+use towerctl_run::Level;
+
+use super::{App, control, home};
+use crate::{
+    format,
+    keys::{self, Action, Scope},
+    screens::{Place, Screen},
+    theme,
+    widgets::{hint, put, put_at_bottom, width_of, wrap},
+};
+
+/// Fewer days of disk space than this are shown as a warning.
+const FEW_DAYS: f64 = 3.0;
+
+impl App {
+    pub fn draw(&self, area: Rect, buffer: &mut Buffer) {
+        let banner = self.banner(area.width);
+        let [tabs, banner_area, body, footer] =
+            Layout::vertical([Length(1), Length(banner.len() as u16), Fill(1), Length(1)])
+                .areas(area);
+        self.draw_tabs(tabs, buffer);
+        banner.into_iter().zip(banner_area.rows()).for_each(|(line, row)| put(line, row, buffer));
+
+        let panes = match self.screen {
+            Screen::Jobs => home::layout(&self.world, body),
+            alone => vec![(alone, body)],
+        };
+        for &(pane, area) in &panes {
+            let place =
+                Place { area, focused: pane == self.focus, alone: self.screen != Screen::Jobs };
+            self.panes.get(pane).draw(&self.world, place, buffer);
+        }
+        self.visible.replace(panes.into_iter().map(|(pane, _)| pane).collect());
+
+        match &self.dialog {
+            Some(dialog) => dialog.draw(&self.world, body, footer, buffer),
+            None => put(self.footer(footer.width), footer, buffer),
+        }
+        if let Some(notice) = &self.notice {
+            put_at_bottom(&Line::styled(&notice.text, notice.style), body, buffer);
+        }
+    }
+
+    fn draw_tabs(&self, area: Rect, buffer: &mut Buffer) {
+        // Brackets take the place of the spaces between tabs, so that no tab ever moves.
+        let mut tabs = Line::from(" ");
+        for (&screen, digit) in Screen::VARIANTS.iter().zip(1..) {
+            if screen == self.screen {
+                tabs.spans.pop();
+                tabs.push_span(Span::styled(format!("[{digit} {screen}]"), theme::SELECTED.bold()));
+            } else {
+                let name = if area.width >= 60 { format!(" {screen}") } else { String::new() };
+                tabs.extend([Span::styled(digit.to_string(), theme::KEY), name.into(), " ".into()]);
+            }
+        }
+        let mut machine = Line::default().right_aligned();
+        for part in self.machine_parts() {
+            if tabs.width() + machine.width() + part.width() + 2 <= area.width.into() {
+                machine.extend(["  ".into(), part]);
+            }
+        }
+        put(machine, area, buffer);
+        put(tabs, area, buffer);
+    }
+
+    /// The most important first, since only some may fit.
+    fn machine_parts(&self) -> Vec<Span<'static>> {
+        if !self.world.has_connected() {
+            return Vec::new();
+        }
+        let overview = &self.world.overview;
+        let gigabytes = |bytes: u64| (bytes as f64 / f64::from(1 << 30)).round();
+        let mut gpus: Vec<_> = overview.machine.gpus.iter().collect();
+        gpus.sort_by_key(|gpu| gpu.ours_bytes == 0);
+        let mut parts: Vec<Span> = Vec::new();
+        for gpu in gpus {
+            let busy = gpu.busy_percent.map(|percent| format!(" {percent}%")).unwrap_or_default();
+            let (used, total) = (gigabytes(gpu.used_bytes), gigabytes(gpu.total_bytes));
+            parts.push(format!("GPU{}{busy} {used}/{total}G", gpu.index).into());
+        }
+
+        let disk = overview.machine.disk;
+        let days = disk.days_left.map(|days| {
+            format!(
+                " {}",
+                format::age(chrono::TimeDelta::seconds((days.min(9999.0) * 86_400.0) as i64))
+            )
+        });
+        let text = format!("disk {}{}", format::bytes(disk.free_bytes), days.unwrap_or_default());
+        match disk.days_left {
+            Some(..FEW_DAYS) => parts.insert(0, Span::styled(text, theme::BAD)),
+            _ => parts.push(text.into()),
+        }
+        let busy = overview
+            .jobs
+            .iter()
+            .filter_map(|job| job.usage)
+            .fold(0.0, |sum, usage| sum + usage.cpu_percent);
+        parts.push(format!("CPU {:.1}/{}", busy / 100.0, overview.machine.cores).into());
+        parts
+    }
+
+    fn banner(&self, width: u16) -> Vec<Line<'static>> {
+        if let Some((since, cause)) = &self.world.lost {
+            let age = self.world.age(*since);
+            let text =
+                format!("No supervisor for {age}, so these figures are old. Reconnecting: {cause}");
+            return wrap(&Line::styled(text, theme::BAD), width, 0).into_iter().take(3).collect();
+        }
+        let (Some(digest), Screen::Jobs) = (&self.world.digest, self.screen) else {
+            return Vec::new();
+        };
+        let alarming = digest.events.iter().any(|(_, event)| event.level() == Level::Alert);
+        let text =
+            format!("Away {}: {}", format::age(digest.until - digest.since), digest.summary());
+        let mut line = Line::from(Span::styled(
+            text + "  ",
+            if alarming { theme::BAD } else { theme::STRONG },
+        ));
+        line.extend(hint("e", "events"));
+        wrap(&line, width, 0).into_iter().take(2).collect()
+    }
+
+    /// The keys that apply now, as many as fit, and always those for help and for leaving.
+    fn footer(&self, width: u16) -> Line<'static> {
+        let offered = |binding: &&keys::Binding| {
+            let of_job = self.focus == Screen::Jobs
+                || keys::bindings(Scope::Job).iter().any(|it| it.action == binding.action);
+            let suits_job = match self.world.job() {
+                Some(job) => !of_job || control::is_offered(binding.action, job),
+                None => !of_job || binding.action == Action::New,
+            };
+            !binding.label.is_empty()
+                && suits_job
+                && self.panes.get(self.focus).offers(binding.action, &self.world)
+        };
+        let hints = |scope| {
+            let bindings = keys::bindings(scope).iter().filter(offered);
+            bindings.map(|binding| {
+                Line::from_iter(hint(
+                    binding.keys.split(' ').next().unwrap_or_default(),
+                    binding.label,
+                ))
+            })
+        };
+        let mut scopes = keys::scopes(self.focus);
+        if self.focus == Screen::Jobs {
+            scopes.swap(0, 1);
+        }
+        let mut hints: Vec<_> = scopes.into_iter().flat_map(hints).collect();
+        while hints.len() > 2 && hints.iter().map(width_of).sum::<u16>() > width + 2 {
+            hints.remove(hints.len() - 3);
+        }
+        let mut line: Line = hints.into_iter().flat_map(|hint| hint.spans).collect();
+        line.spans
+            .last_mut()
+            .into_iter()
+            .for_each(|last| *last = last.content.trim_end().to_owned().into());
+        line
+    }
+}

@@ -1,0 +1,140 @@
+//! What keys and news do.
+
+use chrono::TimeDelta;
+use towerctl_supervisor::{JobAction, Overview, Phases};
+
+use super::{
+    Rig,
+    fixture::{FIXTURE, now},
+};
+use crate::feeds::{Launch, Message, Order};
+
+fn rig() -> Rig {
+    Rig::new((80, 24))
+}
+
+#[track_caller]
+fn actions(rig: &Rig) -> Vec<(&str, &JobAction)> {
+    let actions = rig.orders.iter().map(|order| match order {
+        Order::Act(job, actions) => (job.as_str(), &actions[0]),
+        other => panic!("{other:?} is not job control"),
+    });
+    actions.collect()
+}
+
+#[test]
+fn an_empty_home_opens_on_the_pipeline_and_runs_the_chosen_preset() {
+    let mut rig = Rig::unconnected((80, 24));
+    rig.shows("Connecting");
+    let mut overview = Overview { jobs: Vec::new(), ..FIXTURE.overview.clone() };
+    overview.pipeline.preset = None;
+    rig.app.receive(Message::Overview(overview.into()));
+
+    rig.shows("[2 Pipeline]").shows("Press a").shows("[quick]").press("la");
+
+    assert!(
+        matches!(&rig.orders[..], [Order::Pipeline(Phases::Remaining, layers)] if layers.preset_name() == "full")
+    );
+}
+
+#[test]
+fn only_y_confirms_a_loss() {
+    let mut rig = rig();
+    rig.press("K").shows("Kill tail?").shows("3 updates since").press("\nXnD\x1b4D\n");
+    assert_eq!(actions(&rig), []);
+    rig.press("1kXy");
+    assert_eq!(actions(&rig), [("low", &JobAction::Stop)]);
+}
+
+#[test]
+fn job_control_follows_the_cursor_on_every_screen() {
+    let mut rig = rig();
+    rig.press("3p2kr4Gs6Ry2Gp").shows("eval has no job");
+    let restart = JobAction::RestartWorker { id: 5 };
+    let expected = [
+        ("tail", &JobAction::Pause),
+        ("low", &JobAction::Resume),
+        ("tail", &JobAction::Save),
+        ("tail", &restart),
+    ];
+    assert_eq!(actions(&rig), expected);
+}
+
+#[test]
+fn the_form_refuses_a_bad_value_and_keeps_what_was_typed_when_the_supervisor_refuses() {
+    let mut rig = rig();
+    rig.press("n\t\t../x\n")
+        .shows("cannot name a job")
+        .press("\x1bn\t\tmine\tfast\n")
+        .shows("! rate");
+    assert!(rig.orders.is_empty());
+
+    rig.press("\x1bn\t\tmine\t3e-4\n");
+    rig.app.receive(Message::Outcome(Err("mine is taken".into())));
+
+    rig.shows("mine is taken").shows("3e-4");
+    let [Order::Launch(Some(name), Launch::Job(settings))] = &rig.orders[..] else {
+        panic!("{:?}", rig.orders)
+    };
+    assert_eq!((name.as_str(), &*settings.values()["rate"]), ("mine", "3e-4"));
+}
+
+#[test]
+fn a_rate_is_changed_on_a_running_job() {
+    let mut rig = rig();
+    rig.press("c2e-6\n");
+    assert_eq!(actions(&rig), [("tail", &JobAction::Adjust { key: "rate".into(), value: 2e-6 })]);
+}
+
+#[test]
+fn a_fork_carries_only_the_changed_settings() {
+    let mut rig = rig();
+    rig.press("4f").shows("5e-6").press("\t1e-4\n");
+    let [Order::Launch(None, Launch::Fork(from, changes))] = &rig.orders[..] else {
+        panic!("{:?}", rig.orders)
+    };
+    assert_eq!((from.step, &changes[..]), (1500, &["rate=1e-4".parse().unwrap()][..]));
+}
+
+#[test]
+fn the_log_scrolls_filters_and_finds() {
+    let mut rig = rig();
+    rig.press("5").shows("following").shows("seed 4399");
+    rig.press("g").shows("0 new lines").shows("seed 4000").press("G").shows("seed 4399");
+    rig.press("/seed<4002\n").shows("seed 4001").hides("seed 4002").press("\x1b");
+    rig.press("fseed 403\n").shows("seed 4039").press("nN").press("N").shows("No newer line holds");
+    rig.press("l").shows("ready on cuda:0").shows("100%").hides("50%").hides("title");
+}
+
+#[test]
+fn the_cursor_finds_a_spike_and_a_zoom_asks_for_detail() {
+    let mut rig = rig();
+    rig.press("3/kl\n\nxg").shows("at update 1\n");
+    assert!((0..80).any(|_| rig.press("l").screen().contains("max 1.50")));
+    let (_, window) = rig.press("+++").shows("zoom ×8").app.wants().courses.zoom.unwrap();
+    assert!(window.contains(700.0) && window.length() < 200.0, "{window:?}");
+    assert_eq!(rig.press("0").app.wants().courses.zoom, None);
+}
+
+#[test]
+fn frames_are_asked_for_only_while_they_are_on_the_screen() {
+    let mut rig = Rig::new((200, 50));
+    assert_eq!(rig.shows("RESTARTS").app.wants().frames, None);
+    assert_eq!(rig.press("6").app.wants().frames, Some(("tail".parse().unwrap(), 5)));
+    assert_eq!(rig.press("?").app.wants().frames, None);
+}
+
+#[test]
+fn old_figures_say_how_old_they_are() {
+    let later = (now() + TimeDelta::minutes(2)).fixed_offset();
+    let mut silent = rig();
+    silent.app.set_time(later);
+    silent.shows("silent 2m");
+
+    let mut cut_off = rig();
+    cut_off.app.receive(Message::Unreachable("no answer".into()));
+    cut_off.app.set_time(later);
+    cut_off.shows("No supervisor for 2m").hides("silent 2m");
+    cut_off.app.receive(Message::Overview(FIXTURE.overview.clone().into()));
+    cut_off.shows("Reconnected").hides("No supervisor");
+}

@@ -1,0 +1,154 @@
+//! The whole app on a made-up home: keys go in, and screens and orders come out.
+
+mod drawing;
+mod fixture;
+mod interaction;
+mod run_files;
+
+use crossterm::event::{Event, KeyCode, KeyEvent};
+use ratatui::{
+    buffer::{Buffer, Cell},
+    layout::Rect,
+    text::Span,
+};
+use towerctl_run::{Checkpoint, Home};
+
+use self::fixture::{FIXTURE, SHOWN_HOME, now};
+use crate::{
+    app::{App, Effect},
+    feeds::{Digest, LogFeed, Message, Order, Outcome},
+};
+
+/// An app whose feeds are run in step with its keys.
+struct Rig {
+    app: App,
+    logs: LogFeed,
+    size: (u16, u16),
+    /// Those that would have gone to the supervisor.
+    orders: Vec<Order>,
+}
+
+impl Rig {
+    fn new(size: (u16, u16)) -> Self {
+        let mut rig = Self::unconnected(size);
+        rig.app.receive(Message::Overview(FIXTURE.overview.clone().into()));
+        rig.app.receive(Message::Checkpoints(FIXTURE.checkpoints.clone()));
+        rig.app.receive(Message::Digest(Self::digest()));
+        rig.settle();
+        rig
+    }
+
+    fn unconnected(size: (u16, u16)) -> Self {
+        let mut app = App::new(Home::at(SHOWN_HOME));
+        app.set_time(now().fixed_offset());
+        app.receive(Message::Presets(Ok(FIXTURE.presets.clone())));
+        Self { app, logs: LogFeed::default(), size, orders: Vec::new() }
+    }
+
+    fn digest() -> Digest {
+        let since = now() - chrono::TimeDelta::hours(9);
+        Digest { until: now(), ..Digest::gather(&FIXTURE.home, &FIXTURE.overview, since) }
+    }
+
+    /// Each character is a key, with `\n` for Enter, `\t` for Tab and `\x1b` for Esc.
+    fn press(&mut self, keys: &str) -> &mut Self {
+        for key in keys.chars() {
+            let code = match key {
+                '\n' => KeyCode::Enter,
+                '\t' => KeyCode::Tab,
+                '\x1b' => KeyCode::Esc,
+                other => KeyCode::Char(other),
+            };
+            if let Some(Effect::Order(order)) = self.app.handle(&Event::Key(KeyEvent::from(code))) {
+                self.carry_out(*order);
+            }
+            self.settle();
+        }
+        self
+    }
+
+    fn carry_out(&mut self, order: Order) {
+        let home = &FIXTURE.home;
+        let open = |reference| Checkpoint::open(home, &reference).unwrap();
+        let outcome = match order {
+            Order::Inspect(reference) => {
+                let checkpoint = open(reference);
+                let tensors = checkpoint.tensor_statistics(home).unwrap();
+                Outcome::Inspected(checkpoint.into(), Ok(tensors))
+            }
+            Order::Diff(first, second) => {
+                let diff = open(first.clone()).diff(&open(second.clone()), home).unwrap();
+                Outcome::Compared(first, second, diff)
+            }
+            Order::PrepareFork(reference) => Outcome::ForkPrepared(open(reference).into()),
+            Order::Events => Outcome::Events(Self::digest()),
+            order => return self.orders.push(order),
+        };
+        self.app.receive(Message::Outcome(Ok(outcome)));
+    }
+
+    /// Delivers what the screen wants, until it wants nothing new.
+    fn settle(&mut self) {
+        let mut delivered = None;
+        self.draw();
+        while delivered.replace(self.app.wants()) != Some(self.app.wants()) {
+            let wants = self.app.wants();
+            for job in wants.courses.jobs {
+                self.app.receive(Message::Course(job.clone(), FIXTURE.courses[&job].clone()));
+            }
+            for (job, _) in wants.trends {
+                self.app.receive(Message::Trend(job.clone(), FIXTURE.trends[&job].clone()));
+            }
+            if let Some((job, worker)) = wants.frames {
+                self.app.receive(Message::Frame(job, fixture::live_frame(worker)));
+            }
+            if let Some(mut wish) = wants.log {
+                let shown = wish.selection.clone();
+                wish.selection.path =
+                    FIXTURE.home.path().join(shown.path.strip_prefix(SHOWN_HOME).unwrap());
+                if let (Some(mut page), _) = self.logs.read(&wish) {
+                    page.window.selection = shown;
+                    self.app.receive(Message::Log(page.into()));
+                }
+            }
+        }
+    }
+
+    fn draw(&self) -> Buffer {
+        let mut buffer = Buffer::filled(Rect::new(0, 0, self.size.0, self.size.1), Cell::EMPTY);
+        self.app.draw(buffer.area, &mut buffer);
+        buffer
+    }
+
+    fn screen(&self) -> String {
+        text_of(&self.draw())
+    }
+
+    #[track_caller]
+    fn shows(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(screen.contains(text), "{text:?} is not on\n{screen}");
+        self
+    }
+
+    #[track_caller]
+    fn hides(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(!screen.contains(text), "{text:?} is on\n{screen}");
+        self
+    }
+}
+
+/// As a terminal shows it: a wide character covers the cell after it.
+fn text_of(buffer: &Buffer) -> String {
+    let rows = buffer.content.chunks(buffer.area.width.into()).map(|cells| {
+        let mut row = String::new();
+        let mut cells = cells.iter().map(Cell::symbol);
+        while let Some(symbol) = cells.next() {
+            row += symbol;
+            cells.by_ref().take(Span::raw(symbol).width().saturating_sub(1)).for_each(drop);
+        }
+        row.trim_end().to_owned()
+    });
+    rows.collect::<Vec<_>>().join("\n")
+}

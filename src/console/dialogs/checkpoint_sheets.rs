@@ -1,0 +1,187 @@
+//! What the sheets about one checkpoint, and about two, say.
+
+use ratatui::text::{Line, Span};
+use towerctl_run::{
+    Checkpoint, CheckpointRef, Inputs, Number, Role,
+    checkpoint::{Diff, TensorStatistics},
+};
+use towerctl_supervisor::CheckpointView;
+
+use super::Sheet;
+use crate::{
+    format::{self, joined, number},
+    theme,
+    widgets::{fact, gauge, heading},
+    world::World,
+};
+
+/// Forks of forks go no deeper on the sheet.
+const MAX_DEPTH: usize = 8;
+
+impl Sheet {
+    pub fn checkpoint(
+        checkpoint: &Checkpoint,
+        tensors: Result<Vec<TensorStatistics>, String>,
+        world: &World,
+    ) -> Self {
+        let (manifest, reference) = (&checkpoint.manifest, checkpoint.reference());
+        let listed = find(&reference, world);
+        let model = manifest.model.map(|model| format!("{} ({})", model.role, model.network));
+        let resumes = if manifest.can_resume() { "can resume" } else { "weights only" };
+        let mut lines = vec![
+            fact(
+                "holds",
+                format!(
+                    "{}, {}, {resumes}",
+                    model.unwrap_or("no network".into()),
+                    format::bytes(manifest.bytes())
+                ),
+            ),
+            fact(
+                "made",
+                format!(
+                    "{} ago by a {} job, game {}",
+                    world.age(manifest.created),
+                    manifest.kind,
+                    manifest.game
+                ),
+            ),
+            fact("folder", checkpoint.path(&world.home).display().to_string()),
+        ];
+        lines.extend(manifest.score.as_ref().map(|score| fact("score", score.to_string())));
+        let dependants =
+            listed.map(|view| joined(&view.dependants, ", ")).filter(|jobs| !jobs.is_empty());
+        lines.extend(dependants.map(|jobs| fact("needed by", jobs)));
+
+        lines.extend([Line::default(), heading("Lineage"), node(&reference, listed)]);
+        add_ancestors(
+            listed.map_or(&manifest.parents, |view| &view.parents),
+            "",
+            world,
+            &mut lines,
+        );
+        lines.push(Line::default());
+        match tensors {
+            Ok(tensors) => lines.extend(tensor_table(&tensors)),
+            Err(problem) => lines.push(Line::styled(problem, theme::BAD)),
+        }
+        lines.extend([Line::default(), heading("Settings")]);
+        let width = manifest.settings.keys().map(String::len).max().unwrap_or(0);
+        lines.extend(
+            manifest
+                .settings
+                .iter()
+                .map(|(key, value)| fact(&format!("{key:width$} "), value.clone())),
+        );
+        Self::text(format!("Checkpoint {reference}"), lines)
+    }
+
+    pub fn diff(first: &CheckpointRef, second: &CheckpointRef, diff: &Diff) -> Self {
+        let mut lines = vec![heading("Settings")];
+        let width = diff.settings.iter().map(|change| change.key.len()).max().unwrap_or(0);
+        lines.extend(diff.settings.iter().map(|change| {
+            let [first, second] =
+                [&change.first, &change.second].map(|text| text.as_deref().unwrap_or("-"));
+            fact(&format!("{:width$} ", change.key), format!("{first} → {second}"))
+        }));
+        lines.extend(diff.settings.is_empty().then(|| "The same.".into()));
+
+        let width = diff.tensors.iter().map(|change| change.name.len()).fold(7, usize::max);
+        let largest = diff
+            .tensors
+            .iter()
+            .filter_map(|change| Some(change.relative?.0))
+            .fold(f64::MIN_POSITIVE, f64::max);
+        lines.extend([
+            Line::default(),
+            titles("Tensors", width, format!("{:>9} {:>9}", "DISTANCE", "RELATIVE")),
+        ]);
+        for change in &diff.tensors {
+            let mut line = Line::from(format!("{:width$} ", change.name));
+            match change.distance.zip(change.relative) {
+                Some((Number(distance), Number(relative))) => {
+                    line.push_span(format!("{:>9} {:>9} ", number(distance), number(relative)));
+                    line.extend(gauge(relative / largest, 12, theme::ACCENT));
+                }
+                None => {
+                    line.extend(change.mismatch().map(|text| Span::styled(text, theme::WARNING)));
+                }
+            }
+            lines.push(line);
+        }
+        Self::text(format!("{first} → {second}"), lines)
+    }
+}
+
+fn find<'a>(reference: &CheckpointRef, world: &'a World) -> Option<&'a CheckpointView> {
+    world.checkpoints.iter().find(|view| view.reference.id == reference.id)
+}
+
+fn node(reference: &CheckpointRef, listed: Option<&CheckpointView>) -> Line<'static> {
+    let note = match listed {
+        Some(view) => Span::styled(view.tags.join(" "), theme::KEY),
+        None => Span::styled("removed", theme::DIM),
+    };
+    Line::from(vec![format!("{reference} ").into(), note])
+}
+
+fn add_ancestors(parents: &Inputs, stem: &str, world: &World, lines: &mut Vec<Line<'static>>) {
+    for (index, (role, parent)) in parents.iter().enumerate() {
+        let (branch, below) =
+            if index + 1 == parents.len() { ("└─", "   ") } else { ("├─", "│  ") };
+        let listed = find(parent, world);
+        let mut line = node(parent, listed);
+        line.spans.insert(0, Span::styled(format!("{stem}{branch} {role} "), theme::DIM));
+        lines.push(line);
+        // The job's earlier checkpoints have the same inputs, so they would only repeat the tree.
+        if let Some(view) =
+            listed.filter(|_| *role != Role::Previous && stem.chars().count() < 3 * MAX_DEPTH)
+        {
+            let mut inputs = view.parents.clone();
+            inputs
+                .retain(|role, input| *role != Role::Previous && parents.get(role) != Some(input));
+            add_ancestors(&inputs, &format!("{stem}{below}"), world, lines);
+        }
+    }
+}
+
+fn titles(name: &str, width: usize, columns: String) -> Line<'static> {
+    Line::from(vec![
+        Span::styled(format!("{name:width$} "), theme::KEY),
+        Span::styled(columns, theme::DIM),
+    ])
+}
+
+fn tensor_table(tensors: &[TensorStatistics]) -> Vec<Line<'static>> {
+    let shape = |tensor: &TensorStatistics| joined(&tensor.shape, "×");
+    let width = tensors.iter().map(|tensor| tensor.name.len()).fold(7, usize::max);
+    let shape_width =
+        tensors.iter().map(|tensor| shape(tensor).chars().count()).fold(5, usize::max);
+    let columns = |shape: &str, norm: &str, largest: &str, broken: &str| {
+        format!("{shape:>shape_width$} {norm:>7} {largest:>7} {broken:>7}")
+    };
+    let row = |tensor: &TensorStatistics| {
+        let values = columns(
+            &shape(tensor),
+            &number(tensor.norm),
+            &number(tensor.largest),
+            &tensor.non_finite.to_string(),
+        );
+        Line::styled(
+            format!("{:width$} {values}", tensor.name),
+            if tensor.non_finite > 0 { theme::BAD } else { theme::PLAIN },
+        )
+    };
+    let values: usize = tensors.iter().map(|tensor| tensor.shape.iter().product::<usize>()).sum();
+    let broken: usize = tensors.iter().map(|tensor| tensor.non_finite).sum();
+    let total = format!(
+        "{} values in {}, {broken} non-finite",
+        number(values as f64),
+        format::counted(tensors.len(), "tensor")
+    );
+    let total = Line::styled(total, if broken > 0 { theme::BAD } else { theme::DIM });
+    [titles("Tensors", width, columns("SHAPE", "NORM", "LARGEST", "NAN/INF")), total]
+        .into_iter()
+        .chain(tensors.iter().map(row))
+        .collect()
+}

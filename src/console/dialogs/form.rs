@@ -1,0 +1,287 @@
+//! The form that starts, forks, evaluates or adjusts a job. Its rows and their help come from the
+//! settings themselves, so a new job kind needs nothing here.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crossterm::event::{KeyCode, KeyEvent};
+use towerctl_run::{
+    BadName, Checkpoint, CheckpointRef, JobName, Kind,
+    checkpoint::ModelRole,
+    settings::{Assignment, Layers, SettingsError, fields},
+};
+use towerctl_supervisor::{CheckpointView, JobAction, JobView};
+
+use super::{Reply, field::Field};
+use crate::{
+    feeds::{Launch, Order, Presets},
+    keys::Motion,
+    widgets::Scroll,
+    world::World,
+};
+
+pub(super) const KIND: &str = "kind";
+pub(super) const PRESET: &str = "preset";
+const NAME: &str = "name";
+const COMMAND: &str = "command";
+
+enum Purpose {
+    New { presets: Arc<Presets>, preset: usize },
+    Fork(CheckpointRef, Layers),
+    Evaluate(CheckpointRef, Layers),
+    Adjust(JobName, BTreeMap<String, f64>),
+}
+
+pub(super) struct Row {
+    pub key: &'static str,
+    pub help: &'static str,
+    /// What applies while nothing is typed.
+    pub usual: String,
+}
+
+#[derive(Clone)]
+pub(super) struct Problem {
+    pub key: Option<String>,
+    pub text: String,
+}
+
+pub struct Form {
+    pub(super) title: String,
+    purpose: Purpose,
+    kind: Kind,
+    pub(super) rows: Vec<Row>,
+    /// By key, so that what was typed survives a change of kind or preset.
+    pub(super) typed: BTreeMap<&'static str, Field>,
+    pub(super) selected: usize,
+    pub(super) scroll: Scroll,
+    pub(super) problem: Option<Problem>,
+    submitted: bool,
+}
+
+impl Form {
+    pub fn new_job(world: &World) -> Result<Self, String> {
+        let presets = world.presets()?.clone();
+        let kind =
+            world.job().map(|job| job.kind).filter(|&kind| kinds().any(|known| known == kind));
+        let purpose = Purpose::New { preset: presets.usual, presets };
+        Ok(Self::new("New job".into(), purpose, kind.unwrap_or(Kind::Demos)))
+    }
+
+    pub fn fork(checkpoint: &Checkpoint) -> Result<Self, String> {
+        let (manifest, from) = (&checkpoint.manifest, checkpoint.reference());
+        if manifest.model.is_none() || manifest.kind == Kind::Import {
+            return Err(format!(
+                "{from} is not from a training job. To start from its weights, press n and set from."
+            ));
+        }
+        let layers = Layers::stored(manifest.kind, &manifest.settings);
+        Ok(Self::new(format!("Fork {from}"), Purpose::Fork(from, layers), manifest.kind))
+    }
+
+    pub fn evaluate(view: &CheckpointView, world: &World) -> Result<Self, String> {
+        let (presets, from) = (world.presets()?, view.reference.clone());
+        if view.model.is_none_or(|model| model.role != ModelRole::Policy) {
+            return Err(format!("{from} holds no policy, so it cannot play."));
+        }
+        let layers = presets.all[presets.usual].layers.clone();
+        Ok(Self::new(format!("Evaluate {from}"), Purpose::Evaluate(from, layers), Kind::Eval))
+    }
+
+    pub fn adjust(job: &JobView) -> Result<Self, String> {
+        if job.adjustable.is_empty() {
+            return Err(format!("{} has no rate or weight to change.", job.name));
+        }
+        let purpose = Purpose::Adjust(job.name.clone(), job.adjustable.clone());
+        Ok(Self::new(format!("Change {} from its next update on", job.name), purpose, job.kind))
+    }
+
+    fn new(title: String, purpose: Purpose, kind: Kind) -> Self {
+        let (rows, typed, scroll) = Default::default();
+        let mut form = Self {
+            title,
+            purpose,
+            kind,
+            rows,
+            typed,
+            selected: 0,
+            scroll,
+            problem: None,
+            submitted: false,
+        };
+        form.rows = form.rows();
+        form
+    }
+
+    /// Whether it waits for the supervisor's answer.
+    pub fn is_submitted(&self) -> bool {
+        self.submitted
+    }
+
+    pub fn refuse(&mut self, text: String) {
+        (self.submitted, self.problem) = (false, Some(Problem { key: None, text }));
+    }
+
+    pub(super) fn is_adjustment(&self) -> bool {
+        matches!(self.purpose, Purpose::Adjust(..))
+    }
+
+    pub(super) fn press(&mut self, key: KeyEvent) -> Reply {
+        let row = self.rows[self.selected].key;
+        let mut go = |motion: Motion| {
+            self.selected = motion.within(self.selected, self.rows.len(), self.scroll.page());
+        };
+        match key.code {
+            KeyCode::Esc => return Reply::Close,
+            _ if self.submitted => {}
+            KeyCode::Enter => return self.submit(),
+            KeyCode::Up | KeyCode::BackTab => go(Motion::Up),
+            KeyCode::Down | KeyCode::Tab => go(Motion::Down),
+            KeyCode::PageUp => go(Motion::PageUp),
+            KeyCode::PageDown => go(Motion::PageDown),
+            code if is_choice(row) => match code {
+                KeyCode::Char('k') => go(Motion::Up),
+                KeyCode::Char('j') => go(Motion::Down),
+                KeyCode::Left | KeyCode::Char('h') => self.choose(row, -1),
+                KeyCode::Right | KeyCode::Char('l' | ' ') => self.choose(row, 1),
+                _ => {}
+            },
+            _ => self.edit(|field| field.press(key)),
+        }
+        Reply::Stay
+    }
+
+    pub(super) fn paste(&mut self, text: &str) {
+        if !is_choice(self.rows[self.selected].key) {
+            self.edit(|field| field.paste(text));
+        }
+    }
+
+    pub(super) fn text(&self, key: &str) -> &str {
+        self.typed.get(key).map_or("", Field::text)
+    }
+
+    fn edit(&mut self, change: impl FnOnce(&mut Field)) {
+        change(self.typed.entry(self.rows[self.selected].key).or_default());
+        // A row that is merely still empty is not worth a complaint yet.
+        let is_typed = |problem: &Problem| problem.key.as_deref() != Some(COMMAND);
+        self.problem = self.order().err().filter(is_typed);
+    }
+
+    fn choose(&mut self, row: &str, by: isize) {
+        let Purpose::New { presets, preset } = &mut self.purpose else { return };
+        let turn = |index: usize, count: usize| (index + count).saturating_add_signed(by) % count;
+        if row == PRESET {
+            *preset = turn(*preset, presets.all.len());
+        } else {
+            let kinds: Vec<_> = kinds().collect();
+            self.kind = kinds
+                [turn(kinds.iter().position(|&kind| kind == self.kind).unwrap_or(0), kinds.len())];
+        }
+        (self.rows, self.problem) = (self.rows(), None);
+    }
+
+    fn submit(&mut self) -> Reply {
+        match self.order() {
+            Ok(Order::Act(_, changes)) if changes.is_empty() => Reply::Close,
+            Ok(order) => {
+                (self.submitted, self.problem) = (true, None);
+                Reply::Submit(order.into())
+            }
+            Err(problem) => {
+                let at_fault =
+                    self.rows.iter().position(|row| Some(row.key) == problem.key.as_deref());
+                (self.selected, self.problem) = (at_fault.unwrap_or(self.selected), Some(problem));
+                Reply::Stay
+            }
+        }
+    }
+
+    fn layers(&self) -> Option<&Layers> {
+        match &self.purpose {
+            Purpose::New { presets, preset } => Some(&presets.all[*preset].layers),
+            Purpose::Fork(_, layers) | Purpose::Evaluate(_, layers) => Some(layers),
+            Purpose::Adjust(..) => None,
+        }
+    }
+
+    fn rows(&self) -> Vec<Row> {
+        let row = |key, help, usual: &str| Row { key, help, usual: usual.to_owned() };
+        let settings = fields(self.kind).into_iter();
+        let Some(layers) = self.layers() else {
+            let Purpose::Adjust(_, values) = &self.purpose else { return Vec::new() };
+            return settings
+                .filter_map(|field| {
+                    Some(row(field.key, field.help, &values.get(field.key)?.to_string()))
+                })
+                .collect();
+        };
+        let is_new = matches!(self.purpose, Purpose::New { .. });
+        let mut rows = Vec::new();
+        if is_new {
+            rows.push(row(KIND, self.kind.summary(), self.kind.name()));
+            rows.push(match self.kind {
+                Kind::Exec => {
+                    row(COMMAND, "A shell command line. It runs in the console's directory.", "")
+                }
+                _ => row(PRESET, "What the settings below start from.", layers.preset_name()),
+            });
+        }
+        rows.push(row(NAME, "The job's name. auto picks one that is free.", "auto"));
+        // A checkpoint brings its own inputs.
+        let offered = settings
+            .filter(|field| is_new || !["from", "classifier", "prior"].contains(&field.key));
+        let values =
+            layers.job(self.kind).map(|settings| settings.values().clone()).unwrap_or_default();
+        rows.extend(offered.map(|field| {
+            row(field.key, field.help, values.get(field.key).map_or("", |text| text))
+        }));
+        rows
+    }
+
+    /// What Enter would order, checked as the command line checks it.
+    fn order(&self) -> Result<Order, Problem> {
+        let fault = |key: &str, text: String| Problem { key: Some(key.to_owned()), text };
+        let keys = self.rows.iter().map(|row| row.key).filter(|key| ![NAME, COMMAND].contains(key));
+        let changes: Vec<_> = keys
+            .filter(|key| !self.text(key).is_empty())
+            .map(|key| Assignment::new(key, self.text(key)))
+            .collect();
+        let base =
+            self.layers().cloned().unwrap_or_else(|| Layers::stored(self.kind, &BTreeMap::new()));
+        let settings = (base.with(&changes).job(self.kind))
+            .map_err(|SettingsError { key, problem, .. }| Problem { key, text: problem })?;
+        let name = Some(self.text(NAME)).filter(|name| !["", "auto"].contains(name));
+        let name = name
+            .map(str::parse)
+            .transpose()
+            .map_err(|error: BadName| fault(NAME, error.to_string()))?;
+
+        let launch = match &self.purpose {
+            Purpose::New { .. } if self.kind != Kind::Exec => Launch::Job(settings.into()),
+            Purpose::New { .. } => match self.text(COMMAND) {
+                "" => return Err(fault(COMMAND, "Type the command to run.".into())),
+                line => Launch::Exec(line.to_owned(), changes),
+            },
+            Purpose::Fork(from, _) => Launch::Fork(from.clone(), changes),
+            Purpose::Evaluate(from, _) => Launch::Evaluate(from.clone(), changes),
+            Purpose::Adjust(job, _) => {
+                let adjust = |Assignment { key, value }| match value.parse() {
+                    Ok(value) => Ok(JobAction::Adjust { key, value }),
+                    Err(_) => Err(fault(&key, format!("{key} takes a number."))),
+                };
+                return Ok(Order::Act(
+                    job.clone(),
+                    changes.into_iter().map(adjust).collect::<Result<_, _>>()?,
+                ));
+            }
+        };
+        Ok(Order::Launch(name, launch))
+    }
+}
+
+pub(super) fn is_choice(key: &str) -> bool {
+    key == KIND || key == PRESET
+}
+
+fn kinds() -> impl Iterator<Item = Kind> {
+    Kind::startable().chain([Kind::Exec])
+}

@@ -1,0 +1,212 @@
+//! What the user asks to be done, carried out off the screen's thread.
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::mpsc,
+    thread::{self, Thread},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use chrono::{DateTime, TimeDelta, Utc};
+use towerctl_run::{
+    Checkpoint, CheckpointRef, Home, JobName, Phase, Settings,
+    checkpoint::{Diff, TensorStatistics},
+    settings::{Assignment, Layers},
+};
+use towerctl_supervisor::{Client, JobAction, Phases, Started};
+
+use super::{Digest, Message, Outbox};
+use crate::format::joined;
+
+/// How long leaving the console waits for orders that are still on their way.
+const LAST_ORDERS: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Debug)]
+pub enum Order {
+    Act(JobName, Vec<JobAction>),
+    Launch(Option<JobName>, Launch),
+    Pipeline(Phases, Layers),
+    Tag(CheckpointRef, String),
+    Untag(String),
+    Pin(CheckpointRef),
+    Unpin(CheckpointRef),
+    Remove(CheckpointRef),
+    Export(CheckpointRef, String),
+    Verify(CheckpointRef),
+    Inspect(CheckpointRef),
+    Diff(CheckpointRef, CheckpointRef),
+    /// Read the settings that a fork would start from.
+    PrepareFork(CheckpointRef),
+    CheckData(Phase, Box<Settings>),
+    Events,
+}
+
+#[derive(Clone, Debug)]
+pub enum Launch {
+    Job(Box<Settings>),
+    /// A shell command line.
+    Exec(String, Vec<Assignment>),
+    Fork(CheckpointRef, Vec<Assignment>),
+    Evaluate(CheckpointRef, Vec<Assignment>),
+}
+
+pub enum Outcome {
+    /// A sentence to show.
+    Done(String),
+    Started(Started),
+    /// Damaged weights still leave the rest to show.
+    Inspected(Box<Checkpoint>, Result<Vec<TensorStatistics>, String>),
+    Compared(CheckpointRef, CheckpointRef, Diff),
+    ForkPrepared(Box<Checkpoint>),
+    /// The warnings, or why the phase cannot start.
+    DataChecked(Phase, Result<Vec<String>, String>),
+    Events(Digest),
+}
+
+#[derive(Clone)]
+struct Clerk {
+    home: Home,
+    program: PathBuf,
+    away_since: Option<DateTime<Utc>>,
+    outbox: Outbox,
+    overview_feed: Thread,
+}
+
+pub struct Orders {
+    clerk: Clerk,
+    /// Job control keeps its order, and never waits behind slow work.
+    control: mpsc::Sender<Order>,
+    /// Never sent on: it disconnects when every order has been carried out.
+    busy: (mpsc::Sender<()>, mpsc::Receiver<()>),
+}
+
+impl Orders {
+    pub fn start(
+        home: &Home,
+        program: &Path,
+        away_since: Option<DateTime<Utc>>,
+        outbox: &Outbox,
+        overview_feed: Thread,
+    ) -> Self {
+        let (home, program, outbox) = (home.clone(), program.to_owned(), outbox.clone());
+        let clerk = Clerk { home, program, away_since, outbox, overview_feed };
+        let (control, queue) = mpsc::channel();
+        let orders = Self { clerk, control, busy: mpsc::channel() };
+        orders.spawn(queue);
+        orders
+    }
+
+    pub fn place(&mut self, order: Order) {
+        match order {
+            Order::Act(..) => drop(self.control.send(order)),
+            _ => self.spawn([order]),
+        }
+    }
+
+    pub fn finish(self) {
+        drop((self.control, self.busy.0));
+        self.busy.1.recv_timeout(LAST_ORDERS).ok();
+    }
+
+    fn spawn(&self, orders: impl IntoIterator<Item = Order> + Send + 'static) {
+        let (clerk, busy) = (self.clerk.clone(), self.busy.0.clone());
+        thread::spawn(move || {
+            for order in orders {
+                let outcome = clerk.carry_out(order).map_err(|error| format!("{error:#}"));
+                clerk.outbox.send(Message::Outcome(outcome)).ok();
+                clerk.overview_feed.unpark();
+            }
+            drop(busy);
+        });
+    }
+}
+
+impl Clerk {
+    fn carry_out(&self, order: Order) -> Result<Outcome> {
+        let mut client = Client::new(self.home.clone()).with_program(&self.program);
+        let open = |reference| Checkpoint::open(&self.home, reference);
+        let done = |sentence: String| Outcome::Done(sentence);
+        Ok(match &order {
+            Order::Act(job, actions) => {
+                let receipts = actions.iter().map(|action| client.act(job, action.clone()));
+                done(joined(receipts.collect::<Result<Vec<_>, _>>()?, "; "))
+            }
+            Order::Launch(name, launch) => {
+                Outcome::Started(launch.start(name.clone(), &mut client)?)
+            }
+            Order::Pipeline(phases, layers) => {
+                let warnings = client.run_pipeline(*phases, layers)?;
+                let what =
+                    if let Phases::Only(phase) = phases { phase.name() } else { "the pipeline" };
+                done(format!(
+                    "Started {what} with preset {}. {}",
+                    layers.preset_name(),
+                    warnings.join(" ")
+                ))
+            }
+            Order::Tag(checkpoint, tag) => {
+                client.tag(checkpoint.id.as_str(), tag)?;
+                done(format!("Tagged {checkpoint} as {tag}."))
+            }
+            Order::Untag(tag) => done(format!("Took {tag} off {}.", client.untag(tag)?.reference)),
+            Order::Pin(it) => done(format!("Pinned {}.", client.pin(it.id.as_str())?.reference)),
+            Order::Unpin(it) => {
+                done(format!("Unpinned {}.", client.unpin(it.id.as_str())?.reference))
+            }
+            Order::Remove(it) => {
+                done(format!("Deleted {}.", client.remove(it.id.as_str())?.reference))
+            }
+            Order::Export(checkpoint, file) => {
+                self.towerctl(&["checkpoints", "export", "--", checkpoint.id.as_str(), file])?;
+                done(format!("Exported {checkpoint} to {}.", std::path::absolute(file)?.display()))
+            }
+            Order::Verify(checkpoint) => {
+                open(checkpoint)?.verify(&self.home)?;
+                done(format!("Every file of {checkpoint} matches its hash."))
+            }
+            Order::Inspect(reference) => {
+                let checkpoint = open(reference)?;
+                let tensors = checkpoint.tensor_statistics(&self.home);
+                Outcome::Inspected(checkpoint.into(), tensors.map_err(|error| format!("{error:#}")))
+            }
+            Order::Diff(first, second) => {
+                let diff = open(first)?.diff(&open(second)?, &self.home)?;
+                Outcome::Compared(first.clone(), second.clone(), diff)
+            }
+            Order::PrepareFork(checkpoint) => Outcome::ForkPrepared(open(checkpoint)?.into()),
+            Order::CheckData(phase, settings) => {
+                let checked = towerctl_tower::data::check_job(settings, &self.home);
+                Outcome::DataChecked(*phase, checked.map_err(|error| format!("{error:#}")))
+            }
+            Order::Events => {
+                let yesterday = Utc::now() - TimeDelta::days(1);
+                let since = self.away_since.map_or(yesterday, |since| since.min(yesterday));
+                Outcome::Events(Digest::gather(&self.home, &client.overview()?, since))
+            }
+        })
+    }
+
+    fn towerctl(&self, arguments: &[&str]) -> Result<()> {
+        let mut command = Command::new(&self.program);
+        command.args(arguments).env("TOWERCTL_HOME", self.home.path()).stdin(Stdio::null());
+        let output = command.output()?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
+        Ok(())
+    }
+}
+
+impl Launch {
+    fn start(&self, name: Option<JobName>, client: &mut Client) -> Result<Started> {
+        Ok(match self {
+            Self::Job(settings) => client.start(name, Settings::clone(settings)),
+            Self::Exec(line, changes) => {
+                client.exec(name, ["sh", "-c", line].map(String::from).into(), changes)
+            }
+            Self::Fork(from, changes) => client.fork(from.id.as_str(), name, changes),
+            Self::Evaluate(from, changes) => client.evaluate(from.id.as_str(), name, changes),
+        }?)
+    }
+}

@@ -1,0 +1,115 @@
+//! Keeping the jobs, the checkpoint catalog and the user's presets fresh.
+
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use chrono::{DateTime, Utc};
+use towerctl_run::{
+    Home, Phase, Settings,
+    settings::{Layers, SettingsError, preset_names},
+};
+use towerctl_supervisor::{Client, Error, Overview};
+
+use super::{Digest, Feed, Link, Message, POLL};
+
+/// After this long without an answer, the screen says that its figures are old.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+/// A preset under the user's config.toml and variables.
+#[derive(Debug)]
+pub struct Preset {
+    pub layers: Layers,
+    pub phases: BTreeMap<Phase, Settings>,
+}
+
+#[derive(Debug)]
+pub struct Presets {
+    pub all: Vec<Preset>,
+    /// Index of the one that applies when none is named.
+    pub usual: usize,
+}
+
+impl Presets {
+    pub fn load(home: &Home) -> Result<Self, SettingsError> {
+        let preset = |name| {
+            let layers = Layers::load(home, Some(name))?;
+            Ok(Preset { phases: layers.phases()?, layers })
+        };
+        let usual = Layers::load(home, None)?.preset_name();
+        Ok(Self {
+            all: preset_names().map(preset).collect::<Result<_, _>>()?,
+            usual: preset_names().position(|name| name == usual).unwrap_or(0),
+        })
+    }
+}
+
+pub struct OverviewFeed {
+    client: Client,
+    overview: Overview,
+    reachable: bool,
+    /// The supervisor's pid and the revision of the checkpoints that were last sent.
+    catalog_sent: Option<(u32, u64)>,
+    /// When config.toml had been changed at its last reading, if it exists.
+    config_read: Option<Option<SystemTime>>,
+    /// The user's last look, until the digest is sent.
+    away_since: Option<DateTime<Utc>>,
+}
+
+impl OverviewFeed {
+    pub fn new(client: Client, away_since: Option<DateTime<Utc>>) -> Self {
+        let (client, overview) = (client.with_timeout(PATIENCE), Overview::default());
+        Self {
+            client,
+            overview,
+            reachable: true,
+            catalog_sent: None,
+            config_read: None,
+            away_since,
+        }
+    }
+
+    fn refresh(&mut self, with_checkpoints: bool, link: &Link<bool>) -> Result<(), Error> {
+        if self.client.refresh(&mut self.overview)? || !self.reachable {
+            link.send(Message::Overview(Arc::new(self.overview.clone())));
+        }
+        let catalog = Some((self.overview.supervisor.pid, self.overview.checkpoints_revision));
+        if with_checkpoints && self.catalog_sent != catalog {
+            let mut checkpoints = self.client.checkpoints(None)?;
+            let rank: BTreeMap<_, _> =
+                self.overview.jobs.iter().map(|job| &job.name).zip(0..).collect();
+            checkpoints
+                .sort_by_key(|view| (rank.get(&view.reference.job), Reverse(view.reference.step)));
+            link.send(Message::Checkpoints(checkpoints));
+            self.catalog_sent = catalog;
+        }
+        if let Some(since) = self.away_since.take() {
+            link.send(Message::Digest(Digest::gather(self.client.home(), &self.overview, since)));
+        }
+        Ok(())
+    }
+}
+
+impl Feed for OverviewFeed {
+    /// Whether checkpoints are on the screen.
+    type Wish = bool;
+
+    fn turn(&mut self, &with_checkpoints: &bool, link: &Link<bool>) -> Duration {
+        let refreshed = self.refresh(with_checkpoints, link);
+        self.reachable = refreshed.is_ok();
+        if let Err(error) = refreshed {
+            link.send(Message::Unreachable(error.to_string()));
+        }
+
+        let home = self.client.home();
+        let changed = home.config_path().metadata().and_then(|file| file.modified()).ok();
+        if self.config_read.replace(changed) != Some(changed) {
+            let presets = Presets::load(home).map(Arc::new).map_err(|error| error.to_string());
+            link.send(Message::Presets(presets));
+        }
+        if self.reachable { POLL } else { 2 * POLL }
+    }
+}

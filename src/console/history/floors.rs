@@ -1,0 +1,70 @@
+//! How often the agent clears each floor that it reaches, over its latest episodes.
+
+use std::{collections::VecDeque, io, ops::Range, path::PathBuf};
+
+use towerctl_run::{Episode, jsonl::Follower};
+use towerctl_tower::End;
+
+/// Episodes that the rates cover.
+const WINDOW: usize = 2000;
+/// Enough of the file's end to hold them.
+const TAIL_BYTES: u64 = 256 * WINDOW as u64;
+/// No tower is taller.
+const MAX_FLOOR: u32 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FloorRecord {
+    pub floor: u32,
+    pub tried: u32,
+    pub cleared: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClearRates {
+    path: PathBuf,
+    offset: u64,
+    /// The floors that each episode cleared, and the one that it ended on unless that was the top.
+    episodes: VecDeque<(Range<u32>, Option<u32>)>,
+}
+
+impl ClearRates {
+    pub fn new(episodes_path: PathBuf) -> Self {
+        Self { path: episodes_path, offset: 0, episodes: VecDeque::new() }
+    }
+
+    pub fn episodes(&self) -> usize {
+        self.episodes.len()
+    }
+
+    /// Reads the new episodes, and tells whether there were any.
+    pub fn catch_up(&mut self) -> io::Result<bool> {
+        let length = self.path.metadata().map_or(0, |file| file.len());
+        let start = self.offset.max(length.saturating_sub(TAIL_BYTES));
+        let mut follower = Follower::from_offset(self.path.clone(), start);
+        follower.read_records(|episode: Episode| {
+            if episode.is_cut() || episode.floor > MAX_FLOOR {
+                return;
+            }
+            let failed = (episode.end != End::Finished.to_string()).then_some(episode.floor);
+            self.episodes.push_back((episode.start_floor..episode.floor, failed));
+            if self.episodes.len() > WINDOW {
+                self.episodes.pop_front();
+            }
+        })?;
+        Ok(std::mem::replace(&mut self.offset, follower.offset()) != self.offset)
+    }
+
+    /// Every floor that was tried, lowest first.
+    pub fn records(&self) -> Vec<FloorRecord> {
+        let mut records: Vec<_> =
+            (0..=MAX_FLOOR).map(|floor| FloorRecord { floor, tried: 0, cleared: 0 }).collect();
+        for (cleared, failed) in &self.episodes {
+            for floor in cleared.clone().chain(*failed) {
+                records[floor as usize].tried += 1;
+                records[floor as usize].cleared += u32::from(cleared.contains(&floor));
+            }
+        }
+        records.retain(|record| record.tried > 0);
+        records
+    }
+}

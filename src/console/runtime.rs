@@ -1,0 +1,142 @@
+//! The loop that joins the terminal, the feeds and the app.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::Result;
+use chrono::Local;
+use crossterm::event::{Event, EventStream};
+use futures_util::StreamExt;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc::{self, UnboundedReceiver},
+    time::{Instant, sleep, sleep_until},
+};
+use towerctl_run::Home;
+
+use crate::{
+    Session,
+    app::{App, Effect},
+    feeds::{Feeds, Message},
+};
+
+/// News is merged into at most this many frames, which keeps a slow link responsive to keys.
+const NEWS_INTERVAL: Duration = Duration::from_millis(25);
+/// Ages on the screen count seconds.
+const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
+const HANG_UP_CHECK: Duration = Duration::from_millis(250);
+
+/// Shows the console until the user leaves or the terminal goes away. Jobs go on either way.
+pub fn run(home: Home) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        // Listening comes first, so that no signal finds the terminal raw and unguarded.
+        let ended = ended()?;
+        let session = Session::begin()?;
+        let program = std::env::current_exe()?;
+        let (sender, messages) = mpsc::unbounded_channel();
+        let feeds = Feeds::start(&home, &program, &sender);
+        let app = App::new(home.clone());
+        let mut console = Console { home, program, session, feeds, messages, app };
+        let outcome = tokio::select! {
+            outcome = console.run() => outcome,
+            () = ended => Ok(()),
+        };
+        console.feeds.leave();
+        if Session::is_hung_up() { Ok(()) } else { outcome }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Completes when the program is told to end, or its terminal is gone.
+fn ended() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    Ok(async move {
+        while !Session::is_hung_up() {
+            tokio::select! {
+                _ = terminate.recv() => break,
+                _ = hang_up.recv() => break,
+                () = sleep(HANG_UP_CHECK) => {}
+            }
+        }
+    })
+}
+
+struct Console {
+    home: Home,
+    program: PathBuf,
+    session: Session,
+    feeds: Feeds,
+    messages: UnboundedReceiver<Message>,
+    app: App,
+}
+
+impl Console {
+    async fn run(&mut self) -> Result<()> {
+        while let Some(arguments) = self.interact().await? {
+            self.session.step_aside();
+            self.run_command(&arguments).await?;
+            self.session.take_over()?;
+        }
+        Ok(())
+    }
+
+    /// Returns the arguments of a command to run in this terminal, or `None` to leave.
+    async fn interact(&mut self) -> Result<Option<Vec<String>>> {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut input = EventStream::new();
+        let (mut drawn, mut due) = (Instant::now(), Instant::now());
+        loop {
+            let mut event = tokio::select! {
+                biased;
+                _ = interrupt.recv() => return Ok(None),
+                event = input.next() => event,
+                () = sleep_until(due) => None,
+                Some(message) = self.messages.recv() => {
+                    self.app.receive(message);
+                    self.feeds.want(self.app.wants());
+                    due = due.min(drawn + NEWS_INTERVAL);
+                    continue;
+                }
+            };
+            self.app.set_time(Local::now().fixed_offset());
+            // Keys that came together are all handled before the next draw.
+            while let Some(happened) = event {
+                match self.app.handle(&happened?) {
+                    Some(Effect::Quit) => return Ok(None),
+                    Some(Effect::Run(arguments)) => return Ok(Some(arguments)),
+                    Some(Effect::Redraw) => self.session.take_over()?,
+                    Some(Effect::Order(order)) => self.feeds.order(*order),
+                    None => {}
+                }
+                event = tokio::select! {
+                    biased;
+                    waiting = input.next() => waiting,
+                    () = std::future::ready(()) => None,
+                };
+            }
+            self.session.draw(|frame| self.app.draw(frame.area(), frame.buffer_mut()))?;
+            self.feeds.want(self.app.wants());
+            (drawn, due) = (Instant::now(), Instant::now() + CLOCK_INTERVAL);
+        }
+    }
+
+    /// Waits for a key afterwards, so that what the command printed can be read.
+    async fn run_command(&self, arguments: &[String]) -> Result<()> {
+        let mut command = tokio::process::Command::new(&self.program);
+        command.args(arguments).env("TOWERCTL_HOME", self.home.path()).kill_on_drop(true);
+        if let Err(error) = command.status().await {
+            writeln!(io::stdout(), "cannot run {}: {error}", self.program.display())?;
+        }
+        writeln!(io::stdout(), "\nPress any key to return to the console.")?;
+        crossterm::terminal::enable_raw_mode()?;
+        let mut input = EventStream::new();
+        while !matches!(input.next().await.transpose()?, Some(Event::Key(_)) | None) {}
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! The words around an enlarged chart: what its marks mean, and the values under its cursor.
+
+use ratatui::{
+    style::Style,
+    text::{Line, Span},
+};
+
+use super::selected_course;
+use crate::{
+    feeds::Course,
+    format,
+    history::{Axis, Interval, MarkKind, Point, View},
+    theme,
+    widgets::{Chart, Curve},
+    world::World,
+};
+
+pub fn legend(curves: &[(Curve, Style)]) -> Line<'static> {
+    let mut kinds: Vec<_> =
+        curves.last().iter().flat_map(|(curve, _)| &curve.marks).map(|mark| mark.1).collect();
+    kinds.dedup();
+    let entry = |kind: MarkKind| {
+        let (symbol, style) = Chart::symbol(kind);
+        ["  ".into(), Span::styled(symbol, style), Span::styled(format!(" {kind}"), theme::DIM)]
+    };
+    kinds.into_iter().flat_map(entry).skip(1).collect()
+}
+
+/// Where `x` is, and then each charted job's values there, the selected job's first.
+pub fn read_out(metric: &str, x: f64, view: &View, world: &World) -> Vec<Line<'static>> {
+    let jobs = world.charted();
+    let width = |name: &str| Span::raw(name).width();
+    let widest = jobs.iter().map(|(job, _)| width(job.as_str())).max().unwrap_or(0);
+    let values = jobs.iter().rev().filter_map(|&(job, style)| {
+        let trace = world.courses.get(job)?.history.trace(metric, view);
+        let reach = view.window.length() / view.columns as f64;
+        let span = Interval::around(
+            trace.points.iter().flat_map(|point| [point.x - reach, point.x + reach]),
+        );
+        let point = trace.nearest(x).filter(|_| span.is_some_and(|span| span.contains(x)));
+        let padding = " ".repeat(widest - width(job.as_str()));
+        let mut line = Line::from(Span::styled(format!(" ━ {job}{padding}  "), style));
+        line.extend(point.map_or(vec!["-".into()], describe));
+        Some(line)
+    });
+    selected_course(world)
+        .map(|course| position(x, view, course))
+        .into_iter()
+        .chain(values)
+        .collect()
+}
+
+/// Where the cursor is, and the most important event there.
+fn position(x: f64, view: &View, course: &Course) -> Line<'static> {
+    let place = match view.axis {
+        Axis::Time => format!(" after {}", format::duration(x)),
+        Axis::Frames => format!(" at frame {x:.0}"),
+        Axis::Updates => format!(" at update {x:.0}"),
+    };
+    let reach = view.window.length() / view.columns as f64;
+    let near =
+        |step| course.history.locate(step, view.axis).is_some_and(|mark| (mark - x).abs() <= reach);
+    let mark = course.marks.iter().filter(|mark| near(mark.step)).max_by_key(|mark| mark.kind);
+    let event =
+        mark.map(|mark| Span::styled(format!("  {}", mark.text), Chart::symbol(mark.kind).1));
+    [Span::raw(place)].into_iter().chain(event).collect()
+}
+
+fn describe(point: &Point) -> Vec<Span<'static>> {
+    let summary = point.summary;
+    let mut spans = vec![Span::styled(format::number(summary.mean()), theme::STRONG)];
+    let mut add = |name: &str, value: String| {
+        spans.extend([Span::styled(format!("  {name} "), theme::DIM), value.into()]);
+    };
+    if point.smoothed.is_finite() {
+        add("smoothed", format::number(point.smoothed));
+    }
+    if summary.finite > 1 {
+        add("min", format::number(summary.min));
+        add("max", format::number(summary.max));
+        add("values", summary.finite.to_string());
+    }
+    if summary.non_finite > 0 {
+        spans.push(Span::styled(format!("  {} NaN", summary.non_finite), theme::BAD));
+    }
+    spans
+}
