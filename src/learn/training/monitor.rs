@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Result;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use towerctl_run::{
     Activity, Control, FolderWatch, Request, RunDir, Status, Wanted,
     alert::Alert,
@@ -166,6 +166,8 @@ impl Monitor {
         for signal in [SIGTERM, SIGINT] {
             signal_hook::flag::register(signal, Arc::clone(&terminated))?;
         }
+        // Once caught, this no longer kills, and a file size limit reads as a full disk.
+        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         let served = status.met;
         let board = Board {
             control: run.read_control()?,

@@ -3,6 +3,8 @@
 mod index;
 mod lookup;
 mod marks;
+#[cfg(test)]
+mod model_test;
 pub mod retention;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use chrono::Utc;
+use chrono::{TimeDelta, Utc};
 use towerctl_run::{Home, JobName, Kind, Phase, RunFile, files};
 
 use super::{
@@ -76,7 +76,11 @@ impl Supervisor {
             data: self.pipeline.stamper.stamps(&settings, &self.home),
             ..Record::default()
         };
-        let file = RunFile { command, ..RunFile::new(settings, inputs) };
+        // Jobs are ordered by this, also when the clock has been set back.
+        let after_others =
+            self.jobs.values().map(|job| job.file.created + TimeDelta::microseconds(1));
+        let created = after_others.fold(Utc::now(), Ord::max);
+        let file = RunFile { created, command, ..RunFile::new(settings, inputs) };
         let mut job = Job::new(self.home.run(&name), file, record);
         let written = files::create_private_dir(job.run.path())
             .and_then(|()| caller.write(&job.run))

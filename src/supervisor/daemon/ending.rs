@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use signal_hook::consts::SIGTERM;
 use towerctl_run::{
-    Activity, EventKind, Exit, JobName, Kind, Status, Wanted, alert::Alert, settings::Restart,
+    Activity, Event, EventKind, Exit, JobName, Kind, Status, Wanted, alert::Alert, jsonl::Follower,
+    settings::Restart,
 };
 
 use super::{
@@ -13,12 +15,16 @@ use super::{
 };
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
+/// A command saves no checkpoints, so running for this long ends its series of crashes.
+const STEADY_RUN: Duration = Duration::from_secs(600);
 
 #[derive(Debug, PartialEq)]
 enum Ending {
     Done,
     Stopped(Option<&'static str>),
     Parked(Option<&'static str>),
+    /// On SIGTERM, or for lack of disk space.
+    ParkedUnasked,
     /// The job has said that another try is of no use.
     Failed(String),
     Crashed(String),
@@ -53,8 +59,8 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departur
             Ending::Parked(Some("it was paused when the machine restarted"))
         }
         (_, _, _, Departure::Reboot) => Ending::Interrupted("the machine restarted, so it goes on"),
-        (Said::Parked, _, _, Departure::Exit(_)) => Ending::Parked(Some(UNASKED)),
-        _ if is_terminated => Ending::Parked(Some(UNASKED)),
+        (Said::Parked, _, _, Departure::Exit(_)) => Ending::ParkedUnasked,
+        _ if is_terminated => Ending::ParkedUnasked,
         (Said::Failed, Some(failure), ..) => Ending::Crashed(failure.message.clone()),
         (_, _, _, Departure::Vanished) => {
             Ending::Crashed("its keeper was killed, or could not record its exit".to_owned())
@@ -62,9 +68,6 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departur
         (_, _, _, Departure::Exit(exit)) => Ending::Crashed(describe(exit)),
     }
 }
-
-const SIGTERM: i32 = signal_hook::consts::SIGTERM;
-const UNASKED: &str = "it parked by itself, on SIGTERM or for lack of disk space";
 
 fn describe(exit: &Exit) -> String {
     match (exit.code, exit.signal.map(signal_hook::low_level::signal_name)) {
@@ -92,7 +95,7 @@ impl Supervisor {
         }
         let exit = job.run.read_exit().ok().flatten();
         job.record.exit_code =
-            exit.as_ref().and_then(|exit| exit.code.or(Some(128 + exit.signal?)));
+            exit.as_ref().and_then(|exit| exit.code.or(exit.signal.map(|signal| 128 + signal)));
         let is_this_boot = job.record.launch.as_ref().is_some_and(|last| last.is_of_this_boot());
         let how = match &exit {
             _ if !is_this_boot => Departure::Reboot,
@@ -105,6 +108,7 @@ impl Supervisor {
             Ending::Failed(message) => (Stage::Failed, Some(message)),
             Ending::Stopped(reason) => (Stage::Stopped, job.explain(EventKind::Stopped, reason)),
             Ending::Parked(reason) => (Stage::Parked, job.explain(EventKind::Parked, reason)),
+            Ending::ParkedUnasked => (Stage::Parked, job.why_parked()),
             Ending::Interrupted(why) => {
                 job.note(EventKind::Note, why);
                 (Stage::Queued, None)
@@ -150,11 +154,30 @@ impl Job {
         reason.map(str::to_owned)
     }
 
+    /// In the job's own words, if it had time for any.
+    fn why_parked(&self) -> Option<String> {
+        let path = self.run.events_path();
+        let tail = path.metadata().map_or(0, |file| file.len().saturating_sub(8192));
+        let mut said = None;
+        let visit = |event: Event| {
+            if event.kind == EventKind::Parked {
+                said = Some(event.text);
+            }
+        };
+        Follower::from_offset(path, tail).read_records(visit).ok();
+        match said.filter(|_| self.status.activity == Activity::Parked) {
+            Some(text) => Some(text.trim_start_matches("parked: ").to_owned()),
+            None => self.explain(EventKind::Parked, Some("it was ended by SIGTERM")),
+        }
+    }
+
     /// Crashes count as in a row until the job has saved at a later step.
     fn crash(&mut self, cause: String, saved: Option<u64>) -> (Stage, Option<String>) {
+        let has_lasted = self.kind() == Kind::Exec && self.entered.elapsed() > STEADY_RUN;
         let (record, shared) = (&mut self.record, &self.file.settings.shared);
         let has_advanced = saved > std::mem::replace(&mut record.saved_at_crash, saved);
-        record.crashes = if has_advanced { 1 } else { record.crashes.saturating_add(1) };
+        record.crashes =
+            if has_advanced || has_lasted { 1 } else { record.crashes.saturating_add(1) };
         let (crashes, limit) = (record.crashes, shared.restart.limit);
         let Some(wait) = backoff(&shared.restart, crashes) else {
             let text = match limit {

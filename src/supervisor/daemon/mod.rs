@@ -76,6 +76,9 @@ struct Supervisor {
 
 /// Supervises the home until told to stop, or until the home is deleted.
 pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
+    if mode == Mode::Detached {
+        detach()?;
+    }
     let cannot_use = || {
         let advice = "it must be a folder that you can write to, or choose another with --home";
         format!("cannot use {} ({advice})", home.path().display())
@@ -84,9 +87,6 @@ pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
         anyhow::ensure!(mode == Mode::Detached, "this home already has a supervisor");
         return Ok(());
     };
-    if mode == Mode::Detached {
-        rustix::process::setsid().context("cannot leave the terminal's session")?;
-    }
     let (mailbox, messages) = mpsc::channel();
     let server = server::Server::new(socket::listen(home).with_context(cannot_use)?)?;
     // The client that started this reads the first standard error to its end, for a failure.
@@ -100,6 +100,25 @@ pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
     server.spawn(mailbox);
     log!("version {} is supervising {}", supervisor.identity.version, home.path().display());
     supervisor.run(&messages, &tenancy);
+    Ok(())
+}
+
+/// Lets go of the terminal, and of any pipe or lock that the first client's shell had open.
+fn detach() -> Result<()> {
+    rustix::process::setsid().context("cannot leave the terminal's session")?;
+    let open: Vec<_> = std::fs::read_dir("/proc/self/fd")?.flatten().map(|fd| fd.path()).collect();
+    // The listing's own descriptor is among them, and no longer exists.
+    for path in open.iter().filter(|path| path.is_symlink()) {
+        if let Some(descriptor @ 3..) =
+            path.file_name().and_then(|name| name.to_str()?.parse().ok())
+        {
+            #[expect(unsafe_code)]
+            // SAFETY: the process has opened nothing and started no thread, so nothing owns it.
+            unsafe {
+                rustix::io::close(descriptor)
+            };
+        }
+    }
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use towerctl_run::{
-    Activity, Checkpoint, EventKind, JobName, Kind, Request, Status, Wanted, files::Durability,
+    Activity, EventKind, JobName, Kind, Request, Status, Wanted, files::Durability,
 };
 
 use super::{
@@ -105,12 +105,10 @@ impl Supervisor {
         card: Option<(usize, String)>,
         threads: usize,
     ) -> Result<()> {
-        let newest = self.catalog.newest(name);
-        let saved = newest.and_then(|(reference, _)| Checkpoint::open(&self.home, reference).ok());
         let job = self.jobs.get_mut(name).context("no such job")?;
         let lock = KeeperLock::take(&job.run)?.context("its last keeper is still there")?;
         let caller = Caller::read(&job.run)?;
-        job.clear_last_launch(saved.as_ref(), threads)?;
+        job.clear_last_launch(threads)?;
         let launch = Launch::new(card.as_ref().map(|&(index, _)| index));
         // On record first. A launch that then never happens looks like a crash, and is retried.
         job.try_change(|record| {
@@ -137,13 +135,14 @@ fn promise(gpus: &mut Option<Vec<GpuView>>, index: usize, bytes: u64) {
 
 impl Job {
     /// Leaves nothing that could be taken for the new launch's word, or for a request to it.
-    fn clear_last_launch(&mut self, saved: Option<&Checkpoint>, threads: usize) -> Result<()> {
-        if self.file.threads.is_none() && self.kind() != Kind::Exec {
-            let mut file = self.run.read_run_file()?;
+    fn clear_last_launch(&mut self, threads: usize) -> Result<()> {
+        // The trainer writes to this file too.
+        let mut file = self.run.read_run_file()?;
+        if file.threads.is_none() && self.kind() != Kind::Exec {
             file.threads = Some(threads);
             self.run.write_run_file(&file)?;
-            self.file = file;
         }
+        self.file = file;
         match fs::remove_file(self.run.exit_path()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
             _ => {}
@@ -159,8 +158,8 @@ impl Job {
         self.run.write_status(&status, Durability::Synced)?;
         self.status = status;
 
-        // A change that came after the checkpoint must be asked for again.
-        let in_force = saved.map_or(self.file.settings.values(), |saved| &saved.manifest.settings);
+        // Changes that the last launch never took, or that came while there was none.
+        let in_force = self.file.settings.values();
         let mut lost = self.record.adjusted.clone();
         lost.retain(|key, value| {
             in_force.get(key).and_then(|text| text.parse().ok()) != Some(*value)

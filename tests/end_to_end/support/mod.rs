@@ -5,12 +5,14 @@ mod processes;
 mod pty;
 mod sample;
 mod sandbox;
+mod training;
 
 use std::time::{Duration, Instant};
 
-pub use processes::{is_alive, signal};
 pub use pty::Pty;
+pub use processes::{is_alive, kill, parent_of, pid_of, signal};
 pub use sandbox::{Ran, Sandbox};
+pub use training::SAMPLE_DATA;
 
 pub const TOWERCTL: &str = env!("CARGO_BIN_EXE_towerctl");
 

@@ -26,3 +26,19 @@ pub fn is_alive(pid: u32) -> bool {
 pub fn signal(pid: u32, signal: Signal) -> bool {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).is_ok()
 }
+
+/// Returns once the process is dead.
+pub fn kill(pid: u32) {
+    signal(pid, Signal::KILL);
+    super::wait_until("the process to die", || !is_alive(pid));
+}
+
+pub fn parent_of(pid: u32) -> Option<u32> {
+    Some(Process::new(pid as i32).ok()?.stat().ok()?.ppid as u32)
+}
+
+/// The `pid` of a job or a worker in `status --json`.
+#[track_caller]
+pub fn pid_of(entry: &serde_json::Value) -> u32 {
+    entry["pid"].as_u64().unwrap() as u32
+}

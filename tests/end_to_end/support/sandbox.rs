@@ -9,7 +9,7 @@ use std::{
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
-use towerctl_run::{Event, Home, RunDir, jsonl::Follower};
+use towerctl_run::{Event, EventKind, Home, RunDir, jsonl::Follower};
 
 use super::{TOWERCTL, processes, wait_for};
 
@@ -159,6 +159,23 @@ impl Sandbox {
         let mut follower = Follower::new(self.run_dir(job).events_path());
         follower.read_records(|event| events.push(event)).unwrap();
         events
+    }
+
+    /// The texts of the job's events of one kind.
+    pub fn said(&self, job: &str, kind: EventKind) -> Vec<String> {
+        let events = self.events(job).into_iter();
+        events.filter(|event| event.kind == kind).map(|event| event.text).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_output(&self, job: &str, text: &str) {
+        super::wait_until(&format!("{job} to print {text:?}"), || self.output(job).contains(text));
+    }
+
+    /// Asserts that every job's processes are gone.
+    #[track_caller]
+    pub fn assert_only_the_supervisor_is_left(&self) {
+        assert_eq!(self.processes(), Vec::from_iter(self.supervisor_pid()));
     }
 
     /// `None` if no supervisor is running.
