@@ -16,6 +16,7 @@ PEERS := $(CACHE)/peers-$(firstword $(shell cat tests/peers/requirements*.txt | 
 PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORCH)/..),$(TORCH_HOME))
 
 .PHONY: run build test lint chromium peers bench-data
+.PHONY: bench-catalog acceptance-crash acceptance-soak
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -36,6 +37,16 @@ chromium:
 
 bench-data: build
 	tests/benchmarks/large_data_set.sh "$(RELEASE)/towerctl"
+
+bench-catalog: | $(NEEDS_LIBTORCH)
+	cargo bench --locked --bench catalog
+
+acceptance-crash: | $(NEEDS_LIBTORCH)
+	CRASH_ROUNDS=$${CRASH_ROUNDS:-500} cargo test --release --locked --test end_to_end -- \
+		crash:: --nocapture --test-threads 1
+
+acceptance-soak: | $(NEEDS_LIBTORCH)
+	cargo bench --locked --bench soak
 
 lint: | $(NEEDS_LIBTORCH) $(PEERS)/installed
 	cargo fmt --all --check

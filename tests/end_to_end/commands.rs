@@ -1,11 +1,10 @@
 //! The command line's manners: pipes, terminals and listings.
 
-use std::{fs, io::Read, process::Stdio};
+use std::{fs, process::Stdio};
 
-use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use towerctl_supervisor::{Client, JobAction};
 
-use crate::support::{Sandbox, TOWERCTL};
+use crate::support::{Pty, Sandbox, TOWERCTL};
 
 #[test]
 fn a_closed_pipe_is_no_error() {
@@ -29,17 +28,11 @@ fn waiting_draws_a_bar_on_a_terminal_and_plain_lines_in_a_pipe() {
     assert!(piped.contains("exec: running") && piped.contains("exec: done"), "{piped}");
     assert!(!piped.contains(['\x1b', '\r']), "{piped:?}");
 
-    let pty = native_pty_system().openpty(PtySize::default()).unwrap();
-    let mut command = CommandBuilder::new(TOWERCTL);
-    command.args(line.split(' '));
-    command.env("TERM", "xterm");
-    sandbox.variables().into_iter().for_each(|(name, value)| command.env(name, value));
-    let mut child = pty.slave.spawn_command(command).unwrap();
-    drop(pty.slave);
-    let mut drawn = String::new();
-    pty.master.try_clone_reader().unwrap().read_to_string(&mut drawn).unwrap();
-    assert!(child.wait().unwrap().success());
-    assert!(drawn.contains("] exec-2: running") && drawn.contains("exec-2: done"), "{drawn:?}");
+    let mut pty = Pty::start(&sandbox, line);
+    assert_eq!(pty.exit_code(), 0);
+    pty.wait_for("exec-2: done");
+    let drawn = pty.received();
+    assert!(drawn.contains("] exec-2: running"), "{drawn:?}");
 }
 
 #[test]

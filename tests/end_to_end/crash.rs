@@ -9,20 +9,19 @@ use procfs::process::all_processes;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rustix::process::Signal;
-use towerctl_run::{Checkpoint, CheckpointId, JobName};
+use towerctl_run::{Checkpoint, CheckpointId, EventKind, JobName};
 use towerctl_supervisor::{Client, Error, JobView};
 
-use crate::support::{Ran, Sandbox, TOWERCTL, is_alive, parent_of, signal, wait_for, wait_until};
+use crate::support::{
+    Ran, Sandbox, TOWERCTL, is_alive, kill, parent_of, pid_of, signal, variable, wait_for,
+    wait_until,
+};
 
 const SETTINGS: &str = "--set checkpoint.updates=1 --set restart.limit=1000000";
 /// Takes every blow that the trainer does. Its grandchild leaves the session and loses its parent.
 const TREE: &str = "(setsid sleep 100000 &); exec sleep 100000";
 /// The supervisor, a bystander, two keepers, the trainer, and the command with its grandchild.
 const POPULATION: usize = 7;
-
-fn variable(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
 
 struct Trial {
     sandbox: Sandbox,
@@ -158,4 +157,42 @@ fn training_survives_kill_9_and_ends_with_the_weights_of_an_undisturbed_run() {
          {} checkpoints verified, equal weights after {steps} updates",
         verified.len()
     );
+}
+
+/// A game in a process of its own starts a new episode, so here the weights may differ.
+#[test]
+fn training_goes_on_while_its_games_are_killed() {
+    let (rounds, seed) = (variable("CRASH_ROUNDS", 20).div_ceil(5), variable("CRASH_SEED", 1));
+    let sandbox = Sandbox::with_classifier();
+    sandbox.served_tower("");
+    // A game that keeps dying is restarted ever more slowly, so each launch takes only a few blows.
+    const BLOWS_PER_LAUNCH: u64 = 4;
+    sandbox.ok("start ppo --set env.path=game");
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+
+    for round in 1..=rounds {
+        let worker = random.random_range(0..2usize);
+        let plays = |job: &serde_json::Value| {
+            let entry = &job["workers"][worker];
+            entry["state"] == "running"
+                && entry["pid"].as_u64().is_some_and(|pid| is_alive(pid as u32))
+        };
+        let job = sandbox.wait_for_job("ppo", "the worker to play", plays);
+        std::thread::sleep(Duration::from_millis(random.random_range(0..200)));
+        kill(pid_of(&job["workers"][worker]));
+        let replaced = || sandbox.said("ppo", EventKind::WorkerRestarted).len() as u64;
+        wait_until("a new game", || replaced() == round);
+        sandbox.wait_for_step("ppo", sandbox.job("ppo")["step"].as_u64().unwrap() + 2);
+        if round % BLOWS_PER_LAUNCH == 0 {
+            sandbox.ok("park ppo");
+            sandbox.assert_only_the_supervisor_is_left();
+            sandbox.ok("resume ppo");
+        }
+    }
+
+    sandbox.ok("stop ppo");
+    sandbox.assert_only_the_supervisor_is_left();
+    sandbox.ok("checkpoints verify");
+    assert_eq!(sandbox.job("ppo")["restarts"], 0);
+    println!("{rounds} games killed with seed {seed}, and the trainer never restarted");
 }

@@ -2,16 +2,17 @@
 
 #[cfg(feature = "browser")]
 mod browser;
-mod imports;
-mod labeler;
-mod recorder;
 mod catalog;
 mod commands;
 mod control;
 mod crash;
 mod exec;
+mod format_1;
+mod imports;
+mod labeler;
 mod mishaps;
 mod pipeline;
+mod recorder;
 mod refusals;
 mod supervision;
 mod support;

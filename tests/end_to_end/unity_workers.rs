@@ -38,11 +38,6 @@ fn episodes(sandbox: &Sandbox) -> Vec<Episode> {
     episodes
 }
 
-fn assert_only_the_supervisor_is_left(sandbox: &Sandbox) {
-    let supervisor = Vec::from_iter(sandbox.supervisor_pid());
-    wait_until("the job's processes to end", || sandbox.processes() == supervisor);
-}
-
 #[test]
 fn each_failing_worker_is_replaced_alone_and_the_job_goes_on() {
     let sandbox = Sandbox::new();
@@ -83,7 +78,7 @@ fn each_failing_worker_is_replaced_alone_and_the_job_goes_on() {
     assert_eq!(sandbox.job("eval")["metrics"]["mean_floor"], 1.0);
 
     sandbox.ok("stop eval");
-    assert_only_the_supervisor_is_left(&sandbox);
+    sandbox.assert_only_the_supervisor_is_left();
 }
 
 #[test]
@@ -132,7 +127,7 @@ fn parking_does_not_wait_for_a_hung_game() {
     sandbox.ok("park eval --no-wait");
 
     let step = sandbox.wait_for_state("eval", "parked")["step"].as_u64().unwrap();
-    assert_only_the_supervisor_is_left(&sandbox);
+    sandbox.assert_only_the_supervisor_is_left();
     sandbox.ok("resume eval");
     sandbox.wait_for_step("eval", step + 1);
 }
@@ -154,7 +149,7 @@ fn a_game_that_cannot_start_says_why() {
     for part in ["no handshake", "exited with status 1", "no display", "Unable to open  [2Ja"] {
         assert!(failure.contains(part), "{failure}");
     }
-    assert_only_the_supervisor_is_left(&sandbox);
+    sandbox.assert_only_the_supervisor_is_left();
 }
 
 #[test]
@@ -169,5 +164,5 @@ fn doctor_plays_the_game_and_the_pipeline_asks_for_its_recordings() {
     let text = found["text"].as_str().unwrap();
     assert!(found["ok"] == true && text.contains("v4.1") && text.ends_with("steps/s"), "{text}");
     with_game("pipeline").fails(2, "to train on");
-    assert_only_the_supervisor_is_left(&sandbox);
+    sandbox.assert_only_the_supervisor_is_left();
 }

@@ -9,15 +9,20 @@ mod training;
 
 use std::time::{Duration, Instant};
 
-pub use pty::Pty;
 pub use processes::{is_alive, kill, parent_of, pid_of, signal};
+pub use pty::Pty;
+pub use sample::SAMPLE_DATA;
 pub use sandbox::{Ran, Sandbox};
-pub use training::SAMPLE_DATA;
 
 pub const TOWERCTL: &str = env!("CARGO_BIN_EXE_towerctl");
 
 /// Generous, since tests share a few cores with real training.
 const DEADLINE: Duration = Duration::from_secs(180);
+
+/// A number that the person who runs the test may set in the environment.
+pub fn variable(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
 
 /// Polls until `probe` has a value. `what` completes "timed out waiting for".
 #[track_caller]

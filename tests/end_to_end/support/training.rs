@@ -9,9 +9,7 @@ use towerctl_run::{
     settings::{Layers, Network},
 };
 
-use super::Sandbox;
-
-pub const SAMPLE_DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data");
+use super::{Ran, SAMPLE_DATA, Sandbox};
 
 /// An update takes a fraction of a second. `ppo` runs until it is stopped.
 const TINY: &str = r#"
@@ -43,7 +41,7 @@ impl Sandbox {
     pub fn with_classifier() -> Self {
         let sandbox = Self::tiny();
         let mut command = sandbox.command("start classifier --wait --set method=supervised");
-        super::Ran::of(command.env("OBS_TOWER_IMAGE_LABELS", format!("{SAMPLE_DATA}/labels"))).ok();
+        Ran::of(command.env("OBS_TOWER_IMAGE_LABELS", format!("{SAMPLE_DATA}/labels"))).ok();
         sandbox
     }
 
