@@ -65,9 +65,9 @@ impl<'a> Conversion<'a> {
 
     fn add(&mut self, path: &Path) -> Result<()> {
         let (mut log, mut line) = (BufReader::new(File::open(path)?), Vec::new());
+        ensure!(!log.fill_buf()?.contains(&0), "it is not UTF-8 text");
         while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
             if line.len() as u64 == MAX_LINE_BYTES {
-                ensure!(!line.contains(&0), "it is not text");
                 // A progress bar that was redrawn for days.
                 log.skip_until(b'\n')?;
             } else {

@@ -20,6 +20,12 @@ fn stored(sandbox: &Sandbox, job: &str) -> Vec<u8> {
     fs::read(format!("{}/weights.safetensors", listed[0]["path"].as_str().unwrap())).unwrap()
 }
 
+/// On one thread, as several would spin for cores that other tests hold.
+fn predict(sandbox: &Sandbox, checkpoint: &str) -> Value {
+    let mut command = sandbox.command(&format!("predict {checkpoint} {RECORDING} --json"));
+    Ran::of(command.env("OMP_NUM_THREADS", "1")).ok().parse().unwrap()
+}
+
 fn numbers(value: &Value) -> Vec<f64> {
     value
         .as_array()
@@ -44,9 +50,9 @@ fn saved_weights_give_the_reference_logits_in_every_format() {
     sandbox.ok("checkpoints import classifier.pkl --tag classifier");
     sandbox.ok("checkpoints import policy-2019.pkl --tag prior");
 
-    let classified = sandbox.json(&format!("predict classifier {RECORDING}"));
+    let classified = predict(&sandbox, "classifier");
     assert_reference(&classified, "logits", "classifier_logits");
-    let judged = sandbox.json(&format!("predict prior {RECORDING}"));
+    let judged = predict(&sandbox, "prior");
     assert_reference(&judged, "logits", "policy_logits");
     assert_reference(&judged, "value", "policy_values");
 
@@ -71,7 +77,7 @@ fn saved_weights_give_the_reference_logits_in_every_format() {
 
     sandbox.ok(
         "start ppo --wait --from prior --set stop.updates=1 --set env.workers=1 --set steps=2 \
-         --set minibatches=1 --set batch=2",
+         --set minibatches=1 --set batch=2 --set threads=1",
     );
     let inputs = sandbox.run_dir("ppo").read_run_file().unwrap().inputs;
     let jobs: Vec<_> = inputs.values().map(|input| input.job.as_str()).collect();
@@ -135,6 +141,8 @@ fn a_file_without_numbers_makes_no_job() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path().join("notes.txt"), "nothing to plot\n").unwrap();
     sandbox.run("import-log notes.txt").fails(1, "name=value");
+    fs::write(sandbox.path().join("save.pkl"), b"\x80\0a=1\n").unwrap();
+    sandbox.run("import-log save.pkl").fails(1, "not UTF-8 text");
     sandbox.run("import-log absent.log").fails(1, "absent.log");
     assert_eq!(sandbox.json("status"), serde_json::json!([]));
 }

@@ -163,6 +163,6 @@ fn doctor_plays_the_game_and_the_pipeline_asks_for_its_recordings() {
     let found = findings.iter().find(|finding| finding["check"] == "game").unwrap();
     let text = found["text"].as_str().unwrap();
     assert!(found["ok"] == true && text.contains("v4.1") && text.ends_with("steps/s"), "{text}");
-    with_game("pipeline").fails(2, "to train on");
+    with_game("pipeline").fails(2, "no recordings to train on");
     sandbox.assert_only_the_supervisor_is_left();
 }

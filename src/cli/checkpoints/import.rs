@@ -33,13 +33,13 @@ impl Arguments {
         let Model { role, network } = weights.model;
         let classifier = (role == ModelRole::Policy).then(|| self.classifier(client, &weights));
         let classifier = classifier.transpose()?;
-        let tie = classifier.as_ref().map(|it| format!(", tied to the classifier {it}"));
+        let tie = classifier.as_ref().map(|it| format!(", tied to {it}"));
 
         let stem = options::job_stem(&self.file);
         let imported = client
             .import(self.name, &stem, |run, settings| weights.commit(run, settings, classifier))?;
         let (reference, tie) = (imported.reference(), tie.unwrap_or_default());
-        say!("imported {reference}: the weights of a {network} {role}{tie}")?;
+        say!("imported {reference}: {network} {role} weights{tie}")?;
         let Some(tag) = self.tag else { return Ok(()) };
         client.tag(imported.id.as_str(), &tag).context("it is imported, but not tagged")?;
         say!("{tag} is now {reference}")

@@ -59,6 +59,8 @@ impl Client {
             inputs.push(Assignment::new("env.kind", manifest.game));
             let path = manifest.settings.get("env.path").filter(|_| manifest.game == Game::Unity);
             inputs.extend(path.map(|path| Assignment::new("env.path", path)));
+            let rules = manifest.settings.iter().filter(|(key, _)| key.starts_with("env.unity."));
+            inputs.extend(rules.map(|(key, value)| Assignment::new(key, value)));
         }
         let layers = Layers::load(&self.home, None)?.with(&inputs).with(changes);
         let naming = Naming::chosen_or(name, format!("eval-{}-{}", manifest.job, manifest.step));
@@ -83,7 +85,7 @@ impl Client {
     pub fn run_pipeline(&mut self, phases: Phases, layers: &Layers) -> Result<Vec<String>, Error> {
         let settings = layers.phases()?;
         let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
-        let readers = match phases {
+        let mut readers = match phases {
             // The supervisor checks the others as their turn comes, when their data exists.
             Phases::Remaining if !own_data => Vec::new(),
             Phases::Remaining => {
@@ -93,6 +95,8 @@ impl Client {
             Phases::Only(Phase::Demos) if own_data => vec![Phase::Classifier, Phase::Clone],
             Phases::Only(phase) => vec![phase],
         };
+        // Labels are made from recordings, so missing recordings are named first.
+        readers.sort_by_key(|&phase| phase != Phase::Clone);
         let mut warnings = Vec::new();
         for phase in readers {
             warnings.extend(check_job(&settings[&phase], &self.home).map_err(Error::invalid)?);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::{Request, Status, client::Grpc, transport::Channel};
 use tonic_prost::ProstCodec;
@@ -29,7 +29,7 @@ async fn play(port: u16) -> Result<()> {
         .with_context(|| format!("no trainer listens on port {port}: start the trainer first"))?;
     let mut trainer = Grpc::new(channel);
     let mut reply = (exchange(&mut trainer, Some(greeting())).await)
-        .with_context(|| format!("the program on port {port} does not speak ML-Agents 1.0"))?;
+        .map_err(|status| anyhow!("no handshake on port {port}: {}", status.message()))?;
     let mut game = StandIn::default();
     while reply.continues() {
         let output = match reply.input.and_then(|input| input.order) {

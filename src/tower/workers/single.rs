@@ -17,7 +17,7 @@ pub struct SingleGame {
     instance: Instance,
     /// Holds the display, so it is dropped after the game.
     _source: Source,
-    _logs: TempDir,
+    _logs: Option<TempDir>,
 }
 
 impl SingleGame {
@@ -28,7 +28,8 @@ impl SingleGame {
         let source = Source::new(env, &private)?;
         let interrupts = Interrupts { abandon, ..Interrupts::default() };
         let instance = source.launch(&private.join("game.log"), &interrupts, drop)?;
-        Ok(Self { instance, _source: source, _logs: logs })
+        let _logs = instance.unity().map(|_| logs);
+        Ok(Self { instance, _source: source, _logs })
     }
 
     pub fn reset(&mut self, start: Start) -> Result<Observation> {
