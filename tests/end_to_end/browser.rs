@@ -98,6 +98,13 @@ fn the_page_labels_by_keyboard_goes_back_and_corrects() {
     let corrected = [Label::Box, Label::Hurdle, Label::Goal];
     assert_eq!(saved_labels(&sandbox), [&[][..], &[Label::OpenDoor], &corrected]);
 
+    // The second Enter comes before the next frame is shown, so it saves nothing.
+    let impatient = "for (const key of ['r', 'Enter', 'Enter', 'u']) \
+                     document.dispatchEvent(new KeyboardEvent('keydown', { key }))";
+    browser.call("Runtime.evaluate", json!({ "expression": impatient }));
+    browser.wait_for("[aria-checked=true] .label", "box undo");
+    assert_eq!(saved_labels(&sandbox).len(), 4);
+
     labeler.stop();
     browser.press("Enter");
     browser.wait_for("#problem", "Not saved");

@@ -93,6 +93,7 @@ fn short_takes_repeat_on_new_seeds_and_one_can_be_discarded() {
     let takes = takes(&sandbox);
     assert!(takes.iter().map(|take| (take.seed, take.start_floor)).eq([(2000, 5), (2001, 5)]));
     assert_eq!(takes[0].actions.len(), 40);
+    sandbox.run("replay --verify --set env.total_floors=5").fails(1, "starts on floor 5");
 }
 
 #[test]

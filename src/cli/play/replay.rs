@@ -15,7 +15,7 @@ use towerctl_run::{
 use towerctl_tower::{SingleGame, data::Recording};
 
 use super::{Display, recordings_in};
-use crate::options::Preset;
+use crate::{options::Preset, output};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -81,7 +81,15 @@ fn verify(recording: &Recording, env: Env) -> Result<()> {
         game == Game::Builtin || env.path.is_some(),
         "{name} is of the Unity game: set env.path or OBS_TOWER_PATH to its binary"
     );
+    // Either game would quietly start on another floor.
+    ensure!(
+        recording.start_floor < env.total_floors,
+        "{name} starts on floor {}, and env.total_floors is {}",
+        recording.start_floor,
+        env.total_floors
+    );
     let mut game = SingleGame::launch(&Env { game, ..env }, stop_flag()?)?;
+    output::warn(&game.caveats());
     match towerctl_play::verify(recording, &mut game)? {
         Some(difference) => bail!("{name} does not play the same again: {difference}"),
         None => say!("{name} plays the same again, for all {} steps", recording.actions.len()),

@@ -75,6 +75,7 @@ impl Arguments {
 
         let stop = stop_flag()?;
         let game = SingleGame::launch(env, Arc::clone(&stop))?;
+        output::warn(&game.caveats());
         let tail_floor = inputs.contains_key(&Role::Tail).then_some(eval.tail_floor);
         let mut agent = Agent::new(game, start_model(&home, &inputs)?, tail_floor, start)?;
         if let Some(mut animation) = animation {

@@ -8,6 +8,8 @@ const cards = new Map();
 let setup, rows, position, card, chosen;
 /** Keys are handled one after another, so typing ahead never lands on the wrong frame. */
 let pending = Promise.resolve();
+/** The newest keystroke, until it has been handled. */
+let awaited = null;
 
 async function request(path, options) {
   const response = await fetch(path, options).catch(() => {
@@ -75,6 +77,13 @@ function enqueue(work) {
   pending = pending.then(() => drawProblem("")).then(work).catch((error) => drawProblem(error.message));
 }
 
+function type(key) {
+  // On a stalled link, an impatient second Enter would save a frame that nobody has seen.
+  if (key === "Enter" && awaited?.key === "Enter") return;
+  const stroke = (awaited = { key });
+  enqueue(() => press(key).finally(() => awaited === stroke && (awaited = null)));
+}
+
 function drawCard() {
   element("frame").replaceChildren(...(card ? [card.image] : []));
   element("name").textContent = card?.name ?? "";
@@ -127,14 +136,14 @@ async function start() {
   await show(setup.progress.next_position);
 
   const buttons = [...document.querySelectorAll("button")];
-  for (const button of buttons) button.onclick = () => enqueue(() => press(button.dataset.key));
+  for (const button of buttons) button.onclick = () => type(button.dataset.key);
   document.onkeydown = (event) => {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (!buttons.some((button) => button.dataset.key === key)) return;
     event.preventDefault();
     // A held Enter would save frames that nobody looked at.
-    if (!event.repeat) enqueue(() => press(key));
+    if (!event.repeat) type(key);
   };
 }
 

@@ -12,7 +12,7 @@ use towerctl_run::settings::Data;
 
 use super::files::decode;
 use super::recording::frame_path;
-use super::{LabelSet, RecordingSet, Skipped};
+use super::{LabelSet, Recording, RecordingSet, Skipped};
 
 /// The recordings and labels that settings point to.
 pub struct DataSets {
@@ -83,15 +83,20 @@ impl DataSets {
             }
         });
         skipped.sort_by(|left, right| left.path.cmp(&right.path));
-        Audit { frames_read: self.frame_count(), skipped, notes: self.notes() }
+        let notes = self.recordings.recordings.iter().flat_map(notes_on).collect();
+        Audit { frames_read: self.frame_count(), skipped, notes }
     }
+}
 
-    fn notes(&self) -> Vec<Skipped> {
-        let notes = self.recordings.recordings.iter().filter_map(|recording| {
-            let count = recording.other_actions();
-            let reason = format!("{count} of its actions are outside the 12, and are not imitated");
-            (count > 0).then(|| Skipped { path: recording.path.clone(), reason })
-        });
-        notes.collect()
-    }
+fn notes_on(recording: &Recording) -> impl Iterator<Item = Skipped> {
+    let (others, unused) = (recording.other_actions(), recording.unused_files());
+    let reasons = [
+        (others > 0)
+            .then(|| format!("{others} of its actions are outside the 12, and are not imitated")),
+        unused.first().map(|first| {
+            let (count, steps) = (unused.len(), recording.actions.len());
+            format!("{count} of its files, such as {first}, belong to none of its {steps} steps")
+        }),
+    ];
+    reasons.into_iter().flatten().map(|reason| Skipped { path: recording.path.clone(), reason })
 }

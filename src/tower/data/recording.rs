@@ -93,6 +93,16 @@ impl Recording {
         self.actions.iter().filter(|action| action.policy_index().is_none()).count()
     }
 
+    /// Files in its folder that nothing reads, such as frames past the end of its lists.
+    pub(super) fn unused_files(&self) -> Vec<String> {
+        let is_used = |name: &String| match frame_index(name) {
+            Some(index) => index < self.frame_count(),
+            None => name == ACTIONS_FILE || name == REWARDS_FILE,
+        };
+        let paths = list(&self.path).unwrap_or_default();
+        paths.iter().map(|path| name_of(path)).filter(|name| !is_used(name)).collect()
+    }
+
     pub fn frame(&self, index: usize) -> Result<Frame> {
         read_frame(&frame_path(&self.path, index))
     }
@@ -154,6 +164,10 @@ pub(super) fn frame_path(folder: &Path, index: usize) -> PathBuf {
     folder.join(format!("{index}.png"))
 }
 
+fn frame_index(file_name: &str) -> Option<usize> {
+    file_name.strip_suffix(".png")?.parse().ok()
+}
+
 fn action(number: f64) -> Result<Action> {
     Action::new(number as u8)
         .filter(|action| f64::from(action.index()) == number)
@@ -164,8 +178,7 @@ fn action(number: f64) -> Result<Action> {
 fn check_frames(folder: &Path, count: usize) -> Result<()> {
     let mut present = vec![false; count];
     for entry in fs::read_dir(folder)? {
-        let name = entry?.file_name();
-        let index = name.to_str().and_then(|name| name.strip_suffix(".png")?.parse::<usize>().ok());
+        let index = entry?.file_name().to_str().and_then(frame_index);
         if let Some(seen) = index.and_then(|index| present.get_mut(index)) {
             *seen = true;
         }

@@ -97,11 +97,13 @@ fn labels_may_be_numbers_and_broken_ones_are_named() {
 }
 
 #[test]
-fn the_audit_finds_a_cut_frame_and_notes_other_actions() {
+fn the_audit_finds_a_cut_frame_and_notes_what_is_not_used() {
     let home = tempfile::tempdir().unwrap();
     let path = record(&home.path().join("recordings"), TRAIN_UID, "3.1");
     fs::write(path.join("2.png"), &Frame::black().to_png()[..60]).unwrap();
     fs::write(path.join("actions.json"), "[18, 37, 0]").unwrap();
+    fs::copy(path.join("0.png"), path.join("4.png")).unwrap();
+    fs::write(path.join("Thumbs.db"), "").unwrap();
     fs::write(home.path().join("recordings/.DS_Store"), "").unwrap();
 
     let sets = open_home(home.path());
@@ -111,6 +113,7 @@ fn the_audit_finds_a_cut_frame_and_notes_other_actions() {
     assert_says(&audit.skipped[0], &[".DS_Store: a stray file"]);
     assert_says(&audit.skipped[1], &["2.png: not a PNG"]);
     assert_says(&audit.notes[0], &["1 of its actions"]);
+    assert_says(&audit.notes[1], &["2 of its files, such as 4.png"]);
 }
 
 #[test]
