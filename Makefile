@@ -16,7 +16,9 @@ PEERS := $(CACHE)/peers-$(firstword $(shell cat tests/peers/requirements*.txt | 
 PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORCH)/..),$(TORCH_HOME))
 
 .PHONY: run build test lint chromium peers bench-data
-.PHONY: bench-catalog acceptance-crash acceptance-soak
+# Every target of this file whose name starts with acceptance-.
+ACCEPTANCE_PARTS := $(shell sed -n 's/^\(acceptance-[a-z-]*\):.*/\1/p' Makefile)
+.PHONY: bench-catalog acceptance $(ACCEPTANCE_PARTS)
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -40,6 +42,10 @@ bench-data: build
 
 bench-catalog: | $(NEEDS_LIBTORCH)
 	cargo bench --locked --bench catalog
+
+# One after another even under -j, since some of them measure.
+acceptance:
+	$(MAKE) -j1 --keep-going $(ACCEPTANCE_PARTS)
 
 acceptance-crash: | $(NEEDS_LIBTORCH)
 	CRASH_ROUNDS=$${CRASH_ROUNDS:-500} cargo test --release --locked --test end_to_end -- \

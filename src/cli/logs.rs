@@ -141,7 +141,25 @@ fn with_colours_only(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_text_leaves_no_control_but_colours(text in "(\x1b[\\[\\]P]?|[0-9;m]|(?s:.)){0,40}") {
+            let kept = with_colours_only(&text);
+            for piece in kept.split('\x1b').skip(1) {
+                let end = piece.strip_prefix('[').and_then(|code| {
+                    code.chars().find(|&c| !c.is_ascii_digit() && c != ';')
+                });
+                prop_assert_eq!(end, Some('m'), "{:?}", kept);
+            }
+            prop_assert!(kept.chars().all(|c| !c.is_control() || "\x1b\n\r\t".contains(c)));
+        }
+    }
 
     #[test]
     fn a_terminal_gets_colours_and_no_other_escape() {

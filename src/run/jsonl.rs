@@ -126,7 +126,33 @@ impl Follower {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_bytes_in_any_pieces_give_each_whole_line_once(
+            pieces in vec(vec(prop_oneof![any::<u8>(), Just(b'\n')], 0..12), 0..8)
+        ) {
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            let (mut follower, mut read) = (Follower::new(file.path().to_owned()), Vec::new());
+            for piece in &pieces {
+                file.write_all(piece).unwrap();
+                let collect = |line: &[u8]| {
+                    read.push(line.to_vec());
+                    ControlFlow::Continue(())
+                };
+                follower.read_lines(collect).unwrap();
+            }
+            let written = pieces.concat();
+            let mut whole: Vec<_> = written.split(|&byte| byte == b'\n').collect();
+            whole.pop();
+            prop_assert_eq!(read, whole);
+        }
+    }
 
     fn new_records(follower: &mut Follower) -> Vec<Vec<u32>> {
         let mut records = Vec::new();

@@ -167,7 +167,25 @@ impl<'de> Deserialize<'de> for MetricLine<'de> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_quick_parser_agrees_with_json_whatever_is_spliced_in(
+            at in 0..38usize,
+            bytes in prop_oneof![any::<Vec<u8>>(), "[0-9e.,:\"{} -]{0,3}".prop_map(Vec::from)],
+        ) {
+            let mut line = br#"{"step":3,"time":1.5,"loss":-2,"n":70}"#.to_vec();
+            line.splice(at..at, bytes);
+            if let (quick, Ok(full)) = (MetricLine::parse(&line), serde_json::from_slice(&line)) {
+                prop_assert_eq!(quick.ok(), Some::<MetricLine>(full));
+            }
+        }
+    }
 
     #[test]
     fn plain_lines_read_as_json_does_wherever_they_are_cut() {

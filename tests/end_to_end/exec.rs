@@ -5,7 +5,7 @@ use std::fs;
 use procfs::process::Process;
 use towerctl_run::EventKind;
 
-use crate::support::{Ran, Sandbox, pid_of, wait_until};
+use crate::support::{Ran, Sandbox, pid_of, wait_until, with_guard_command};
 
 /// Leaves a grandchild in a session of its own, with no variables but the test's marker.
 const WITH_ESCAPEE: &str = "(setsid env -i TOWERCTL_TEST_SANDBOX=$TOWERCTL_TEST_SANDBOX \
@@ -73,16 +73,34 @@ fn a_failing_command_is_not_run_twice_and_says_why() {
 fn crashes_are_retried_up_to_the_limit_and_then_the_users_command_hears_of_it() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("exec --set restart.limit=2 --set restart.backoff=10ms");
-    command.arg(format!(
-        "--set=guard.command=echo \"$TOWERCTL_TEXT\" > {}/heard",
-        sandbox.path().display()
-    ));
-    Ran::of(command.args(["--wait", "--", "false"])).fails(1, "3 crashes in a row");
+    Ran::of(with_guard_command(&mut command).args(["--wait", "--", "false"]))
+        .fails(1, "3 crashes in a row");
 
     assert_eq!(sandbox.job("exec")["restarts"], 2);
     assert!(sandbox.said("exec", EventKind::Crashed)[1].contains("after 20ms"));
-    let heard = || fs::read_to_string(sandbox.path().join("heard")).unwrap_or_default();
-    wait_until("the alert", || heard().starts_with("exec failed: it exited with status 1"));
+    wait_until("the alert", || sandbox.heard().starts_with("failed exec failed: it exited with"));
+}
+
+#[test]
+fn the_users_command_hears_of_any_failure_with_the_jobs_variables_and_as_data() {
+    let sandbox = Sandbox::new();
+    // This supervisor lacks the variable that the command needs.
+    sandbox.ok("status");
+
+    Ran::of(with_guard_command(&mut sandbox.command("exec")).arg("$(touch ran)")).ok();
+
+    wait_until("the alert", || sandbox.heard().contains("cannot start \"$(touch ran)\""));
+    assert!(!sandbox.path().join("ran").exists());
+}
+
+#[test]
+fn an_appended_line_that_is_no_metric_is_reported_once() {
+    let sandbox = Sandbox::new();
+    let line = r#"echo '{"step": 1, "phase": "train"}' >> "$TOWERCTL_RUN_DIR/metrics.jsonl""#;
+    sandbox.shell("job", &format!("{line}; {line}"));
+    sandbox.ok("wait job");
+    let [warning] = &sandbox.said("job", EventKind::Warning)[..] else { panic!("not one warning") };
+    assert!(warning.contains("passed over"), "{warning}");
 }
 
 #[test]

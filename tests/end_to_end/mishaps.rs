@@ -11,12 +11,12 @@ use rustix::{
 };
 use towerctl_run::{EventKind, checkpoint::WEIGHTS_FILE};
 
-use crate::support::{Sandbox, pid_of};
+use crate::support::{Ran, Sandbox, pid_of, with_guard_command};
 
 /// Job `ppo`, paused, with one checkpoint. Returns its step too.
 fn paused_after_a_save() -> (Sandbox, u64) {
     let sandbox = Sandbox::with_classifier();
-    sandbox.ok("start ppo");
+    Ran::of(with_guard_command(&mut sandbox.command("start ppo"))).ok();
     sandbox.wait_for_step("ppo", 1);
     sandbox.ok("pause ppo");
     sandbox.ok("save ppo");
@@ -76,6 +76,24 @@ fn a_job_waits_in_the_queue_while_the_disk_is_low() {
     assert!(job["reason"].as_str().unwrap().starts_with("waiting for disk space"), "{job}");
     sandbox.ok("park demos");
     assert_eq!(sandbox.job("demos")["state"], "parked");
+}
+
+#[test]
+fn a_trainer_parks_before_the_disk_is_full() {
+    let (sandbox, step) = paused_after_a_save();
+    sandbox.ok("park ppo");
+    // The queue goes by the limit that it knows, so to it the space runs out after the start.
+    let run = sandbox.run_dir("ppo");
+    let mut file = run.read_run_file().unwrap();
+    file.settings = file.settings.with(&["guard.disk=1000PB".parse().unwrap()]).unwrap();
+    run.write_run_file(&file).unwrap();
+
+    sandbox.ok("resume ppo");
+
+    let job = sandbox.wait_for_state("ppo", "parked");
+    assert!(job["reason"].as_str().unwrap().contains("below guard.disk"), "{job}");
+    assert!(sandbox.heard().contains("low_disk only "), "{}", sandbox.heard());
+    assert!(job["saved_step"] == job["step"] && job["step"].as_u64() >= Some(step), "{job}");
 }
 
 #[test]
@@ -142,4 +160,5 @@ fn a_nan_fails_the_job_and_is_never_saved() {
     sandbox.ok("adjust ppo rate=1e-4");
     sandbox.ok("resume ppo");
     sandbox.wait_for_step("ppo", step + 8);
+    assert_eq!(sandbox.heard().matches("at update").count(), 1, "{}", sandbox.heard());
 }

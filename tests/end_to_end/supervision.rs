@@ -5,13 +5,12 @@ use std::{
     io::{BufRead, BufReader, Write},
     os::unix::{fs::PermissionsExt, net::UnixStream},
     path::Path,
-    process::Stdio,
 };
 
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Ran, Sandbox, TOWERCTL, kill, parent_of, pid_of, signal, wait_until};
+use crate::support::{Pty, Ran, Sandbox, TOWERCTL, kill, parent_of, pid_of, signal, wait_until};
 
 fn start_sleeper(sandbox: &Sandbox, job: &str) -> u32 {
     sandbox.shell(job, "exec sleep 600");
@@ -78,13 +77,14 @@ fn a_reboot_resumes_what_was_running_and_leaves_the_rest_alone() {
 }
 
 #[test]
-fn with_supervisor_and_client_frozen_a_job_trains_and_another_writes_200_megabytes() {
+fn with_supervisor_and_console_frozen_a_job_trains_and_another_writes_200_megabytes() {
     let sandbox = Sandbox::with_classifier();
     sandbox.ok("start ppo --set checkpoint.updates=2");
     let script = "while [ ! -e go ]; do sleep 0.05; done; yes $(printf %0999d 0) | head -n 200000";
     sandbox.shell("loud", script);
-    let mut client = sandbox.command("wait loud").stdout(Stdio::null()).spawn().unwrap();
-    let frozen = [sandbox.supervisor_pid().unwrap(), client.id()];
+    let console = Pty::start(&sandbox, "");
+    console.wait_for("loud");
+    let frozen = [sandbox.supervisor_pid().unwrap(), console.pid()];
 
     frozen.iter().for_each(|&pid| assert!(signal(pid, Signal::STOP)));
     fs::write(sandbox.path().join("go"), "").unwrap();
@@ -95,7 +95,7 @@ fn with_supervisor_and_client_frozen_a_job_trains_and_another_writes_200_megabyt
 
     assert_eq!(sandbox.run_dir("loud").output_path().metadata().unwrap().len(), 200_000_000);
     frozen.iter().for_each(|&pid| assert!(signal(pid, Signal::CONT)));
-    assert!(client.wait().unwrap().success());
+    sandbox.ok("wait loud");
     assert_eq!(sandbox.job("ppo")["restarts"], 0);
 }
 
@@ -199,4 +199,44 @@ fn a_job_from_a_later_release_is_listed_and_left_alone() {
     sandbox.run("resume job").fails(1, "install the newer release");
 
     assert_eq!(fs::read(&record).unwrap(), bytes);
+}
+
+#[test]
+fn the_supervisor_rotates_its_own_log_and_never_a_file_of_the_users() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("status");
+    sandbox.ok("supervisor stop");
+    let (ours, theirs) = (sandbox.home().path().join("supervisor.log"), sandbox.path().join("log"));
+    let long = "a line\n".repeat(200_000);
+    [&ours, &theirs].iter().for_each(|path| fs::write(path, &long).unwrap());
+
+    let appending = fs::File::options().append(true).open(&theirs).unwrap();
+    let mut service = sandbox.command("supervisor run").stderr(appending).spawn().unwrap();
+    wait_until("a supervisor", || sandbox.supervisor_pid().is_some());
+    sandbox.ok("supervisor stop");
+    assert!(service.wait().unwrap().success());
+    sandbox.ok("status");
+
+    assert!(fs::read_to_string(theirs).unwrap().starts_with(&long));
+    assert!(fs::read_to_string(ours.with_extension("log.1")).unwrap() == long);
+    assert!(fs::read_to_string(ours).unwrap().contains("is supervising"));
+}
+
+#[test]
+fn a_home_in_a_folder_of_the_users_takes_none_of_their_files() {
+    let sandbox = Sandbox::new();
+    let home = sandbox.home().path().to_owned();
+    let theirs = ["runs/exec/events.out.tfevents", "catalog/notes.txt"].map(|file| home.join(file));
+    for path in &theirs {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "mine").unwrap();
+    }
+
+    sandbox.run("exec --name exec -- true").fails(2, "already holds other files");
+    assert!(sandbox.ok("exec --wait -- true").contains("exec-2: done"));
+    fs::remove_file(home.join("catalog/db")).unwrap();
+    sandbox.ok("delete exec-2");
+
+    assert!(home.join("catalog/db").exists(), "the catalog was rebuilt");
+    assert!(theirs.iter().all(|path| path.exists()));
 }

@@ -85,13 +85,17 @@ pub(super) fn switch(text: &str) -> Result<bool, String> {
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
     const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-    (humantime::parse_duration(text).ok().filter(|span| !span.is_zero() && *span <= TEN_YEARS))
-        .ok_or_else(|| "a duration with its unit, such as 20s, 2h or 14d".to_owned())
+    // The parser reads 10M as months, where a user means minutes.
+    let span = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
+    (span.filter(|span| !span.is_zero() && *span <= TEN_YEARS))
+        .ok_or_else(|| "a duration with its unit, such as 20s, 10m, 2h or 14d".to_owned())
 }
 
+/// A bare 8 would be bytes, where a user means gigabytes.
 pub(super) fn bytes(text: &str) -> Result<u64, String> {
-    let size = text.parse::<bytesize::ByteSize>();
-    size.map(|size| size.as_u64()).map_err(|_| "a size such as 500MB or 8GB".to_owned())
+    let has_unit = text == "0" || text.ends_with(char::is_alphabetic);
+    let size = text.parse::<bytesize::ByteSize>().ok().filter(|_| has_unit);
+    size.map(|size| size.as_u64()).ok_or_else(|| "a size with its unit, such as 8GB".to_owned())
 }
 
 pub(super) fn verbatim<T: for<'a> From<&'a str>>(text: &str) -> Result<T, String> {

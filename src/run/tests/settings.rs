@@ -83,6 +83,8 @@ fn mistakes_name_the_place_and_the_way_out() {
         ("", "gamma=nan", "expected a number from 0 to 1"),
         ("", "batch=2.5", "expected a whole number"),
         ("", "stop.time=20", "such as 20s"),
+        ("", "checkpoint.time=10M", "such as 20s, 10m"),
+        ("guard.disk = 5", "seed=1", "config.toml:1: guard.disk is \"5\": expected a size with"),
         ("", "env.start_floor.min=3", "above env.start_floor.max"),
         ("", "env.kind=unity", "set env.path"),
         ("", "env.unity.allowed_rooms=3", "one of plain, keys, puzzles, or 0 to 2"),

@@ -38,7 +38,7 @@ impl Index {
 
     /// In memory if need be, so that a user can still list and delete on a full disk.
     pub fn empty(home: &Home) -> Result<Self> {
-        fs::remove_dir_all(folder(home)).ok();
+        remove_sled(&folder(home));
         Self::on_disk(folder(home)).or_else(|error| {
             log!("the catalog is kept in memory: {error:#}");
             Self::in_memory()
@@ -113,6 +113,16 @@ impl Index {
 
 fn folder(home: &Home) -> PathBuf {
     home.path().join("catalog")
+}
+
+/// Only what sled made, since a home may be a folder in which the user has a `catalog` too.
+fn remove_sled(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if ["conf", "db", "blobs"].contains(&name.as_str()) || name.starts_with("snap.") {
+            fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())).ok();
+        }
+    }
 }
 
 fn open_sled(folder: &Path) -> Result<sled::Db> {

@@ -47,6 +47,15 @@ fn is_run(folder: &Path) -> bool {
     ["run.toml", "checkpoints", "metrics.jsonl"].iter().any(|name| folder.join(name).exists())
 }
 
+/// Whether a new job may have the folder, and so delete it one day. One that holds more than a
+/// start that was cut short is not ours: TensorBoard, for one, also writes to `runs`.
+fn is_vacant(folder: &Path) -> bool {
+    let is_leftover =
+        |name: &str| ["caller.json", "job.json"].contains(&name) || name.starts_with(".tmp");
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.all(|entry| is_leftover(&entry.file_name().to_string_lossy()))
+}
+
 fn remove_in_background(folder: PathBuf) {
     std::thread::spawn(move || {
         if let Err(error) = fs::remove_dir_all(&folder) {
@@ -140,9 +149,13 @@ impl Supervisor {
 
     fn free_name(&self, naming: Naming) -> Result<JobName, Error> {
         let is_free =
-            |name: &JobName| !self.jobs.contains_key(name) && !is_run(self.home.run(name).path());
+            |name: &JobName| !self.jobs.contains_key(name) && is_vacant(self.home.run(name).path());
         match naming {
             Naming::Exact(name) if is_free(&name) => Ok(name),
+            Naming::Exact(name) if !self.jobs.contains_key(&name) => Err(Error::Invalid(format!(
+                "{} already holds other files. Choose another name",
+                self.home.run(&name).path().display()
+            ))),
             Naming::Exact(name) => Err(Error::Invalid(format!(
                 "a job is already called {name}. Choose another name, or resume or delete that job"
             ))),

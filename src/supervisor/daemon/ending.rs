@@ -13,6 +13,7 @@ use super::{
     Supervisor,
     job::{Intent, Job, Stage},
 };
+use crate::protocol::Caller;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 /// A command saves no checkpoints, so running for this long ends its series of crashes.
@@ -105,7 +106,13 @@ impl Supervisor {
         let (stage, reason) = match judge(job.control.wanted, job.record.intent, &job.status, &how)
         {
             Ending::Done => (Stage::Done, None),
-            Ending::Failed(message) => (Stage::Failed, Some(message)),
+            Ending::Failed(message) => {
+                // A guard that fails a job has run the user's command already.
+                if job.last_said(EventKind::Alert).as_ref() != Some(&message) {
+                    job.report_failure(&message);
+                }
+                (Stage::Failed, Some(message))
+            }
             Ending::Stopped(reason) => (Stage::Stopped, job.explain(EventKind::Stopped, reason)),
             Ending::Parked(reason) => (Stage::Parked, job.explain(EventKind::Parked, reason)),
             Ending::ParkedUnasked => (Stage::Parked, job.why_parked()),
@@ -156,19 +163,25 @@ impl Job {
 
     /// In the job's own words, if it had time for any.
     fn why_parked(&self) -> Option<String> {
-        let path = self.run.events_path();
-        let tail = path.metadata().map_or(0, |file| file.len().saturating_sub(8192));
-        let mut said = None;
-        let visit = |event: Event| {
-            if event.kind == EventKind::Parked {
-                said = Some(event.text);
-            }
-        };
-        Follower::from_offset(path, tail).read_records(visit).ok();
+        let said = self.last_said(EventKind::Parked);
         match said.filter(|_| self.status.activity == Activity::Parked) {
             Some(text) => Some(text.trim_start_matches("parked: ").to_owned()),
             None => self.explain(EventKind::Parked, Some("it was ended by SIGTERM")),
         }
+    }
+
+    /// Among the last few dozen events.
+    fn last_said(&self, kind: EventKind) -> Option<String> {
+        let path = self.run.events_path();
+        let tail = path.metadata().map_or(0, |file| file.len().saturating_sub(8192));
+        let mut said = None;
+        let visit = |event: Event| {
+            if event.kind == kind {
+                said = Some(event.text);
+            }
+        };
+        Follower::from_offset(path, tail).read_records(visit).ok();
+        said
     }
 
     /// Crashes count as in a row until the job has saved at a later step.
@@ -185,7 +198,7 @@ impl Job {
                 _ => format!("{cause}. That is {crashes} crashes in a row, so it is left failed"),
             };
             self.note(EventKind::Failed, &text);
-            self.raise(Alert { rule: "crash", text: format!("{} failed: {text}", self.run.job()) });
+            self.report_failure(&text);
             return (Stage::Failed, Some(text));
         };
         record.restarts += 1;
@@ -200,13 +213,15 @@ impl Job {
         (Stage::Queued, Some(text))
     }
 
-    /// Only to run the user's command, which may take its time. The failure is on record already.
-    fn raise(&self, alert: Alert) {
+    /// Runs the user's command as the job would have, since it may need the job's variables.
+    fn report_failure(&self, cause: &str) {
         let (run, step) = (self.run.clone(), self.status.step);
         let guards = self.file.settings.shared.guards.clone();
-        if guards.command.is_some() {
-            std::thread::spawn(move || alert.raise(&run, &guards, step));
-        }
+        let alert = Alert { rule: "failed", text: format!("{} failed: {cause}", run.job()) };
+        std::thread::spawn(move || {
+            let caller = Caller::read(&run).unwrap_or_default();
+            alert.deliver(&run, &guards, step, |shell| caller.lend_to(shell))
+        });
     }
 }
 

@@ -84,7 +84,10 @@ pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
         format!("cannot use {} ({advice})", home.path().display())
     };
     let Some(tenancy) = Tenancy::take(home).with_context(cannot_use)? else {
-        anyhow::ensure!(mode == Mode::Detached, "this home already has a supervisor");
+        anyhow::ensure!(
+            mode == Mode::Detached,
+            "this home already has a supervisor; `towerctl supervisor stop` ends it, and no job"
+        );
         return Ok(());
     };
     let (mailbox, messages) = mpsc::channel();

@@ -94,19 +94,50 @@ fn decode(line: Result<String, LinesCodecError>) -> Result<Request> {
     })?;
     let theirs = serde_json::from_str::<Envelope<IgnoredAny>>(&line)?.protocol;
     let request = serde_json::from_str::<Envelope<Request>>(&line).map(|sent| sent.request);
-    anyhow::ensure!(
-        theirs == PROTOCOL || matches!(request, Ok(Request::Shutdown)),
-        "the supervisor speaks protocol {PROTOCOL} and this towerctl speaks {theirs}. Run \
-         `towerctl supervisor stop`, which leaves jobs running, and reopen any old console"
-    );
-    Ok(request?)
+    let difference = match request {
+        Ok(Request::Shutdown) => return Ok(Request::Shutdown),
+        _ if theirs != PROTOCOL => format!("it speaks protocol {PROTOCOL}, and not {theirs}"),
+        Err(error) => format!("it cannot read the request: {error}"),
+        Ok(request) if loses_settings(&request, &line) => "it knows other settings".to_owned(),
+        Ok(request) => return Ok(request),
+    };
+    anyhow::bail!(
+        "the supervisor is another version of towerctl ({difference}). Run `towerctl supervisor \
+         stop`, which leaves jobs running, and reopen any old console"
+    )
+}
+
+/// Reading drops the keys that this build lacks, and the job would run without them unnoticed.
+fn loses_settings(request: &Request, sent: &str) -> bool {
+    let echo = || serde_json::to_string(&Envelope { protocol: PROTOCOL, request });
+    matches!(request, Request::Submit(_) | Request::Pipeline(_))
+        && !echo().is_ok_and(|echo| echo == sent)
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
+    use towerctl_run::{Kind, settings::Layers};
+
     use super::*;
+    use crate::protocol::{Caller, Naming, Submission};
+
+    #[test]
+    fn a_setting_that_only_a_newer_client_knows_is_never_dropped() {
+        let request = Request::Submit(Box::new(Submission {
+            naming: Naming::Like("ppo".to_owned()),
+            settings: Layers::preset("quick").unwrap().job(Kind::Ppo).unwrap(),
+            command: Vec::new(),
+            caller: Caller::default(),
+        }));
+        let line = serde_json::to_string(&Envelope { protocol: PROTOCOL, request }).unwrap();
+        let newer = line.replace(r#""seed":"#, r#""novelty":"1","seed":"#);
+
+        decode(Ok(line)).unwrap();
+        let refusal = decode(Ok(newer)).unwrap_err().to_string();
+        assert!(refusal.contains("`towerctl supervisor stop`"), "{refusal}");
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]

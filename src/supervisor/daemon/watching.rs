@@ -69,8 +69,12 @@ impl Supervisor {
     }
 
     pub(super) fn maintain_catalog(&mut self) {
-        if let Err(error) = self.catalog.maintain() {
-            log!("{error:#}");
+        let was_failing = self.catalog.is_failing();
+        match self.catalog.maintain() {
+            // The pipeline has stood still meanwhile.
+            Ok(()) if was_failing => self.advance(),
+            Ok(()) => {}
+            Err(error) => log!("{error:#}"),
         }
     }
 
@@ -125,8 +129,9 @@ impl Job {
     fn processes(&mut self) -> Result<Processes> {
         let Some(launch) = self.record.launch.clone() else { return Ok(Processes::Gone) };
         let is_killed = self.record.intent == Some(Intent::Kill);
-        let has_keeper = self.run.path().exists() && KeeperLock::take(&self.run)?.is_none();
-        let has_exited = self.run.exit_path().exists();
+        // A file system that fails to answer must not pass for a keeper that has died.
+        let has_keeper = self.run.path().try_exists()? && KeeperLock::take(&self.run)?.is_none();
+        let has_exited = self.run.exit_path().try_exists()?;
         if has_keeper {
             if self.live.kept.is_none() {
                 self.live.kept = launch.kept(&self.run);

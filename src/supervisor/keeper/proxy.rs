@@ -23,6 +23,7 @@ pub struct Proxy {
     /// What the job will be called once the signal that it was sent has ended it.
     ending: Option<Activity>,
     has_diverged: bool,
+    has_warned: bool,
 }
 
 impl Proxy {
@@ -36,6 +37,7 @@ impl Proxy {
             looked: Instant::now(),
             ending: None,
             has_diverged: false,
+            has_warned: false,
         };
         proxy.record(EventKind::Started, &format!("started {}", file.command.join(" ")));
         proxy
@@ -124,9 +126,10 @@ impl Proxy {
 
     /// Lines come from the output's parser and from the command itself.
     fn read_metrics(&mut self) {
-        let (status, mut diverged) = (&mut self.status, None);
+        let (status, mut diverged, mut unread) = (&mut self.status, None, None);
         let visit = |bytes: &[u8]| {
-            let Ok(line) = MetricLine::parse(bytes) else { return ControlFlow::Continue(()) };
+            let parsed = MetricLine::parse(bytes).map_err(|error| unread = Some(error));
+            let Ok(line) = parsed else { return ControlFlow::Continue(()) };
             status.absorb(&line);
             if let Some((name, value)) = line.values.iter().find(|(_, value)| !value.is_finite()) {
                 diverged.get_or_insert_with(|| format!("{name} is {value} at step {}", line.step));
@@ -134,6 +137,15 @@ impl Proxy {
             ControlFlow::Continue(())
         };
         self.metrics.read_lines(visit).ok();
+        if let Some(error) = unread
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            let text = format!(
+                "a line of metrics.jsonl is passed over ({error}): each must be an object of \
+                 numbers with a whole step"
+            );
+            self.record(EventKind::Warning, &text);
+        }
         if let Some(text) = diverged
             && !std::mem::replace(&mut self.has_diverged, true)
         {

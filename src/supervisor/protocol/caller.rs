@@ -1,6 +1,6 @@
 //! Where, and with which variables, a client ran. The jobs that it asks for run the same way.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,12 @@ impl Caller {
 
     pub fn directory(&self) -> PathBuf {
         self.directory.clone().into()
+    }
+
+    /// Gives `command` these variables alone, and the directory if it is still there.
+    pub fn lend_to(self, command: &mut Command) {
+        let directory = Some(self.directory()).filter(|directory| directory.is_dir());
+        command.env_clear().envs(self.variables).current_dir(directory.unwrap_or("/".into()));
     }
 
     /// The cards that `CUDA_VISIBLE_DEVICES` lists by number, if it is set.

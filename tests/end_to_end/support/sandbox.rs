@@ -53,6 +53,12 @@ impl Ran {
     }
 }
 
+/// Has the new job's alerts written down for [`Sandbox::heard`].
+pub fn with_guard_command(command: &mut Command) -> &mut Command {
+    let setting = r#"--set=guard.command=echo "$TOWERCTL_RULE $TOWERCTL_TEXT" >> "$LISTENER""#;
+    command.arg(setting).env("LISTENER", "heard")
+}
+
 impl Sandbox {
     pub fn new() -> Self {
         Self::with_home("home")
@@ -152,6 +158,11 @@ impl Sandbox {
     pub fn output(&self, job: &str) -> String {
         let bytes = std::fs::read(self.run_dir(job).output_path()).unwrap_or_default();
         String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// A line of rule and text for each alert, given [`with_guard_command`].
+    pub fn heard(&self) -> String {
+        std::fs::read_to_string(self.path().join("heard")).unwrap_or_default()
     }
 
     pub fn events(&self, job: &str) -> Vec<Event> {
