@@ -19,6 +19,7 @@ PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORC
 # Every target of this file whose name starts with acceptance-.
 ACCEPTANCE_PARTS := $(shell sed -n 's/^\(acceptance-[a-z-]*\):.*/\1/p' Makefile)
 .PHONY: bench-catalog acceptance $(ACCEPTANCE_PARTS)
+.PHONY: bench-catalog bench-console acceptance-crash acceptance-soak
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -46,6 +47,8 @@ bench-catalog: | $(NEEDS_LIBTORCH)
 # One after another even under -j, since some of them measure.
 acceptance:
 	$(MAKE) -j1 --keep-going $(ACCEPTANCE_PARTS)
+bench-console: | $(NEEDS_LIBTORCH)
+	cargo bench --locked --bench console
 
 acceptance-crash: | $(NEEDS_LIBTORCH)
 	CRASH_ROUNDS=$${CRASH_ROUNDS:-500} cargo test --release --locked --test end_to_end -- \

@@ -8,6 +8,7 @@ mod completions;
 mod control;
 mod data;
 mod doctor;
+mod events;
 mod exec;
 mod game_check;
 mod import_log;
@@ -60,6 +61,8 @@ enum Command {
     Wait(wait::Arguments),
     /// Print a job's output, episodes or events
     Logs(logs::Arguments),
+    /// Print what has happened to every job lately
+    Events(events::Arguments),
     /// Print every point of a job's curves as CSV
     Metrics(metrics::Arguments),
     /// Draw curves as a PNG or SVG file
@@ -106,6 +109,7 @@ impl Cli {
             Command::Control(command) => command.run(home),
             Command::Wait(command) => command.run(home),
             Command::Logs(command) => command.run(home),
+            Command::Events(command) => command.run(home),
             Command::Metrics(command) => command.run(home),
             Command::Plot(command) => command.run(home),
             Command::Checkpoints(command) => command.run(home),

@@ -71,6 +71,7 @@ pub enum Action {
     Band,
     Diff,
     Evaluate,
+    Watch,
     Fork,
     Tag,
     Untag,
@@ -132,7 +133,13 @@ pub const TABLE: &[(Scope, &[Binding])] = {
             key("a", RunAll, "run all", "Run every phase that remains"),
             key("l Right", Move(Right), "preset", "Next preset"),
             key("h Left", Move(Left), "", "Previous preset"),
-            key("d", Run(&["data", "check"]), "check data", "Check every recording and label"),
+            key("R", Run(&["record"]), "record", "Play the game, and record demonstrations"),
+            key("L", Run(&["label", "--terminal"]), "label", "Label frames in this terminal"),
+            key("B", Run(&["label"]), "label in browser", "Label frames in a browser"),
+            key("v", Run(&["replay"]), "replay", "Step through the recordings"),
+            key("d", Run(&["data", "check"]), "check", "Check every recording and label"),
+            key("i", Run(&["data", "stats"]), "count", "Count the recordings and labels"),
+            key("w", Run(&["watch"]), "watch", "Watch the pipeline's agent play"),
         ]),
         (On(Curves), &[
             key("Enter", Enter, "enlarge", "Enlarge the chart: left and right then move its cursor"),
@@ -151,6 +158,7 @@ pub const TABLE: &[(Scope, &[Binding])] = {
             key("Space", Mark, "mark", "Mark it as the one to compare with"),
             key("d", Diff, "diff", "Compare it with the marked one, or else with its parent"),
             key("E", Evaluate, "eval", "Evaluate it"),
+            key("w", Watch, "watch", "Watch it play"),
             key("f", Fork, "fork", "Start a job from it, with changed settings"),
             key("t", Tag, "tag", "Tag it, for instance as the prior"),
             key("T", Untag, "", "Remove one of its tags"),
@@ -203,8 +211,8 @@ pub const TABLE: &[(Scope, &[Binding])] = {
             key("Tab", NextPane, "", "Next pane"),
             key("Esc", Back, "", "Close, clear the filter, or go back to Jobs"),
             key("n", New, "", "Start a job of any kind"),
-            key("e", Events, "", "Every job's events since you last looked"),
-            key("M", Machine, "", "GPUs, processor, memory and disk"),
+            key("e", Events, "events", "Every job's events since you last looked"),
+            key("M", Machine, "machine", "GPUs, processor, memory and disk"),
             key("Ctrl-L", Redraw, "", "Draw the screen again"),
             key("?", Help, "help", "These keys"),
             key("q Ctrl-C", Quit, "detach", "Leave the console. Jobs go on"),
@@ -214,6 +222,10 @@ pub const TABLE: &[(Scope, &[Binding])] = {
 
 pub fn bindings(scope: Scope) -> &'static [Binding] {
     TABLE.iter().find(|(found, _)| *found == scope).map_or(&[], |(_, bindings)| bindings)
+}
+
+pub fn controls_job(action: Action) -> bool {
+    bindings(Scope::Job).iter().any(|binding| binding.action == action)
 }
 
 pub fn scopes(pane: Screen) -> [Scope; 3] {

@@ -18,6 +18,7 @@ mod theme;
 mod widgets;
 mod world;
 
+pub use feeds::Digest;
 pub use runtime::run;
 pub use terminal::Session;
 pub use theme::Theme;

@@ -10,9 +10,11 @@ use anyhow::Result;
 use chrono::Local;
 use crossterm::event::{Event, EventStream};
 use futures_util::StreamExt;
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
+    process::{Child, Command},
     signal::unix::{SignalKind, signal},
-    sync::mpsc::{self, UnboundedReceiver},
+    sync::mpsc,
     time::{Instant, sleep, sleep_until},
 };
 use towerctl_run::Home;
@@ -28,6 +30,8 @@ const NEWS_INTERVAL: Duration = Duration::from_millis(25);
 /// Ages on the screen count seconds.
 const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const HANG_UP_CHECK: Duration = Duration::from_millis(250);
+/// Feeds wait past this many, so that nothing piles up while the terminal is stalled or lent out.
+const WAITING_MESSAGES: usize = 32;
 
 /// Shows the console until the user leaves or the terminal goes away. Jobs go on either way.
 pub fn run(home: Home) -> Result<()> {
@@ -37,14 +41,15 @@ pub fn run(home: Home) -> Result<()> {
         let ended = ended()?;
         let session = Session::begin()?;
         let program = std::env::current_exe()?;
-        let (sender, messages) = mpsc::unbounded_channel();
+        let (sender, messages) = mpsc::channel(WAITING_MESSAGES);
         let feeds = Feeds::start(&home, &program, &sender);
         let app = App::new(home.clone());
-        let mut console = Console { home, program, session, feeds, messages, app };
+        let mut console = Console { home, program, session, feeds, messages, app, guest: None };
         let outcome = tokio::select! {
             outcome = console.run() => outcome,
             () = ended => Ok(()),
         };
+        console.dismiss_guest().await;
         console.feeds.leave();
         if Session::is_hung_up() { Ok(()) } else { outcome }
     });
@@ -72,8 +77,10 @@ struct Console {
     program: PathBuf,
     session: Session,
     feeds: Feeds,
-    messages: UnboundedReceiver<Message>,
+    messages: mpsc::Receiver<Message>,
     app: App,
+    /// The command that the terminal is lent to.
+    guest: Option<Child>,
 }
 
 impl Console {
@@ -127,16 +134,27 @@ impl Console {
     }
 
     /// Waits for a key afterwards, so that what the command printed can be read.
-    async fn run_command(&self, arguments: &[String]) -> Result<()> {
-        let mut command = tokio::process::Command::new(&self.program);
-        command.args(arguments).env("TOWERCTL_HOME", self.home.path()).kill_on_drop(true);
-        if let Err(error) = command.status().await {
-            writeln!(io::stdout(), "cannot run {}: {error}", self.program.display())?;
+    async fn run_command(&mut self, arguments: &[String]) -> Result<()> {
+        writeln!(io::stdout(), "\n$ towerctl {}", arguments.join(" "))?;
+        let mut command = Command::new(&self.program);
+        match command.args(arguments).env("TOWERCTL_HOME", self.home.path()).spawn() {
+            Ok(guest) => drop(self.guest.insert(guest).wait().await?),
+            Err(error) => writeln!(io::stdout(), "cannot run {}: {error}", self.program.display())?,
         }
         writeln!(io::stdout(), "\nPress any key to return to the console.")?;
         crossterm::terminal::enable_raw_mode()?;
         let mut input = EventStream::new();
         while !matches!(input.next().await.transpose()?, Some(Event::Key(_)) | None) {}
         Ok(())
+    }
+
+    /// Asks rather than kills, so that a take is saved and the terminal is restored.
+    async fn dismiss_guest(&mut self) {
+        if let Some(guest) = &mut self.guest
+            && let Some(pid) = guest.id().and_then(|id| Pid::from_raw(id as i32))
+            && kill_process(pid, Signal::TERM).is_ok()
+        {
+            guest.wait().await.ok();
+        }
     }
 }

@@ -4,6 +4,8 @@
 mod browser;
 mod catalog;
 mod commands;
+mod console;
+mod console_commands;
 mod control;
 mod crash;
 mod exec;

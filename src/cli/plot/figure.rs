@@ -1,6 +1,6 @@
 //! Drawing a grid of charts onto any of plotters' backends.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use anyhow::{Result, anyhow};
 use plotters::{
@@ -17,7 +17,7 @@ use towerctl_console::{
 };
 use towerctl_run::JobName;
 
-use crate::output::printable;
+use crate::output::{joined, printable};
 
 /// Okabe and Ito's palette, whose colours stay apart for colour-blind readers.
 pub const COLOURS: [RGBColor; 7] = [
@@ -34,6 +34,7 @@ const FONT: &str = "sans-serif";
 /// Pixels.
 const CHART_SIZE: (u32, u32) = (800, 480);
 const LEGEND_HEIGHT: u32 = 40;
+const LABEL_WIDTH: f64 = 20.0;
 
 pub struct Job {
     pub name: JobName,
@@ -158,14 +159,11 @@ impl Figure {
                     [(x, range.low), (x, range.at(height))],
                     colour.mix(0.4),
                 ))?;
-                if kind != MarkKind::Checkpoint {
-                    let style =
-                        (FONT, 14).into_font().transform(FontTransform::Rotate270).color(colour);
-                    canvas.draw(
-                        &(EmptyElement::at((x, range.low))
-                            + Text::new(kind.to_string(), (-15, -14), style)),
-                    )?;
-                }
+            }
+            let style = (FONT, 14).into_font().transform(FontTransform::Rotate270).color(colour);
+            for (x, label) in mark_labels(curve, window) {
+                let text = Text::new(label, (-15, -14), style.clone());
+                canvas.draw(&(EmptyElement::at((x, range.low)) + text))?;
             }
             for point in curve.live.points.iter().filter(|point| point.summary.non_finite > 0) {
                 canvas.draw(&Cross::new((point.x, range.at(0.02)), 3, RED))?;
@@ -173,6 +171,18 @@ impl Figure {
         }
         Ok(())
     }
+}
+
+/// Marks that are too close for a label each share one, left of the first.
+fn mark_labels(curve: &Curve, window: Interval) -> Vec<(f64, String)> {
+    let mut marks = curve.marks.clone();
+    marks.retain(|&(_, kind)| kind != MarkKind::Checkpoint);
+    marks.sort_by(|left, right| left.0.total_cmp(&right.0));
+    let room = window.length() * LABEL_WIDTH / f64::from(CHART_SIZE.0);
+    let label = |near: &[(f64, MarkKind)]| {
+        (near[0].0, joined(BTreeSet::from_iter(near.iter().map(|mark| mark.1)), ", "))
+    };
+    marks.chunk_by(|left, right| right.0 - left.0 < room).map(label).collect()
 }
 
 /// A side of a chart, with the same ticks and labels that the console gives it.

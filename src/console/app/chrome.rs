@@ -14,7 +14,7 @@ use towerctl_run::Level;
 use super::{App, control, home};
 use crate::{
     format,
-    keys::{self, Action, Scope},
+    keys::{self, Action},
     screens::{Place, Screen},
     theme,
     widgets::{hint, put, put_at_bottom, width_of, wrap},
@@ -135,11 +135,12 @@ impl App {
     /// The keys that apply now, as many as fit, and always those for help and for leaving.
     fn footer(&self, width: u16) -> Line<'static> {
         let offered = |binding: &&keys::Binding| {
-            let of_job = self.focus == Screen::Jobs
-                || keys::bindings(Scope::Job).iter().any(|it| it.action == binding.action);
-            let suits_job = match self.world.job() {
-                Some(job) => !of_job || control::is_offered(binding.action, job),
-                None => !of_job || binding.action == Action::New,
+            let controls = keys::controls_job(binding.action);
+            let suits_job = match (self.world.job(), self.focus) {
+                (Some(job), Screen::Jobs) => control::is_offered(binding.action, job),
+                (Some(job), _) => !controls || control::is_offered(binding.action, job),
+                (None, Screen::Pipeline) => !controls,
+                (None, _) => matches!(binding.action, Action::New | Action::Help | Action::Quit),
             };
             !binding.label.is_empty()
                 && suits_job

@@ -170,11 +170,6 @@ impl App {
                 self.world.digest = None;
                 return Order::Events.into();
             }
-            Action::Run(arguments) => {
-                return Reaction::Effect(Effect::Run(
-                    arguments.iter().map(|&word| word.into()).collect(),
-                ));
-            }
             Action::Redraw => return Reaction::Effect(Effect::Redraw),
             Action::Quit => return Reaction::Effect(Effect::Quit),
             _ => return control::act(action, &mut self.world),

@@ -68,6 +68,10 @@ impl App {
             world.keep_selection_listed();
         }
 
+        if !first && self.screen == Screen::Pipeline && self.dialog.is_none() {
+            self.follow_pipeline(&before);
+        }
+
         if first && self.world.overview.jobs.is_empty() && self.screen == Screen::Jobs {
             self.go(Screen::Pipeline);
         } else if replaced {
@@ -77,6 +81,18 @@ impl App {
             );
         } else if regained {
             self.tell("Reconnected to the supervisor.".into());
+        }
+    }
+
+    /// Moves on from a finished job to the phase that has just begun.
+    fn follow_pipeline(&mut self, before: &Overview) {
+        let world = &mut self.world;
+        let mut jobs = world.overview.jobs.iter();
+        let begun = jobs.rfind(|job| job.phase.is_some() && before.job(&job.name).is_none());
+        if let Some(begun) = begun.filter(|_| world.job().is_none_or(|job| job.state.is_finished()))
+        {
+            world.selected = Some(begun.name.clone());
+            self.panes.get_mut(Screen::Pipeline).enter(world);
         }
     }
 

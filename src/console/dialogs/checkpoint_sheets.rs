@@ -60,10 +60,10 @@ impl Sheet {
             world,
             &mut lines,
         );
-        lines.push(Line::default());
         match tensors {
+            Ok(tensors) if tensors.is_empty() => {}
             Ok(tensors) => lines.extend(tensor_table(&tensors)),
-            Err(problem) => lines.push(Line::styled(problem, theme::BAD)),
+            Err(problem) => lines.extend([Line::default(), Line::styled(problem, theme::BAD)]),
         }
         lines.extend([Line::default(), heading("Settings")]);
         let width = manifest.settings.keys().map(String::len).max().unwrap_or(0);
@@ -78,12 +78,20 @@ impl Sheet {
 
     pub fn diff(first: &CheckpointRef, second: &CheckpointRef, diff: &Diff) -> Self {
         let mut lines = vec![heading("Settings")];
-        let width = diff.settings.iter().map(|change| change.key.len()).max().unwrap_or(0);
-        lines.extend(diff.settings.iter().map(|change| {
-            let [first, second] =
-                [&change.first, &change.second].map(|text| text.as_deref().unwrap_or("-"));
-            fact(&format!("{:width$} ", change.key), format!("{first} → {second}"))
+        let shared: Vec<_> = (diff.settings.iter())
+            .filter_map(|change| {
+                Some((&change.key, change.first.as_ref()?, change.second.as_ref()?))
+            })
+            .collect();
+        let width = shared.iter().map(|(key, ..)| key.len()).max().unwrap_or(0);
+        lines.extend(shared.iter().map(|(key, first, second)| {
+            fact(&format!("{key:width$} "), format!("{first} → {second}"))
         }));
+        if let others @ 1.. = diff.settings.len() - shared.len() {
+            let text =
+                format!("Only one of the two has {}.", format::counted(others, "other setting"));
+            lines.push(Line::styled(text, theme::DIM));
+        }
         lines.extend(diff.settings.is_empty().then(|| "The same.".into()));
 
         let width = diff.tensors.iter().map(|change| change.name.len()).fold(7, usize::max);
@@ -180,8 +188,12 @@ fn tensor_table(tensors: &[TensorStatistics]) -> Vec<Line<'static>> {
         format::counted(tensors.len(), "tensor")
     );
     let total = Line::styled(total, if broken > 0 { theme::BAD } else { theme::DIM });
-    [titles("Tensors", width, columns("SHAPE", "NORM", "LARGEST", "NAN/INF")), total]
-        .into_iter()
-        .chain(tensors.iter().map(row))
-        .collect()
+    [
+        Line::default(),
+        titles("Tensors", width, columns("SHAPE", "NORM", "LARGEST", "NAN/INF")),
+        total,
+    ]
+    .into_iter()
+    .chain(tensors.iter().map(row))
+    .collect()
 }

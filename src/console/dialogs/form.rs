@@ -23,6 +23,8 @@ pub(super) const KIND: &str = "kind";
 pub(super) const PRESET: &str = "preset";
 const NAME: &str = "name";
 const COMMAND: &str = "command";
+/// A new job's first questions, which would otherwise be pages down.
+const FIRST: [&str; 3] = ["stop.updates", "stop.time", "device"];
 
 enum Purpose {
     New { presets: Arc<Presets>, preset: usize },
@@ -227,11 +229,15 @@ impl Form {
         }
         rows.push(row(NAME, "The job's name. auto picks one that is free.", "auto"));
         // A checkpoint brings its own inputs.
-        let offered = settings
-            .filter(|field| is_new || !["from", "classifier", "prior"].contains(&field.key));
+        let mut offered: Vec<_> = settings
+            .filter(|field| is_new || !["from", "classifier", "prior"].contains(&field.key))
+            .collect();
+        offered.sort_by_key(|field| {
+            FIRST.iter().position(|&key| is_new && key == field.key).unwrap_or(FIRST.len())
+        });
         let values =
             layers.job(self.kind).map(|settings| settings.values().clone()).unwrap_or_default();
-        rows.extend(offered.map(|field| {
+        rows.extend(offered.into_iter().map(|field| {
             row(field.key, field.help, values.get(field.key).map_or("", |text| text))
         }));
         rows

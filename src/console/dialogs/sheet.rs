@@ -109,10 +109,13 @@ impl Sheet {
     }
 
     pub fn events(digest: &Digest, world: &World) -> Self {
+        let width = |job: &JobName| Span::raw(job.as_str()).width();
+        let widest = digest.events.iter().map(|(job, _)| width(job)).max().unwrap_or(0).min(20);
         let mut lines: Vec<_> = (digest.events.iter())
             .map(|(job, event)| {
                 let mut line = event_line(event, world);
-                line.spans.insert(1, Span::styled(format!("{job}  "), theme::ACCENT));
+                let gap = " ".repeat(widest.saturating_sub(width(job)) + 2);
+                line.spans.insert(1, Span::styled(format!("{job}{gap}"), theme::ACCENT));
                 line
             })
             .collect();
@@ -123,7 +126,7 @@ impl Sheet {
             "Events of the last {}, newest first",
             format::age(digest.until - digest.since)
         );
-        Self { indent: 10, ..Self::text(title, lines) }
+        Self { indent: widest + 12, ..Self::text(title, lines) }
     }
 
     pub fn log_entry(content: &Content, line: Line<'static>) -> Self {

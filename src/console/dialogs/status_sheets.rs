@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 use towerctl_run::{Inputs, JobName, settings::Stop};
-use towerctl_supervisor::{JobView, PhaseView, Usage};
+use towerctl_supervisor::{JobView, PhaseState, PhaseView, Usage};
 
 use crate::{
     feeds::Preset,
@@ -136,7 +136,11 @@ pub fn machine(world: &World) -> Vec<Line<'static>> {
 /// What a phase does, reads and runs on, and when it stops.
 pub fn phase_plan(view: &PhaseView, preset: &Preset, world: &World) -> Vec<Line<'static>> {
     let settings = &preset.phases[&view.phase];
-    let device = match (settings.shared.device, world.overview.machine.gpus.len()) {
+    // A job under way may have been given other settings than the preset's.
+    let job = view.job.as_ref().and_then(|job| world.overview.job(job));
+    let job = job.filter(|job| view.state == PhaseState::Running && !job.status.device.is_empty());
+    let stops = job.map_or_else(|| stop_rule(&settings.shared.stop), |job| job.stop_rule.clone());
+    let planned = match (settings.shared.device, world.overview.machine.gpus.len()) {
         (Some(_), _) => settings.values().get("device").cloned().unwrap_or_default(),
         (None, 0) => "auto: the CPU, since no GPU was found".to_owned(),
         (None, _) => format!("auto: a GPU with {} free", bytes(settings.shared.gpu_memory_bytes)),
@@ -144,7 +148,8 @@ pub fn phase_plan(view: &PhaseView, preset: &Preset, world: &World) -> Vec<Line<
     let mut lines = vec![fact("does", view.phase.kind().summary())];
     lines.extend(view.reason.clone().map(|reason| fact(&view.state.to_string(), reason)));
     lines.extend(inputs(&view.inputs));
-    lines.extend([fact("device", device), fact("stops", stop_rule(&settings.shared.stop))]);
+    let device = job.map_or(planned, |job| job.status.device.clone());
+    lines.extend([fact("device", device), fact("stops", stops)]);
     lines.extend(view.phase.tag().map(|tag| fact("leaves", format!("a checkpoint tagged {tag}"))));
     lines
 }

@@ -20,7 +20,7 @@ pub use digest::Digest;
 pub use logs::{LogPage, LogWish, Search};
 pub use orders::{Launch, Order, Outcome};
 pub use overview::{Preset, Presets};
-use tokio::sync::{mpsc::UnboundedSender, watch};
+use tokio::sync::{mpsc, watch};
 use towerctl_run::{Home, JobName, LiveFrame};
 use towerctl_supervisor::{CheckpointView, Client, Overview};
 #[cfg(test)]
@@ -55,7 +55,7 @@ pub enum Message {
     Outcome(Result<Outcome, String>),
 }
 
-type Outbox = UnboundedSender<Message>;
+type Outbox = mpsc::Sender<Message>;
 
 /// A feed's view of its channels.
 struct Link<Wish> {
@@ -66,7 +66,7 @@ struct Link<Wish> {
 impl<Wish> Link<Wish> {
     /// Nobody listens only when the console is closing.
     fn send(&self, message: Message) {
-        self.outbox.send(message).ok();
+        self.outbox.blocking_send(message).ok();
     }
 
     /// Whether the app has asked for something else, so that long work should be dropped.

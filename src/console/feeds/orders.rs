@@ -115,7 +115,7 @@ impl Orders {
         thread::spawn(move || {
             for order in orders {
                 let outcome = clerk.carry_out(order).map_err(|error| format!("{error:#}"));
-                clerk.outbox.send(Message::Outcome(outcome)).ok();
+                clerk.outbox.blocking_send(Message::Outcome(outcome)).ok();
                 clerk.overview_feed.unpark();
             }
             drop(busy);

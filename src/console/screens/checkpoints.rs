@@ -65,14 +65,17 @@ impl Checkpoints {
         (listed, index.unwrap_or(0))
     }
 
-    fn diff(&self, view: &CheckpointView) -> Reaction {
+    fn diff(&self, view: &CheckpointView, world: &World) -> Reaction {
+        let is_kept = |parent: &&CheckpointRef| {
+            world.checkpoints.iter().any(|kept| kept.reference.id == parent.id)
+        };
         let parent = [Role::Previous, Role::From, Role::Prior]
             .iter()
-            .find_map(|role| view.parents.get(role));
+            .find_map(|role| view.parents.get(role).filter(is_kept));
         match self.marked.as_ref().filter(|&marked| *marked != view.reference).or(parent) {
             Some(first) => Order::Diff(first.clone(), view.reference.clone()).into(),
             None => Reaction::Complain(
-                "It has no parent. Mark another checkpoint with Space first.".into(),
+                "None of its parents is kept. Mark another checkpoint with Space first.".into(),
             ),
         }
     }
@@ -104,8 +107,9 @@ impl Pane for Checkpoints {
                 Reaction::None
             }
             Action::Enter => Order::Inspect(it.clone()).into(),
-            Action::Diff => self.diff(view),
+            Action::Diff => self.diff(view, world),
             Action::Evaluate => Reaction::open(Form::evaluate(view, world)),
+            Action::Watch => Reaction::run(&["watch", it.id.as_str()]),
             Action::Fork => Order::PrepareFork(it.clone()).into(),
             Action::Tag => {
                 let usual = view.model.map(|model| {
@@ -158,7 +162,8 @@ impl Pane for Checkpoints {
     fn draw(&self, world: &World, place: Place, buffer: &mut Buffer) {
         self.all_jobs.set(place.alone);
         let (listed, selected) = self.listed(world);
-        let mut title = Place { alone: false, ..place }.title("checkpoints".into(), world);
+        let name = if place.alone { "every job's checkpoints" } else { "checkpoints" };
+        let mut title = place.title(name.into(), world);
         title.extend(filter_note(&self.filter));
         let bytes = format::bytes(listed.iter().map(|view| view.bytes).sum());
         let note = cell(

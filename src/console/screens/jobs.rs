@@ -9,7 +9,7 @@ use ratatui::{
     text::{Line, Span},
     widgets::Widget,
 };
-use towerctl_run::WorkerState;
+use towerctl_run::{Kind, WorkerState};
 use towerctl_supervisor::{JobState, JobView};
 
 use super::{Pane, Place, Reaction, cell, draw_without_job, filter_note};
@@ -139,8 +139,17 @@ fn row(job: &JobView, world: &World) -> [Line<'static>; COLUMNS.len()] {
         cell(job.usage.map(|usage| format!("{:.0}%", usage.cpu_percent))),
         cell(job.usage.map(|usage| format::bytes(usage.memory_bytes))),
         cell(job.usage.and_then(|usage| usage.gpu_memory_bytes).map(format::bytes)),
-        cell(job.saved_at.map(|time| world.age(time))),
+        saved(job, world),
     ]
+}
+
+fn saved(job: &JobView, world: &World) -> Line<'static> {
+    match job.saved_at {
+        None if job.state.is_live() && job.kind != Kind::Exec => {
+            Line::styled("never", theme::WARNING)
+        }
+        time => cell(time.map(|time| world.age(time))),
+    }
 }
 
 fn workers(job: &JobView) -> Line<'static> {

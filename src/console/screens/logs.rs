@@ -6,7 +6,7 @@ use ratatui::{
     text::{Line, Span},
 };
 use strum::VariantArray;
-use towerctl_run::JobName;
+use towerctl_run::{JobName, Kind};
 
 use super::{Pane, Place, Reaction, draw_without_job, filter_note, log_line::line};
 use crate::{
@@ -22,8 +22,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct Logs {
-    /// Until the user chooses, each job shows the log that says most about it.
-    chosen: Option<Source>,
+    /// It holds for jobs of that kind. Others show the log that says most about them.
+    chosen: Option<(Kind, Source)>,
     /// One for each of [`Source::VARIANTS`], since their fields differ.
     filters: [Filter; 3],
     phrase: Option<Filter>,
@@ -59,11 +59,12 @@ impl Logs {
     }
 
     fn source(&self, world: &World) -> Source {
-        self.chosen.unwrap_or(match world.job() {
-            Some(job) if !job.command.is_empty() => Source::Output,
-            Some(job) if plays_episodes(job) => Source::Episodes,
+        match (world.job(), self.chosen) {
+            (Some(job), Some((kind, chosen))) if job.kind == kind => chosen,
+            (Some(job), _) if !job.command.is_empty() => Source::Output,
+            (Some(job), _) if plays_episodes(job) => Source::Episodes,
             _ => Source::Events,
-        })
+        }
     }
 
     fn selection(&self, world: &World) -> Option<Selection> {
@@ -166,7 +167,8 @@ impl Pane for Logs {
             Action::NextPane | Action::Move(Motion::Right | Motion::Left) => {
                 let count = Source::VARIANTS.len();
                 let by = if action == Action::Move(Motion::Left) { count - 1 } else { 1 };
-                self.chosen = Some(Source::VARIANTS[(source as usize + by) % count]);
+                let next = Source::VARIANTS[(source as usize + by) % count];
+                self.chosen = Some((world.job()?.kind, next));
             }
             Action::Move(motion) => self.scroll(motion, world)?,
             Action::Filter => {

@@ -78,6 +78,11 @@ impl Reaction {
     pub fn open(dialog: Result<impl Into<Dialog>, String>) -> Self {
         dialog.map_or_else(Self::Complain, Self::from)
     }
+
+    /// Lends the terminal to `towerctl` with these arguments.
+    fn run(arguments: &[&str]) -> Self {
+        Self::Effect(Effect::Run(arguments.iter().map(|&word| word.into()).collect()))
+    }
 }
 
 impl From<Order> for Reaction {

@@ -4,7 +4,7 @@ use ratatui::{
     buffer::Buffer,
     layout::{
         Constraint::{Fill, Length},
-        Layout,
+        Layout, Rect,
     },
     text::{Line, Span},
     widgets::Widget,
@@ -12,14 +12,14 @@ use ratatui::{
 use towerctl_run::Phase;
 use towerctl_supervisor::{PhaseState, PhaseView, Phases};
 
-use super::{Pane, Place, Reaction, cell, draw_without_job, progress};
+use super::{Pane, Place, Reaction, Screen, cell, draw_without_job, progress};
 use crate::{
     dialogs::{Sheet, phase_plan},
     feeds::{Order, Preset},
     format,
     keys::{self, Action, Motion, Scope},
     theme,
-    widgets::{Column, Table, put, rule, wrap},
+    widgets::{Column, Table, hint, put, rule, wrap},
     world::{World, headline},
 };
 
@@ -70,7 +70,12 @@ impl Pane for Pipeline {
     fn act(&mut self, action: Action, world: &mut World) -> Option<Reaction> {
         let preset = self.preset(world);
         Some(match (action, preset) {
-            (Action::Enter | Action::RunAll, Err(problem)) => Reaction::Complain(problem),
+            (Action::Enter | Action::RunAll | Action::Run(_), Err(problem)) => {
+                Reaction::Complain(problem)
+            }
+            (Action::Run(tool), Ok((_, preset))) => {
+                Reaction::run(&[tool, &["--preset", preset.layers.preset_name()]].concat())
+            }
             (Action::RunAll, Ok((_, preset))) => {
                 Order::Pipeline(Phases::Remaining, preset.layers.clone()).into()
             }
@@ -94,7 +99,7 @@ impl Pane for Pipeline {
                 Reaction::None
             }
             // Here the keys of job control mean the job of the phase under the cursor.
-            _ if is_job_control(action) => {
+            _ if keys::controls_job(action) => {
                 let view = self.phase(world)?;
                 let Some(job) = view.job.clone() else {
                     return Some(Reaction::Complain(format!(
@@ -117,7 +122,8 @@ impl Pane for Pipeline {
 
     fn offers(&self, action: Action, world: &World) -> bool {
         let has_job = || self.phase(world).is_some_and(|view| view.job == world.selected);
-        action != Action::NextJob && (!is_job_control(action) || has_job())
+        !matches!(action, Action::NextJob | Action::Run(_))
+            && (!keys::controls_job(action) || has_job())
     }
 
     fn draw(&self, world: &World, place: Place, buffer: &mut Buffer) {
@@ -125,8 +131,10 @@ impl Pane for Pipeline {
             return draw_without_job(world, place.area, buffer);
         };
         let body = rule(flow(&pipeline.phases), self.preset_line(world), place.area, buffer);
-        let [table, detail] =
-            Layout::vertical([Length(pipeline.phases.len() as u16 + 2), Fill(1)]).areas(body);
+        let table_rows = pipeline.phases.len() as u16 + 2;
+        let [table, detail, tools] =
+            Layout::vertical([Length(table_rows), Fill(1), Length(3)]).areas(body);
+        draw_tools(tools, buffer);
         Table {
             columns: COLUMNS,
             rows: pipeline.phases.iter().map(|view| row(view, world)).collect(),
@@ -159,8 +167,16 @@ impl Pane for Pipeline {
     }
 }
 
-fn is_job_control(action: Action) -> bool {
-    keys::bindings(Scope::Job).iter().any(|binding| binding.action == action)
+/// The keys that hand the terminal to another command. The footer has no room for them.
+fn draw_tools(area: Rect, buffer: &mut Buffer) {
+    let area = rule(Line::styled("data and play", theme::STRONG), Line::default(), area, buffer);
+    let mut line = Line::from("  ");
+    for binding in keys::bindings(Scope::On(Screen::Pipeline)) {
+        if let Action::Run(_) = binding.action {
+            line.extend(hint(binding.keys, binding.label));
+        }
+    }
+    put(line, area, buffer);
 }
 
 fn state_style(view: &PhaseView) -> ratatui::style::Style {

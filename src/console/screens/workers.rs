@@ -38,6 +38,8 @@ const COLUMNS: [Column; 9] = [
 
 /// A worker whose last step is this much older than the others' is falling behind.
 const LAG_SECONDS: f64 = 5.0;
+/// What the labels and the actions need beside the frame, with short gauges.
+const PROBABILITIES_WIDTH: u16 = 54;
 
 #[derive(Default)]
 pub struct Workers {
@@ -93,11 +95,11 @@ impl Workers {
             return placeholder(text, body, buffer);
         };
 
-        let picture =
-            Picture::fit(Rect { width: (body.width / 2).min(Frame::SIDE as u16), ..body });
+        let width = body.width.saturating_sub(PROBABILITIES_WIDTH).max(body.width / 3);
+        let picture = Picture::fit(Rect { width: width.min(Frame::SIDE as u16), ..body });
         Picture(&frame).render(picture, buffer);
         let [_, sees, does] =
-            Layout::horizontal([Length(picture.width), Fill(5), Fill(6)]).spacing(2).areas(body);
+            Layout::horizontal([Length(picture.width), Fill(3), Fill(4)]).spacing(2).areas(body);
         let labels = Label::ALL.iter().map(|label| label.name().replace('_', " "));
         probabilities("SEES", labels, &live.labels, sees, buffer);
         let actions =

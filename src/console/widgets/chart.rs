@@ -140,7 +140,7 @@ impl Widget for Chart<'_> {
             .iter()
             .filter_map(|(curve, _)| curve.range(self.window, self.scale, self.band));
         let range = Interval::spanning(ranges);
-        let mut ticks = self.scale.ticks(range, (rows * 2 / 3).clamp(3, 12).into());
+        let mut ticks = self.scale.ticks(range, (rows / 2 + 1).clamp(3, 12).into());
         if ticks.len() < 2 {
             ticks = [range.low, range.high]
                 .map(|end| (end, format::number(self.scale.value(end))))

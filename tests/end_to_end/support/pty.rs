@@ -1,4 +1,4 @@
-//! `towerctl` on a real pseudo-terminal of 80×24, with the screen that a user would see.
+//! `towerctl` on a real pseudo-terminal, by default of 80×24, with the screen that a user would see.
 
 use std::{
     io::{Read, Write},
@@ -18,10 +18,11 @@ pub struct Pty {
     child: Box<dyn Child + Send + Sync>,
     /// The reader holds it weakly, so that dropping it hangs up.
     far_end: Arc<Mutex<FarEnd>>,
+    first_modes: String,
 }
 
 struct FarEnd {
-    _master: Box<dyn MasterPty + Send>,
+    master: Box<dyn MasterPty + Send>,
     keyboard: Box<dyn Write + Send>,
     parser: vt100::Parser,
     received: Vec<u8>,
@@ -31,6 +32,7 @@ impl Pty {
     pub const UP: &str = "\x1b[A";
     pub const RIGHT: &str = "\x1b[C";
     pub const ENTER: &str = "\r";
+    pub const ESCAPE: &str = "\x1b";
     pub const BACKSPACE: &str = "\x7f";
 
     pub fn start(sandbox: &Sandbox, line: &str) -> Self {
@@ -39,8 +41,25 @@ impl Pty {
 
     /// On a terminal with more features, which also gives these answers.
     pub fn answering(sandbox: &Sandbox, line: &str, answers: &'static Answers) -> Self {
-        let pair = native_pty_system().openpty(PtySize::default()).unwrap();
-        let mut command = CommandBuilder::new(TOWERCTL);
+        Self::open(sandbox, TOWERCTL, line, PtySize::default(), answers)
+    }
+
+    /// The console of any build of `towerctl`, on a terminal of any size.
+    pub fn console(sandbox: &Sandbox, program: &str, cols: u16, rows: u16) -> Self {
+        Self::open(sandbox, program, "", PtySize { rows, cols, ..PtySize::default() }, &[])
+    }
+
+    fn open(
+        sandbox: &Sandbox,
+        program: &str,
+        line: &str,
+        size: PtySize,
+        answers: &'static Answers,
+    ) -> Self {
+        let pair = native_pty_system().openpty(size).unwrap();
+        let first_modes = modes(&*pair.master);
+        let [rows, columns] = [size.rows, size.cols].map(|count| count.try_into().unwrap());
+        let mut command = CommandBuilder::new(program);
         command.args(line.split_whitespace());
         command.cwd(sandbox.path());
         command.env_clear();
@@ -52,13 +71,13 @@ impl Pty {
         let output = pair.master.try_clone_reader().unwrap();
         let far_end = Arc::new(Mutex::new(FarEnd {
             keyboard: pair.master.take_writer().unwrap(),
-            _master: pair.master,
-            parser: vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0),
+            master: pair.master,
+            parser: vt100::Parser::new(rows, columns, 0),
             received: Vec::new(),
         }));
         let weak = Arc::downgrade(&far_end);
         std::thread::spawn(move || drain(output, &weak, answers));
-        Self { child, far_end }
+        Self { child, far_end, first_modes }
     }
 
     pub fn pid(&self) -> u32 {
@@ -76,6 +95,14 @@ impl Pty {
     /// Every byte so far, escape sequences included.
     pub fn received(&self) -> String {
         String::from_utf8_lossy(&self.far_end.lock().unwrap().received).into_owned()
+    }
+
+    /// Whether a shell would find the terminal as it was before the program started.
+    pub fn is_restored(&self) -> bool {
+        let far_end = self.far_end.lock().unwrap();
+        let screen = far_end.parser.screen();
+        !(screen.alternate_screen() || screen.hide_cursor() || screen.bracketed_paste())
+            && modes(&*far_end.master) == self.first_modes
     }
 
     /// Returns the screen that shows `text`.
@@ -100,6 +127,10 @@ impl Drop for Pty {
             eprintln!("{}", self.screen());
         }
     }
+}
+
+fn modes(master: &dyn MasterPty) -> String {
+    format!("{:?}", master.get_termios().unwrap())
 }
 
 fn drain(mut output: impl Read, far_end: &Weak<Mutex<FarEnd>>, answers: &Answers) {

@@ -38,6 +38,22 @@ fn an_empty_home_opens_on_the_pipeline_and_runs_the_chosen_preset() {
 }
 
 #[test]
+fn the_footer_offers_only_what_works_and_always_the_way_out() {
+    let mut rig = Rig::unconnected((80, 24));
+    rig.shows("n new  ? help  q detach").press("3").shows("\n? help  q detach");
+}
+
+#[test]
+fn the_selection_moves_on_from_a_finished_phase_to_the_one_that_begins() {
+    let mut rig = Rig::unconnected((80, 24));
+    let early = Overview { jobs: FIXTURE.overview.jobs[..2].into(), ..FIXTURE.overview.clone() };
+    rig.app.receive(Message::Overview(early.into()));
+    rig.press("2").shows("> clone");
+    rig.app.receive(Message::Overview(FIXTURE.overview.clone().into()));
+    rig.shows("> tail").press("1").shows("> tail");
+}
+
+#[test]
 fn only_y_confirms_a_loss() {
     let mut rig = rig();
     rig.press("K").shows("Kill tail?").shows("3 updates since").press("\nXnD\x1b4D\n");
@@ -65,11 +81,11 @@ fn the_form_refuses_a_bad_value_and_keeps_what_was_typed_when_the_supervisor_ref
     let mut rig = rig();
     rig.press("n\t\t../x\n")
         .shows("cannot name a job")
-        .press("\x1bn\t\tmine\tfast\n")
+        .press("\x1bn\t\tmine\t\t\t\tfast\n")
         .shows("! rate");
     assert!(rig.orders.is_empty());
 
-    rig.press("\x1bn\t\tmine\t3e-4\n");
+    rig.press("\x1bn\t\tmine\t\t\t\t3e-4\n");
     rig.app.receive(Message::Outcome(Err("mine is taken".into())));
 
     rig.shows("mine is taken").shows("3e-4");

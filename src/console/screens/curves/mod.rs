@@ -82,7 +82,9 @@ impl Curves {
             .chain((course.floors.episodes() > 0).then_some(Tile::ClearRates))
             .chain(rest.into_iter().map(metric))
             .collect();
-        tiles.retain(|tile| self.filter.accepts_text(tile.name()));
+        // A metric against itself is only a diagonal.
+        let axis = self.axis(world).to_string();
+        tiles.retain(|tile| tile.name() != axis && self.filter.accepts_text(tile.name()));
         let index = tiles.iter().position(|tile| Some(tile) == self.selected.as_ref());
         (tiles, index.unwrap_or(0))
     }
