@@ -15,11 +15,10 @@ PEERS := $(CACHE)/peers-$(firstword $(shell cat tests/peers/requirements*.txt | 
 # The peers also import torch: from the wheel that holds LIBTORCH, if one does, or else from ours.
 PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORCH)/..),$(TORCH_HOME))
 
-.PHONY: run build test lint chromium peers bench-data
 # Every target of this file whose name starts with acceptance-.
 ACCEPTANCE_PARTS := $(shell sed -n 's/^\(acceptance-[a-z-]*\):.*/\1/p' Makefile)
-.PHONY: bench-catalog acceptance $(ACCEPTANCE_PARTS)
-.PHONY: bench-catalog bench-console acceptance-crash acceptance-soak
+.PHONY: run build test lint chromium peers acceptance $(ACCEPTANCE_PARTS)
+.PHONY: bench bench-catalog bench-console bench-data
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -38,17 +37,21 @@ chromium:
 		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium; } || \
 		echo "No chromium on PATH, so the labelling page's test is left out."
 
+bench: build peers
+	PYTHONPATH="$(PEERS_TORCH)" "$(PEERS)/bin/python" -B tests/benchmarks/speed.py "$(RELEASE)/towerctl"
+
 bench-data: build
 	tests/benchmarks/large_data_set.sh "$(RELEASE)/towerctl"
 
 bench-catalog: | $(NEEDS_LIBTORCH)
 	cargo bench --locked --bench catalog
 
+bench-console: | $(NEEDS_LIBTORCH)
+	cargo bench --locked --bench console
+
 # One after another even under -j, since some of them measure.
 acceptance:
 	$(MAKE) -j1 --keep-going $(ACCEPTANCE_PARTS)
-bench-console: | $(NEEDS_LIBTORCH)
-	cargo bench --locked --bench console
 
 acceptance-crash: | $(NEEDS_LIBTORCH)
 	CRASH_ROUNDS=$${CRASH_ROUNDS:-500} cargo test --release --locked --test end_to_end -- \
@@ -60,9 +63,9 @@ acceptance-soak: | $(NEEDS_LIBTORCH)
 lint: | $(NEEDS_LIBTORCH) $(PEERS)/installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-	"$(PEERS)/bin/ruff" format --no-cache --check tests/peers
-	"$(PEERS)/bin/ruff" check --no-cache tests/peers
-	cd tests/peers && "$(PEERS)/bin/mypy" --cache-dir "$(PEERS)/mypy" .
+	"$(PEERS)/bin/ruff" format --no-cache --check tests
+	"$(PEERS)/bin/ruff" check --no-cache tests
+	cd tests && "$(PEERS)/bin/mypy" --cache-dir "$(PEERS)/mypy" peers benchmarks
 
 # Prints the two folders, which is how the tests find them.
 peers: | $(PEERS)/installed $(PEERS_TORCH)

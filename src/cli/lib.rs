@@ -3,6 +3,7 @@
 #[macro_use]
 mod output;
 
+mod bench;
 mod checkpoints;
 mod completions;
 mod control;
@@ -87,6 +88,8 @@ enum Command {
     Machine(machine::Arguments),
     /// Check that this machine can train
     Doctor(doctor::Arguments),
+    /// Time the built-in tower and each phase of training on this machine
+    Bench(bench::Arguments),
     /// Inspect, run or stop the background process that watches the jobs
     #[command(subcommand)]
     Supervisor(supervisor::Command),
@@ -121,6 +124,7 @@ impl Cli {
             Command::Settings(command) => command.run(home),
             Command::Machine(command) => command.run(home),
             Command::Doctor(command) => command.run(home),
+            Command::Bench(command) => command.run(&home),
             Command::Supervisor(command) => command.run(home),
             Command::Completions(command) => command.run(),
             Command::Keep { job } => towerctl_supervisor::keep(&home.run(&job)),

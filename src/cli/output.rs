@@ -19,9 +19,14 @@ pub fn line(text: &str) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", printable(text))?)
 }
 
+/// Progress that stays out of a command's result.
+pub fn note(text: &str) {
+    writeln!(io::stderr(), "{}", printable(text)).ok();
+}
+
 pub fn warn(warnings: &[String]) {
     for warning in warnings {
-        writeln!(io::stderr(), "warning: {}", printable(warning)).ok();
+        note(&format!("warning: {warning}"));
     }
 }
 

@@ -21,6 +21,7 @@ use crate::{
 #[derive(Clone, Serialize, Deserialize)]
 struct Seat {
     start: Start,
+    turn: Turn,
     augmentation: Augmentation,
     previous: Frame,
     current: Observation,
@@ -33,6 +34,17 @@ struct Seat {
     steps: u64,
 }
 
+/// Only Unity's games are ever found in the middle of a turn of theirs.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Turn {
+    /// The game has yet to show its first frame.
+    Opening,
+    Ours,
+    /// The game has yet to answer this action.
+    Answering(Action),
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ArenaState {
     seats: Vec<Option<Seat>>,
@@ -41,6 +53,7 @@ pub(crate) struct ArenaState {
 
 /// What one action led to.
 pub(crate) struct Transition {
+    pub worker: usize,
     pub reward: f32,
     pub took_orb: bool,
     /// The episode, if this step ended it or it was cut. The seat is then vacant.
@@ -76,30 +89,31 @@ impl Arena {
     pub fn fill(&mut self, mut next: impl FnMut() -> Option<(Start, Augmentation)>) -> Result<()> {
         for (worker, seat) in self.seats.iter_mut().enumerate().filter(|(_, seat)| seat.is_none()) {
             let Some((start, augmentation)) = next() else { break };
-            let current = self.workers.reset(worker, start)?;
-            let (previous, memory) = (current.frame.clone(), Memory::default());
-            *seat = Some(Seat {
-                start,
-                augmentation,
-                previous,
-                current,
-                cause: None,
-                memory,
-                remembered: false,
-                reward: 0.0,
-                steps: 0,
-            });
+            let opening = self.workers.reset(worker, start)?;
+            let seat = seat.insert(Seat::new(start, augmentation));
+            opening.into_iter().for_each(|observation| seat.begin(observation));
         }
         Ok(())
     }
 
-    /// The workers that are in an episode. Every batch here has one entry for each, in this order.
-    pub fn playing(&self) -> impl Iterator<Item = usize> {
-        self.seats.iter().enumerate().filter_map(|(worker, seat)| seat.as_ref().map(|_| worker))
+    pub fn is_empty(&self) -> bool {
+        self.seats.iter().all(Option::is_none)
+    }
+
+    /// The workers that wait for an action. Every batch here has one entry for each, in this order.
+    pub fn ready(&self) -> impl Iterator<Item = usize> {
+        let is_ready = |&worker: &usize| self.seats[worker].as_ref().is_some_and(Seat::is_ready);
+        (0..self.seats.len()).filter(is_ready)
     }
 
     pub fn floors(&self) -> impl Iterator<Item = u32> {
-        self.seats.iter().flatten().map(|seat| seat.current.floor)
+        self.seats.iter().flatten().filter(|seat| seat.is_ready()).map(|seat| seat.current.floor)
+    }
+
+    /// Ends the worker's episode, with `end` as the cause, if it has left the floor it began on.
+    pub fn end_if_climbed(&mut self, worker: usize, step: u64, end: &str) -> Option<Episode> {
+        let seat = self.seats[worker].take_if(|seat| seat.current.floor > seat.start.floor)?;
+        Some(seat.episode(worker, step, end.to_owned()))
     }
 
     pub fn tower(&self, worker: usize) -> Option<&Tower> {
@@ -114,33 +128,35 @@ impl Arena {
     }
 
     /// Classifies the new frames into the memories, and returns what the policy is to be shown.
-    pub fn look(&mut self, classifier: &Classifier, compute: Compute) -> Sight {
-        let mut seats: Vec<_> = self.seats.iter_mut().flatten().collect();
-        let augmentations: Vec<_> = seats.iter().map(|seat| seat.augmentation).collect();
-        let pixels = |frame: fn(&Seat) -> &Frame| {
-            augment(
-                compute.upload_frames(seats.iter().map(|seat| frame(seat))),
-                &augmentations,
-                compute,
-            )
-        };
-        let (previous, current) =
-            (pixels(|seat| &seat.previous), pixels(|seat| &seat.current.frame));
+    /// `None` while no worker is ready.
+    pub fn look(&mut self, classifier: &Classifier, compute: Compute) -> Option<Sight> {
+        let mut seats: Vec<_> =
+            self.seats.iter_mut().flatten().filter(|seat| seat.is_ready()).collect();
+        if seats.is_empty() {
+            return None;
+        }
+        // Both frames in one call, as its cost on a small batch is mostly that of calling.
+        let augmentations =
+            seats.iter().map(|seat| seat.augmentation).collect::<Vec<_>>().repeat(2);
+        let frames = (seats.iter().map(|seat| &seat.previous))
+            .chain(seats.iter().map(|seat| &seat.current.frame));
+        let pixels = augment(compute.upload_frames(frames), &augmentations, compute).chunk(2, 0);
+        let (previous, current) = (&pixels[0], &pixels[1]);
         let percepts =
-            classifier.perceive_as(seats.iter().map(|seat| &seat.current.frame), &current);
+            classifier.perceive_as(seats.iter().map(|seat| &seat.current.frame), current);
         for (seat, percept) in seats.iter_mut().zip(percepts) {
             if !std::mem::replace(&mut seat.remembered, true) {
                 seat.memory.push(seat.cause, &percept);
             }
         }
-        Sight::new(&previous, &current, seats.iter().map(|seat| &seat.memory))
+        Some(Sight::new(previous, current, seats.iter().map(|seat| &seat.memory)))
     }
 
     /// Offers the console the frame of the worker that it is looking at, if any.
     pub fn show(&self, session: &mut Session, judgement: Option<&Judgement>) {
         session.show(|worker| {
             let seat = self.seats.get(worker)?.as_ref()?;
-            let entry = self.playing().position(|playing| playing == worker)? as i64;
+            let entry = self.ready().position(|ready| ready == worker)? as i64;
             let pixels = seat.current.frame.bytes().to_vec();
             let (labels, actions, value) = judgement.map_or_else(Default::default, |judgement| {
                 let labels = seat.memory.numbers()[Memory::SIZE - Label::COUNT..].to_vec();
@@ -151,50 +167,84 @@ impl Arena {
         });
     }
 
+    /// Plays one action for each ready worker, and waits until some game answers. The answers
+    /// may be to earlier actions. There is none where a game only showed its first frame.
     pub fn step(&mut self, actions: &[Action], session: &mut Session) -> Result<Vec<Transition>> {
         session.spent_on("acting");
         let mut orders = vec![None; self.seats.len()];
-        for (worker, &action) in self.playing().zip(actions) {
+        for (worker, &action) in self.ready().zip(actions) {
             orders[worker] = Some(action);
         }
-        let outcomes = self.workers.step(&orders)?;
-
-        let mut transitions = Vec::new();
-        for (worker, (order, outcome)) in orders.into_iter().zip(outcomes).enumerate() {
-            let (Some(seat), Some(action), Some(outcome)) =
-                (&mut self.seats[worker], order, outcome)
-            else {
-                continue;
-            };
-            let (reward, took_orb, end) = match outcome {
-                Outcome::Cut => (0.0, false, Some(Episode::CUT.to_owned())),
-                Outcome::Stepped(step) => {
-                    let took_orb = seat.advance(action, step.reward, step.observation);
-                    (
-                        step.reward,
-                        took_orb && step.end.is_none(),
-                        step.end.map(|end| end.to_string()),
-                    )
-                }
-            };
-            let ended = end.map(|end| seat.episode(worker, session.step(), end));
-            if ended.is_some() {
-                self.seats[worker] = None;
+        for (seat, order) in self.seats.iter_mut().zip(&orders) {
+            if let (Some(seat), &Some(action)) = (seat, order) {
+                seat.turn = Turn::Answering(action);
             }
-            transitions.push(Transition { reward, took_orb, ended });
         }
+        let mut outcomes = self.workers.step(&orders)?;
+        while outcomes.iter().all(Option::is_none) {
+            session.pace()?;
+            outcomes = self.workers.step(&vec![None; orders.len()])?;
+        }
+        let accept = |(worker, outcome): (usize, Option<Outcome>)| {
+            self.accept(worker, outcome?, session.step())
+        };
+        let transitions = outcomes.into_iter().enumerate().filter_map(accept).collect();
         session.spent_on("game");
         Ok(transitions)
+    }
+
+    fn accept(&mut self, worker: usize, outcome: Outcome, update: u64) -> Option<Transition> {
+        let seat = self.seats[worker].as_mut()?;
+        let (reward, took_orb, end) = match (outcome, seat.turn) {
+            (Outcome::Began(observation), _) => {
+                seat.begin(observation);
+                return None;
+            }
+            (Outcome::Stepped(step), Turn::Answering(action)) => {
+                let took_orb = seat.advance(action, step.reward, step.observation);
+                (step.reward, took_orb && step.end.is_none(), step.end.map(|end| end.to_string()))
+            }
+            _ => (0.0, false, Some(Episode::CUT.to_owned())),
+        };
+        let ended = end.map(|end| seat.episode(worker, update, end));
+        if ended.is_some() {
+            self.seats[worker] = None;
+        }
+        Some(Transition { worker, reward, took_orb, ended })
     }
 }
 
 impl Seat {
+    fn new(start: Start, augmentation: Augmentation) -> Self {
+        Self {
+            start,
+            turn: Turn::Opening,
+            augmentation,
+            previous: Frame::black(),
+            current: Observation::blank(start.floor),
+            cause: None,
+            memory: Memory::default(),
+            remembered: false,
+            reward: 0.0,
+            steps: 0,
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.turn == Turn::Ours
+    }
+
+    fn begin(&mut self, observation: Observation) {
+        (self.previous, self.turn) = (observation.frame.clone(), Turn::Ours);
+        self.current = observation;
+    }
+
     /// Returns whether an orb was taken: only that adds time without a change of floor.
     fn advance(&mut self, action: Action, reward: f32, observation: Observation) -> bool {
         let before = std::mem::replace(&mut self.current, observation);
         let took_orb =
             self.current.floor == before.floor && self.current.time_left > before.time_left;
-        self.previous = before.frame;
+        (self.previous, self.turn) = (before.frame, Turn::Ours);
         (self.cause, self.remembered) = (Some((action, reward)), false);
         self.reward += reward;
         self.steps += 1;

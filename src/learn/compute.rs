@@ -1,10 +1,17 @@
 //! Where networks run, and in what precision.
 
-use std::{fmt, fs, path::Path, time::Instant};
+use std::{
+    fmt, fs,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use tch::{Cuda, Device, Kind, Tensor};
-use towerctl_run::settings::{self, Precision};
+use towerctl_run::{
+    RunFile,
+    settings::{self, Precision, Task},
+};
 use towerctl_tower::Frame;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,8 +40,24 @@ impl Compute {
         Ok(Self { device, precision: precision.unwrap_or_else(fastest) })
     }
 
+    /// What the job computes on. Also gives this process the job's number of threads.
+    pub fn of_job(run_file: &RunFile) -> Result<Self> {
+        tch::set_num_threads(run_file.threads.map_or(tch::get_num_threads(), |count| count as i32));
+        match run_file.settings.task {
+            Task::Demos(_) => Ok(Self::CPU),
+            _ => Self::select(run_file.settings.shared.device, run_file.precision),
+        }
+    }
+
     pub fn device_name(self) -> String {
         device_name(self.device)
+    }
+
+    /// Floating-point operations a second in a large matrix product, at best.
+    pub fn matrix_rate(self) -> f64 {
+        let side = if self.device.is_cuda() { 8192 } else { 2048 };
+        let fastest = time_product(side, self.kind(), self.device).unwrap_or(Duration::MAX);
+        2.0 * (side as f64).powi(3) / fastest.as_secs_f64()
     }
 
     /// The type of activations. Weights and losses stay in fp32.
@@ -46,7 +69,7 @@ impl Compute {
     }
 
     pub(crate) fn upload<T: tch::kind::Element>(self, values: &[T]) -> Tensor {
-        Tensor::from_slice(values).to(self.device)
+        upload(values, self.device)
     }
 
     /// Bytes of shape [frames, 84, 84, 3].
@@ -59,6 +82,17 @@ impl Compute {
 impl fmt::Display for Compute {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} in {}", self.device_name(), self.precision)
+    }
+}
+
+/// A GPU gets them through pinned memory, so that the host does not wait for its queue to drain.
+pub(crate) fn upload<T: tch::kind::Element>(values: &[T], device: Device) -> Tensor {
+    let host = Tensor::from_slice(values);
+    match device {
+        Device::Cuda(_) => {
+            host.internal_pin_memory(device).to_device_(device, T::KIND, true, false)
+        }
+        _ => host,
     }
 }
 
@@ -151,16 +185,19 @@ fn bf16_is_faster(device: Device) -> bool {
         return fs::read_to_string("/proc/cpuinfo").is_ok_and(|info| info.contains("avx512_bf16"));
     }
     // libtorch does not tell tch a card's generation, so time it.
-    let best_time = |kind| {
-        let matrix = Tensor::f_ones([2048, 2048], (kind, device)).ok()?;
-        let time = |_| {
-            let started = Instant::now();
-            matrix.f_matmul(&matrix).and_then(|product| product.f_double_value(&[0, 0])).ok()?;
-            Some(started.elapsed())
-        };
-        (0..5).filter_map(time).min()
+    let [bf16, fp32] = [Kind::BFloat16, Kind::Float].map(|kind| time_product(2048, kind, device));
+    bf16.zip(fp32).is_some_and(|(bf16, fp32)| bf16 < fp32)
+}
+
+/// The fastest of a few products of square matrices, or `None` if the device cannot do them.
+fn time_product(side: i64, kind: Kind, device: Device) -> Option<Duration> {
+    let matrix = Tensor::f_rand([side, side], (kind, device)).ok()?;
+    let time = |_| {
+        let started = Instant::now();
+        matrix.f_matmul(&matrix).and_then(|product| product.f_double_value(&[0, 0])).ok()?;
+        Some(started.elapsed())
     };
-    best_time(Kind::BFloat16).zip(best_time(Kind::Float)).is_some_and(|(bf16, fp32)| bf16 < fp32)
+    (0..8).filter_map(time).min()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod network;
 mod predict;
 #[cfg(test)]
 mod reference;
+mod scenes;
 mod serve;
 mod training;
 

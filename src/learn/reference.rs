@@ -138,17 +138,19 @@ fn mirrored_actions() {
 fn advantages() {
     let gae = &reference()["gae"];
     let values = numbers(&gae["values"]);
-    let step = |(index, reward): (usize, f32)| {
-        let sequel =
-            if gae["episode_ends_after_step"] == index { Sequel::Ends } else { Sequel::Continues };
-        Experience { reward, value: values[index], sequel }
+    let rewards = numbers(&gae["rewards"]);
+    let step = |(index, &value): (usize, &f32)| {
+        let (reward, sequel) = match rewards.get(index) {
+            None => (0.0, Sequel::Unknown),
+            Some(&reward) if gae["episode_ends_after_step"] == index => (reward, Sequel::Ends),
+            Some(&reward) => (reward, Sequel::Continues),
+        };
+        Experience { worker: 0, reward, value, sequel }
     };
-    let experience: Vec<_> = numbers(&gae["rewards"]).into_iter().enumerate().map(step).collect();
+    let experience: Vec<_> = values.iter().enumerate().map(step).collect();
     let (gamma, lambda) = (numbers(&gae["gamma"])[0], numbers(&gae["lambda"])[0]);
-    assert_matches(
-        &advantage::estimate(&experience, &values[experience.len()..], gamma, lambda),
-        &gae["advantages"],
-    );
+    let advantages = advantage::estimate(&experience, gamma, lambda);
+    assert_matches(&advantages[..rewards.len()], &gae["advantages"]);
 }
 
 #[test]
@@ -186,7 +188,7 @@ fn network_outputs_losses_and_gradients() {
     for key in ["clip", "kl_weight"] {
         assert_eq!(published.values()[key], batch[key].to_string());
     }
-    let Task::Finetune(task) = &published.task else { panic!("not a fine-tune") };
+    let Task::Ppo(task) = &published.task else { panic!("not a fine-tune") };
     let terms = Terms::of(&judgement, &samples, task);
     let expected = &batch["expected"];
     for (name, term) in [

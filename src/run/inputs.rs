@@ -8,7 +8,7 @@ use strum::Display;
 use crate::{
     Checkpoint, CheckpointRef, Settings,
     checkpoint::ModelRole,
-    settings::{Player, Task},
+    settings::{Player, Regularizer, Task},
 };
 
 /// What one checkpoint is to a job, or to another checkpoint.
@@ -88,10 +88,10 @@ fn wanted_models(settings: &Settings) -> Option<(ModelRole, Vec<(Role, &str)>)> 
     let prior = settings.shared.prior.as_deref().unwrap_or("prior");
     let (model, wanted) = match &settings.task {
         Task::Classifier(_) => (ModelRole::Classifier, vec![(Role::From, from)]),
-        Task::Clone(_) | Task::Ppo(_) => (ModelRole::Policy, vec![(Role::From, from)]),
-        Task::Finetune(_) => {
+        Task::Ppo(ppo) if matches!(ppo.regularizer, Regularizer::Prior { .. }) => {
             (ModelRole::Policy, vec![(Role::Prior, Some(prior)), (Role::From, from)])
         }
+        Task::Clone(_) | Task::Ppo(_) => (ModelRole::Policy, vec![(Role::From, from)]),
         Task::Eval(eval) if eval.player == Player::Policy => {
             let tail = eval.tail_policy.as_deref().or(from.is_none().then_some("tail"));
             (ModelRole::Policy, vec![(Role::From, from.or(Some("low"))), (Role::Tail, tail)])

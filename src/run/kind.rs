@@ -24,6 +24,7 @@ pub enum Kind {
     Clone,
     Finetune,
     Ppo,
+    Gail,
     Eval,
     /// A command of the user's.
     Exec,
@@ -48,6 +49,7 @@ impl Kind {
             Self::Clone => "learn a prior by imitating the recordings",
             Self::Finetune => "improve a policy with PPO while staying close to the prior",
             Self::Ppo => "learn a policy with plain PPO",
+            Self::Gail => "fine-tune with an extra reward for playing like the recordings",
             Self::Eval => "score a policy on seeds that training never saw",
             Self::Exec => "supervise any command",
             Self::Import => "weights or a log brought from elsewhere",

@@ -16,6 +16,13 @@ pub struct Observation {
     pub floor: u32,
 }
 
+impl Observation {
+    /// Stands in for a game that has shown nothing.
+    pub fn blank(floor: u32) -> Self {
+        Self { frame: Frame::black(), keys: 0, time_left: 0, floor }
+    }
+}
+
 /// Why an episode ended.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize,

@@ -39,6 +39,12 @@ enum Command {
     },
     /// Compute on the device that `device=auto` picks, and name it.
     Device,
+    /// Print the operations a second of a large matrix product, computed as a job computes.
+    MatrixRate {
+        #[arg(long)]
+        home: PathBuf,
+        job: JobName,
+    },
 }
 
 #[derive(Args)]
@@ -88,6 +94,10 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Serve { home, inputs } => {
             let (home, inputs) = (Home::locate(Some(home))?, serde_json::from_str(&inputs)?);
             towerctl_learn::serve(&home, &inputs, io::stdin().lock(), io::stdout())?;
+        }
+        Command::MatrixRate { home, job } => {
+            let run_file = Home::locate(Some(home))?.run(&job).read_run_file()?;
+            writeln!(io::stdout(), "{}", Compute::of_job(&run_file)?.matrix_rate())?;
         }
         Command::Device => writeln!(io::stdout(), "{}", Compute::select(None, None)?)?,
     }

@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use rustix::process::Signal;
 use serde_json::Value;
-use towerctl_run::{Episode, Event, EventKind, jsonl::Follower};
+use towerctl_run::{Event, EventKind};
 
 use crate::support::{Ran, Sandbox, is_alive, signal, wait_for, wait_until};
 
@@ -29,13 +29,6 @@ fn restarts(sandbox: &Sandbox, worker: usize) -> Vec<Event> {
         event.kind == EventKind::WorkerRestarted && event.details["worker"] == worker
     };
     sandbox.events("eval").into_iter().filter(is_its).collect()
-}
-
-fn episodes(sandbox: &Sandbox) -> Vec<Episode> {
-    let mut episodes = Vec::new();
-    let mut follower = Follower::new(sandbox.run_dir("eval").episodes_path());
-    follower.read_records(|episode| episodes.push(episode)).unwrap();
-    episodes
 }
 
 #[test]
@@ -71,7 +64,8 @@ fn each_failing_worker_is_replaced_alone_and_the_job_goes_on() {
     assert!(!before[1..].iter().any(|&pid| is_alive(pid)));
 
     let hang = &restarts(&sandbox, 1)[0].details;
-    let cut = episodes(&sandbox).into_iter().find(|it| it.worker == 1 && it.is_cut()).unwrap();
+    let cut =
+        sandbox.episodes("eval").into_iter().find(|it| it.worker == 1 && it.is_cut()).unwrap();
     assert_eq!((&hang["seed"], &hang["floor"]), (&cut.seed.into(), &cut.floor.into()));
     assert_eq!(hang["actions"].as_array().unwrap().len() as u64, cut.steps + 1);
     // Every whole episode of the mock reaches floor 1, so a counted cut would show.
@@ -89,7 +83,8 @@ fn a_start_that_no_game_survives_is_cut_and_the_job_goes_on() {
 
     sandbox.ok("start eval --wait --set player=random --set episodes=2 --set env.workers=1 --set env.path=game");
 
-    let played = episodes(&sandbox).into_iter().map(|episode| (episode.seed, episode.is_cut()));
+    let played =
+        sandbox.episodes("eval").into_iter().map(|episode| (episode.seed, episode.is_cut()));
     assert_eq!(played.collect::<Vec<_>>(), [(1001, true), (1002, false), (1001, false)]);
     assert_eq!(restarts(&sandbox, 0).len(), 3);
 }
@@ -113,6 +108,22 @@ fn only_a_request_restarts_a_healthy_worker_however_long_the_pause() {
     let after = running(&sandbox, 2);
     assert!(after[0] == before[0] && !is_alive(before[1]));
     assert!(restarts(&sandbox, 1)[0].text.contains("asked for"));
+}
+
+#[test]
+fn training_goes_on_beside_a_hung_game() {
+    let sandbox = Sandbox::with_classifier();
+    sandbox.served_tower("");
+    sandbox.ok("start ppo --name eval --set env.path=game --set env.timeout=1h");
+    sandbox.wait_for_step("eval", 1);
+
+    signal(running(&sandbox, 2)[0], Signal::STOP);
+
+    let step = sandbox.job("eval")["step"].as_u64().unwrap();
+    sandbox.wait_for_step("eval", step + 20);
+    assert!(restarts(&sandbox, 0).is_empty());
+    sandbox.ok("stop eval");
+    sandbox.assert_only_the_supervisor_is_left();
 }
 
 #[test]

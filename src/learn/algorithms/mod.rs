@@ -25,9 +25,7 @@ pub fn run_job(run: &RunDir) -> Result<Activity> {
             train(classifier::ClassifierTraining::new(setup, task, session)?, session)
         }
         Task::Clone(task) => train(clone::Cloning::new(setup, task, session)?, session),
-        Task::Finetune(task) | Task::Ppo(task) => {
-            train(ppo::Ppo::new(setup, task, session)?, session)
-        }
+        Task::Ppo(task) => train(ppo::Ppo::new(setup, task, session)?, session),
         Task::Eval(task) => train(eval::Evaluation::new(setup, task, session)?, session),
         Task::External => bail!("the trainer does not run {} jobs", setup.settings.kind()),
     })

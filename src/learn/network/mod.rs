@@ -9,7 +9,10 @@ use towerctl_run::{CheckpointRef, Home, checkpoint::ModelRole};
 use towerctl_tower::{Frame, Label};
 pub(crate) use weights::{Weights, read_flat, write_flat};
 
-use crate::{Compute, Memory, Percept, compute::download};
+use crate::{
+    Compute, Memory, Percept,
+    compute::{download, upload},
+};
 
 /// Names the objects in a frame.
 pub struct Classifier(pub(crate) Weights);
@@ -107,8 +110,7 @@ impl Sight {
         memories: impl IntoIterator<Item = &'a Memory>,
     ) -> Self {
         let numbers = memories.into_iter().map(Memory::numbers).collect::<Vec<_>>().concat();
-        let memories =
-            Tensor::from_slice(&numbers).to(current.device()).view([-1, Memory::SIZE as i64]);
+        let memories = upload(&numbers, current.device()).view([-1, Memory::SIZE as i64]);
         Self { frames: Tensor::cat(&[previous, current], 3), memories }
     }
 
@@ -117,6 +119,17 @@ impl Sight {
             Tensor::cat(&parts.iter().map(field).collect::<Vec<_>>(), 0)
         };
         Self { frames: join(|part| &part.frames), memories: join(|part| &part.memories) }
+    }
+
+    pub fn len(&self) -> i64 {
+        self.memories.size()[0]
+    }
+
+    /// In order, with at most `steps` in each part.
+    pub fn split(&self, steps: usize) -> impl Iterator<Item = Self> {
+        let [frames, memories] =
+            [&self.frames, &self.memories].map(|all| all.split(steps as i64, 0));
+        frames.into_iter().zip(memories).map(|(frames, memories)| Self { frames, memories })
     }
 
     pub fn select(&self, steps: &Tensor) -> Self {

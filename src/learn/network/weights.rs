@@ -89,6 +89,13 @@ impl Weights {
         &self.tensors[name]
     }
 
+    /// Takes the convolutional trunk's values from a network of the same layout.
+    pub fn copy_trunk(&self, source: &Self) {
+        for (name, tensor) in self.tensors.iter().filter(|(name, _)| name.starts_with("cnn.")) {
+            tch::no_grad(|| tensor.shallow_clone().copy_(source.get(name)));
+        }
+    }
+
     /// Computed in the type of `input`.
     pub fn linear(&self, layer: &str, input: &Tensor) -> Tensor {
         let part = |part| self.get(&format!("{layer}.{part}")).to_kind(input.kind());

@@ -13,7 +13,7 @@ use towerctl_run::{
     Settings, Status, Wanted,
     alert::Alert,
     checkpoint::{Model, ModelRole, TRAINER_TENSORS_FILE},
-    settings::{Network, Task},
+    settings::Network,
 };
 use towerctl_tower::Abandoned;
 
@@ -22,7 +22,11 @@ use super::{
     monitor::Monitor,
     saver::{self, Resumed},
 };
-use crate::{Classifier, Compute, Generator, Policy, adam::Adam, network::Weights};
+use crate::{
+    Classifier, Compute, Generator, Policy,
+    adam::Adam,
+    network::{Weights, read_flat},
+};
 
 /// What an algorithm is built from. Resuming is the ordinary way to start.
 pub(crate) struct Setup {
@@ -61,12 +65,27 @@ impl Setup {
             Some(start) => Weights::load(&self.home, start, role, self.compute)?,
             None => {
                 let network = fresh.context("this job names no checkpoint to start from")?;
-                let mut generator = self.generator();
-                generator.set_stream(1);
-                Weights::initial(Model { role, network }, &mut generator, self.compute)
+                self.fresh_weights(Model { role, network })
             }
         };
         let adam = Adam::new(&weights);
+        Ok((weights, adam))
+    }
+
+    pub fn fresh_weights(&self, model: Model) -> Weights {
+        let mut generator = self.generator();
+        generator.set_stream(1);
+        Weights::initial(model, &mut generator, self.compute)
+    }
+
+    /// A resumed job's [`Algorithm::adversary`](super::Algorithm::adversary).
+    pub fn adversary(&self, model: Model, adam_steps: u64) -> Result<(Weights, Adam)> {
+        let checkpoint = &self.resumed.as_ref().context("the job is new")?.checkpoint;
+        let read = |name| checkpoint.read(&self.home, name);
+        let flat = read_flat(&read(saver::ADVERSARY_FILE)?, model, "")?;
+        let weights = Weights::from_flat(model, flat, self.compute);
+        let adam =
+            Adam::from_safetensors(&read(saver::ADVERSARY_MOMENTS_FILE)?, adam_steps, &weights)?;
         Ok((weights, adam))
     }
 
@@ -171,13 +190,8 @@ fn attempt(
 
 /// Threads and precision both change the sums, so a job keeps those of its first launch.
 fn fix_compute(run: &RunDir, run_file: &mut RunFile) -> Result<Compute> {
-    let threads = run_file.threads.unwrap_or_else(|| tch::get_num_threads() as usize);
-    tch::set_num_threads(threads as i32);
-    let compute = match run_file.settings.task {
-        Task::Demos(_) => Compute::CPU,
-        _ => Compute::select(run_file.settings.shared.device, run_file.precision)?,
-    };
-    let fixed = (Some(threads), Some(compute.precision));
+    let compute = Compute::of_job(run_file)?;
+    let fixed = (Some(tch::get_num_threads() as usize), Some(compute.precision));
     if (run_file.threads, run_file.precision) != fixed {
         (run_file.threads, run_file.precision) = fixed;
         run.write_run_file(run_file)?;

@@ -42,6 +42,11 @@ pub(crate) trait Algorithm {
     /// The network that is being trained, if there is one.
     fn trained(&self) -> Option<(&Weights, &Adam)>;
 
+    /// A second network that is trained against the first, and is of no use without the job.
+    fn adversary(&self) -> Option<(&Weights, &Adam)> {
+        None
+    }
+
     /// The metrics that best tell whether it is learning, the headline first.
     fn featured(&self) -> &'static [&'static str];
 }

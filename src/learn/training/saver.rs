@@ -14,11 +14,18 @@ use towerctl_run::{
 };
 
 use super::{Algorithm, progress::Progress};
-use crate::{adam::Adam, network::write_flat};
+use crate::{
+    adam::Adam,
+    network::{Weights, write_flat},
+};
+
+pub(super) const ADVERSARY_FILE: &str = "adversary.safetensors";
+pub(super) const ADVERSARY_MOMENTS_FILE: &str = "adversary-trainer.safetensors";
 
 /// A copy taken between updates, so that a job can save at any moment of the next one.
 pub(super) struct Snapshot {
     trained: Option<(Model, Tensor, Adam)>,
+    adversary: Option<(Model, Tensor, Adam)>,
     /// Serialised only if it is saved.
     state: Box<dyn Fn() -> serde_json::Result<Box<RawValue>>>,
 }
@@ -42,17 +49,19 @@ pub(super) struct Resumed {
 impl Snapshot {
     pub fn of(algorithm: &impl Algorithm) -> Self {
         let state = algorithm.state();
-        let trained = algorithm
-            .trained()
-            .map(|(weights, adam)| (weights.model(), weights.flat().copy(), adam.deep_copy()));
-        Self { trained, state: Box::new(move || to_raw_value(&state)) }
+        let copy = |(weights, adam): (&Weights, &Adam)| {
+            (weights.model(), weights.flat().copy(), adam.deep_copy())
+        };
+        Self {
+            trained: algorithm.trained().map(copy),
+            adversary: algorithm.adversary().map(copy),
+            state: Box::new(move || to_raw_value(&state)),
+        }
     }
 
     pub fn non_finite_weights(&self) -> u64 {
         // The sum is the cheaper test, and nearly always the only one.
-        let suspect = self
-            .trained
-            .iter()
+        let suspect = (self.trained.iter().chain(&self.adversary))
             .filter(|(_, flat, _)| !flat.sum(None).double_value(&[]).is_finite());
         suspect
             .map(|(_, flat, _)| flat.isfinite().logical_not().sum(None).int64_value(&[]) as u64)
@@ -114,6 +123,10 @@ impl Saver {
             files.insert(WEIGHTS_FILE, write_flat(*model, &[("", flat)])?);
             files.insert(TRAINER_TENSORS_FILE, adam.to_safetensors(*model)?);
             state.adam_steps = adam.steps();
+        }
+        if let Some((model, flat, adam)) = &snapshot.adversary {
+            files.insert(ADVERSARY_FILE, write_flat(*model, &[("", flat)])?);
+            files.insert(ADVERSARY_MOMENTS_FILE, adam.to_safetensors(*model)?);
         }
         files.insert(TRAINER_STATE_FILE, files::to_json(&state)?);
         let mut parents = self.inputs.clone();

@@ -69,6 +69,15 @@ impl Model {
 
     /// Every tensor's shape by name. Fixup and IMPALA keep the published recipe's names.
     pub fn tensor_shapes(self) -> BTreeMap<String, Vec<usize>> {
+        self.measure().by_name
+    }
+
+    /// Floating-point operations in the convolutions and linear layers, for one input.
+    pub fn forward_flops(self) -> u64 {
+        2 * self.measure().multiplications as u64
+    }
+
+    fn measure(self) -> Shapes {
         let mut shapes = Shapes::default();
         let mut channels = if self.role == ModelRole::Policy { 6 } else { 3 };
         let mut side = FRAME_SIDE;
@@ -77,28 +86,29 @@ impl Model {
             let block_convs = ["conv1", "conv2"].map(|conv| format!("{name}.{conv}"));
             match layer {
                 Layer::Conv { width, kernel, stride, padding } => {
-                    shapes.add_with_bias(&name, &[width, channels, kernel, kernel]);
-                    (channels, side) = (width, (side + 2 * padding - kernel) / stride + 1);
+                    side = (side + 2 * padding - kernel) / stride + 1;
+                    shapes.add_with_bias(&name, &[width, channels, kernel, kernel], side);
+                    channels = width;
                 }
                 Layer::MaxPool => side = side.div_ceil(2),
                 Layer::GlobalMax => side = 1,
                 Layer::Relu => {}
                 Layer::FixupBlock => {
                     for conv in block_convs {
-                        shapes.add(format!("{conv}.weight"), &[channels, channels, 3, 3]);
+                        shapes.add_weight(&conv, &[channels, channels, 3, 3], side);
                     }
                     for scalar in ["bias1", "bias2", "bias3", "bias4", "scale"] {
-                        shapes.add(format!("{name}.{scalar}"), &[channels, 1, 1]);
+                        shapes.by_name.insert(format!("{name}.{scalar}"), vec![channels, 1, 1]);
                     }
                 }
                 Layer::ImpalaBlock => {
                     for conv in block_convs {
-                        shapes.add_with_bias(&conv, &[channels, channels, 3, 3]);
+                        shapes.add_with_bias(&conv, &[channels, channels, 3, 3], side);
                     }
                 }
             }
         }
-        shapes.add_with_bias("cnn.linear", &[HIDDEN, channels * side * side]);
+        shapes.add_with_bias("cnn.linear", &[HIDDEN, channels * side * side], 1);
         let head: &[_] = match self.role {
             ModelRole::Classifier => &[("final_layer", [LABELS, HIDDEN])],
             ModelRole::Policy => &[
@@ -111,22 +121,27 @@ impl Model {
             ],
         };
         for (name, shape) in head {
-            shapes.add_with_bias(name, shape);
+            shapes.add_with_bias(name, shape, 1);
         }
-        shapes.0
+        shapes
     }
 }
 
 #[derive(Default)]
-struct Shapes(BTreeMap<String, Vec<usize>>);
+struct Shapes {
+    by_name: BTreeMap<String, Vec<usize>>,
+    multiplications: usize,
+}
 
 impl Shapes {
-    fn add(&mut self, name: String, shape: &[usize]) {
-        self.0.insert(name, shape.to_vec());
+    /// `side` is that of the layer's output, at each place of which the weight is used once.
+    fn add_weight(&mut self, layer: &str, shape: &[usize], side: usize) {
+        self.by_name.insert(format!("{layer}.weight"), shape.to_vec());
+        self.multiplications += shape.iter().product::<usize>() * side * side;
     }
 
-    fn add_with_bias(&mut self, layer: &str, weight: &[usize]) {
-        self.add(format!("{layer}.weight"), weight);
-        self.add(format!("{layer}.bias"), &weight[..1]);
+    fn add_with_bias(&mut self, layer: &str, weight: &[usize], side: usize) {
+        self.add_weight(layer, weight, side);
+        self.by_name.insert(format!("{layer}.bias"), weight[..1].to_vec());
     }
 }

@@ -13,8 +13,12 @@ use crate::{Home, Kind, Phase};
 pub const DEFAULT_PRESET: &str = "quick";
 
 /// Each overrides config/full.toml.
-const PRESETS: &[(&str, &str)] =
-    &[("quick", include_str!("../../../config/quick.toml")), ("full", "")];
+const PRESETS: &[(&str, &str)] = &[
+    ("quick", include_str!("../../../config/quick.toml")),
+    ("cpu", include_str!("../../../config/cpu.toml")),
+    ("gpu", include_str!("../../../config/gpu.toml")),
+    ("full", ""),
+];
 
 const VARIABLES: [(&str, &str); 3] = [
     ("OBS_TOWER_PATH", "env.path"),

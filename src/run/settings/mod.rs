@@ -19,8 +19,8 @@ pub use schema::{Field, fields};
 use serde::{Deserialize, Serialize};
 pub use shared::{Data, Device, Env, Game, Guards, Precision, Restart, Saving, Shared, Stop};
 pub use tasks::{
-    ClassifierTask, CloneTask, DemosTask, EvalTask, MixMatch, Network, Player, PpoTask, Rate,
-    Regularizer, Task, Testing,
+    ClassifierTask, CloneTask, DemosTask, EvalTask, Gail, MixMatch, Network, Player, PpoTask,
+    Protocol, Rate, Regularizer, Task, Testing,
 };
 pub use unity::{ResetParameter, Unity};
 

@@ -1,5 +1,7 @@
 //! The settings of each kind of job. config/full.toml says what each one means.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
@@ -11,15 +13,16 @@ use crate::Kind;
 
 /// Frames in one gradient step. More would not fit any GPU.
 const MAX_BATCH: usize = 65_536;
-/// Frames that one rollout holds: 22 GB.
+/// Frames that one rollout holds: 44 GB.
 const MAX_ROLLOUT: usize = 1 << 20;
+const OFFICIAL_SEEDS: Range<u32> = 1001..1006;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Demos(DemosTask),
     Classifier(ClassifierTask),
     Clone(CloneTask),
-    Finetune(PpoTask),
+    /// Also a fine-tune, and GAIL.
     Ppo(PpoTask),
     Eval(EvalTask),
     /// An `exec` job or an import, which has only the shared settings.
@@ -94,6 +97,7 @@ pub struct PpoTask {
     /// `None` when fine-tuning, where the network is the prior's.
     pub network: Option<Network>,
     pub regularizer: Regularizer,
+    pub gail: Option<Gail>,
     pub rate: Rate,
     pub steps: usize,
     pub minibatches: usize,
@@ -106,6 +110,15 @@ pub struct PpoTask {
     pub orb_reward: f64,
     pub augment: bool,
     pub window: usize,
+}
+
+/// The discriminator's training, and its pay to the policy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gail {
+    pub reward: f64,
+    pub steps: usize,
+    pub segments: usize,
+    pub segment_steps: usize,
 }
 
 /// What keeps the policy exploring.
@@ -126,8 +139,8 @@ pub struct EvalTask {
     pub player: Player,
     pub tail_policy: Option<String>,
     pub tail_floor: u32,
-    pub episodes: u32,
-    pub first_seed: u32,
+    pub protocol: Protocol,
+    pub seeds: Range<u32>,
     pub blank_frames: bool,
 }
 
@@ -138,6 +151,18 @@ pub enum Player {
     Random,
     Forward,
     Scripted,
+}
+
+/// Which episodes an evaluation plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Protocol {
+    /// One on each seed.
+    Seeds,
+    /// One on each of the challenge's five seeds, from the ground floor.
+    Official,
+    /// One for each seed and starting floor, which ends when that floor is cleared.
+    Floors,
 }
 
 #[derive(EnumString, VariantNames)]
@@ -153,7 +178,7 @@ impl Task {
         match self {
             Self::Classifier(task) => Some(task.rate),
             Self::Clone(task) => Some(task.rate),
-            Self::Finetune(task) | Self::Ppo(task) => Some(task.rate),
+            Self::Ppo(task) => Some(task.rate),
             Self::Demos(_) | Self::Eval(_) | Self::External => None,
         }
     }
@@ -166,17 +191,8 @@ impl Task {
             }),
             Kind::Classifier => Self::Classifier(ClassifierTask::read(reader, shared)?),
             Kind::Clone => Self::Clone(CloneTask::read(reader, shared)?),
-            Kind::Finetune => {
-                let regularizer = Regularizer::Prior {
-                    loss_weight: reader.get("kl_weight", real(0.0..=1000.0))?,
-                    reward_weight: reader.get("kl_reward", real(0.0..=1000.0))?,
-                };
-                Self::Finetune(PpoTask::read(reader, shared, None, regularizer)?)
-            }
-            Kind::Ppo => {
-                let network = Some(reader.get("network", choice)?);
-                let weight = reader.get("entropy_weight", real(0.0..=1000.0))?;
-                Self::Ppo(PpoTask::read(reader, shared, network, Regularizer::Entropy { weight })?)
+            Kind::Finetune | Kind::Ppo | Kind::Gail => {
+                Self::Ppo(PpoTask::read(kind, reader, shared)?)
             }
             Kind::Eval => Self::Eval(EvalTask::read(reader, shared)?),
             Kind::Exec | Kind::Import => Self::External,
@@ -248,16 +264,32 @@ impl CloneTask {
     }
 }
 
+impl Gail {
+    fn read(reader: &Reader) -> Read<Self> {
+        let segment_steps = reader.get("discriminator.segment_steps", whole(1..=4096))?;
+        Ok(Self {
+            reward: reader.get("discriminator.reward", real(0.0..=1000.0))?,
+            steps: reader.get("discriminator.steps", whole(1..=100_000))?,
+            segments: reader.get("discriminator.segments", whole(1..=MAX_BATCH / segment_steps))?,
+            segment_steps,
+        })
+    }
+}
+
 impl PpoTask {
-    fn read(
-        reader: &Reader,
-        shared: &Shared,
-        network: Option<Network>,
-        regularizer: Regularizer,
-    ) -> Read<Self> {
+    fn read(kind: Kind, reader: &Reader, shared: &Shared) -> Read<Self> {
+        let weight = |key| reader.get(key, real(0.0..=1000.0));
+        let (network, regularizer) = if kind == Kind::Ppo {
+            let regularizer = Regularizer::Entropy { weight: weight("entropy_weight")? };
+            (Some(reader.get("network", choice)?), regularizer)
+        } else {
+            let (loss_weight, reward_weight) = (weight("kl_weight")?, weight("kl_reward")?);
+            (None, Regularizer::Prior { loss_weight, reward_weight })
+        };
         Ok(Self {
             network,
             regularizer,
+            gail: (kind == Kind::Gail).then(|| Gail::read(reader)).transpose()?,
             rate: Rate::read(reader, shared)?,
             steps: reader.get("steps", whole(2..=MAX_ROLLOUT / shared.env.workers))?,
             minibatches: reader.get("minibatches", whole(1..=100_000))?,
@@ -265,9 +297,9 @@ impl PpoTask {
             clip: reader.get("clip", real(0.0..=1.0))?,
             gamma: reader.get("gamma", real(0.0..=1.0))?,
             lambda: reader.get("lambda", real(0.0..=1.0))?,
-            value_weight: reader.get("value_weight", real(0.0..=1000.0))?,
+            value_weight: weight("value_weight")?,
             normalize_advantages: reader.get("normalize_advantages", switch)?,
-            orb_reward: reader.get("orb_reward", real(0.0..=1000.0))?,
+            orb_reward: weight("orb_reward")?,
             augment: reader.get("augment", switch)?,
             window: reader.get("window", whole(1..=100_000))?,
         })
@@ -280,12 +312,17 @@ impl EvalTask {
         let playable = player != Player::Scripted || shared.env.game == Game::Builtin;
         reader.require(playable, "player", "the scripted player only plays the built-in tower")?;
         let first_seed = reader.get("first_seed", whole(0..=Env::MAX_SEED))?;
+        let count = reader.get("episodes", whole(1..=Env::MAX_SEED + 1 - first_seed))?;
+        let protocol = reader.get("protocol", choice)?;
+        let official = protocol == Protocol::Official;
+        let from_the_ground = !official || *shared.env.start_floors.end() == 0;
+        reader.require(from_the_ground, "protocol", "the official protocol starts on floor 0")?;
         Ok(Self {
             player,
             tail_policy: reader.optional("tail_policy", verbatim)?,
             tail_floor: reader.get("tail_floor", whole(0..=100))?,
-            episodes: reader.get("episodes", whole(1..=Env::MAX_SEED + 1 - first_seed))?,
-            first_seed,
+            protocol,
+            seeds: if official { OFFICIAL_SEEDS } else { first_seed..first_seed + count },
             blank_frames: reader.get("blank_frames", switch)?,
         })
     }

@@ -43,7 +43,7 @@ fn presets_name_only_real_keys() {
 fn later_layers_and_narrower_scopes_win() {
     let config = b"preset = 'full'\nseed = 1\nsteps = 9\n[finetune]\nseed = 2\nbatch = 7\n";
     let settings = from_config(config, &["batch=8"]).unwrap();
-    let Task::Finetune(task) = settings.task else { panic!("not a fine-tune") };
+    let Task::Ppo(task) = settings.task else { panic!("not a fine-tune") };
     assert_eq!((settings.shared.seed, task.steps, task.batch, task.minibatches), (2, 9, 8, 48));
 }
 

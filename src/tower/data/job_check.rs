@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use towerctl_run::settings::{Game, Task};
-use towerctl_run::{Home, Settings};
+use towerctl_run::{Home, Kind, Settings};
 
 use super::origin::Origin;
 use super::{LabelSet, LabelledFrame, Recording, RecordingSet, Skipped, Split, summarize};
@@ -36,7 +36,10 @@ pub fn check_job(settings: &Settings, home: &Home) -> Result<Vec<String>> {
         Task::Clone(_) => {
             check.recordings()?;
         }
-        Task::Finetune(_) | Task::Ppo(_) | Task::Eval(_) => {
+        Task::Ppo(_) | Task::Eval(_) => {
+            if settings.kind() == Kind::Gail {
+                check.recordings()?;
+            }
             let env = &settings.shared.env;
             env.path.as_deref().filter(|_| env.game == Game::Unity).map(find_game).transpose()?;
         }

@@ -1,5 +1,6 @@
 //! The games that a job plays side by side, and their replacement when one fails.
 
+mod errands;
 mod instance;
 mod interrupts;
 mod monitor;
@@ -9,7 +10,7 @@ mod worker;
 use std::sync::{Arc, atomic::AtomicBool};
 use std::{panic, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use towerctl_run::{RunDir, settings::Env};
 
@@ -18,6 +19,7 @@ pub(crate) use self::interrupts::Interrupts;
 pub use self::monitor::WorkerMonitor;
 pub use self::single::SingleGame;
 use self::{
+    errands::Errands,
     instance::Source,
     worker::{SavedGame, Worker},
 };
@@ -35,6 +37,8 @@ pub struct Start {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
+    /// The first frame of an episode that [`Workers::reset`] did not wait for.
+    Began(Observation),
     Stepped(Step),
     /// The worker was replaced. Its episode stops here without having ended.
     Cut,
@@ -46,7 +50,9 @@ pub struct SavedGames(Vec<Option<SavedGame>>);
 
 /// Dropping it ends every process that it started.
 pub struct Workers {
+    /// Those that are not away on an errand. Built-in towers never are, so theirs stay in order.
     workers: Vec<Worker>,
+    errands: Errands,
     source: Arc<Source>,
     threads: usize,
     monitor: WorkerMonitor,
@@ -75,21 +81,56 @@ impl Workers {
             first.report_caveats();
             spread(others, threads, Worker::launch).into_iter().collect::<Result<()>>()?;
         }
-        Ok(Self { workers, source, threads, monitor })
+        Ok(Self { workers, errands: Errands::new(abandon), source, threads, monitor })
     }
 
     /// Begins an episode, replacing the worker's game while that fails. A start on which several
     /// games fail gives a black frame, and its first step is a cut.
-    pub fn reset(&mut self, worker: usize, start: Start) -> Result<Observation> {
-        self.workers[worker].reset(start)
+    ///
+    /// Unity's game is not waited for: its first frame comes from [`Self::step`].
+    pub fn reset(&mut self, worker: usize, start: Start) -> Result<Option<Observation>> {
+        if let Source::Builtin(_) = *self.source {
+            return self.workers[worker].reset(start).map(Some);
+        }
+        self.send(worker, move |worker| worker.reset(start).map(Outcome::Began))?;
+        Ok(None)
     }
 
-    /// One step of every worker that is given an action. After an end or a cut, reset the worker.
+    /// Gives each worker its action, if it has one, and returns the outcomes that are in, by
+    /// worker. After an end or a cut, reset the worker.
+    ///
+    /// Built-in towers all answer at once. Unity's games each go at their own pace, so an outcome
+    /// may come from a later call, and until then its worker takes no action.
     pub fn step(&mut self, actions: &[Option<Action>]) -> Result<Vec<Option<Outcome>>> {
-        let count = self.workers.len();
+        let count = self.workers.len() + self.errands.len();
         ensure!(actions.len() == count, "{} actions for {count} workers", actions.len());
-        let step = |worker: &mut Worker| actions[worker.id()].map(|action| worker.step(action));
-        spread(&mut self.workers, self.threads, step).into_iter().map(Option::transpose).collect()
+        if let Source::Builtin(_) = *self.source {
+            let step = |worker: &mut Worker| actions[worker.id()].map(|action| worker.step(action));
+            let outcomes = spread(&mut self.workers, self.threads, step);
+            return outcomes.into_iter().map(Option::transpose).collect();
+        }
+        for (worker, &action) in actions.iter().enumerate() {
+            if let Some(action) = action {
+                self.send(worker, move |worker| worker.step(action))?;
+            }
+        }
+        let mut outcomes = vec![None; count];
+        for (worker, outcome) in self.errands.gather() {
+            outcomes[worker.id()] = Some(outcome?);
+            self.workers.push(worker);
+        }
+        Ok(outcomes)
+    }
+
+    fn send(
+        &mut self,
+        id: usize,
+        errand: impl FnOnce(&mut Worker) -> Result<Outcome> + Send + 'static,
+    ) -> Result<()> {
+        let index = self.workers.iter().position(|worker| worker.id() == id);
+        let index = index.with_context(|| format!("worker {id} has yet to answer"))?;
+        self.errands.send(self.workers.swap_remove(index), errand);
+        Ok(())
     }
 
     pub fn save(&self) -> SavedGames {
@@ -110,7 +151,7 @@ impl Workers {
 
     /// `None` for a Unity game, and before the first reset.
     pub fn tower(&self, worker: usize) -> Option<&Tower> {
-        self.workers[worker].tower()
+        self.workers.get(worker)?.tower()
     }
 
     pub fn monitor(&self) -> WorkerMonitor {
@@ -121,6 +162,7 @@ impl Workers {
 impl Drop for Workers {
     /// Side by side, as each game is given a moment to quit by itself.
     fn drop(&mut self) {
+        self.workers.extend(self.errands.recall());
         spread(&mut self.workers, self.threads, Worker::close);
     }
 }

@@ -12,7 +12,7 @@ use super::instance::{Instance, Source};
 use super::interrupts::RestartRequested;
 use super::{Abandoned, Interrupts, Outcome, Start, WorkerMonitor};
 use crate::unity::{Fault, UnityGame};
-use crate::{Action, Frame, Observation, Tower};
+use crate::{Action, Observation, Tower};
 
 /// Games that are tried for the job's launch, and for each start.
 const ATTEMPTS: u32 = 3;
@@ -96,7 +96,7 @@ impl Worker {
             Err(cause) if self.lost_starts < MAX_LOST_STARTS => {
                 self.lost_starts += 1;
                 self.discard_game(cause)?;
-                Ok(Observation { frame: Frame::black(), keys: 0, time_left: 0, floor: start.floor })
+                Ok(Observation::blank(start.floor))
             }
             Err(cause) => Err(cause),
         }

@@ -9,7 +9,7 @@ use std::{
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
-use towerctl_run::{Event, EventKind, Home, RunDir, jsonl::Follower};
+use towerctl_run::{Episode, Event, EventKind, Home, RunDir, jsonl::Follower};
 
 use super::{TOWERCTL, processes, wait_for};
 
@@ -170,6 +170,13 @@ impl Sandbox {
         let mut follower = Follower::new(self.run_dir(job).events_path());
         follower.read_records(|event| events.push(event)).unwrap();
         events
+    }
+
+    pub fn episodes(&self, job: &str) -> Vec<Episode> {
+        let mut episodes = Vec::new();
+        let mut follower = Follower::new(self.run_dir(job).episodes_path());
+        follower.read_records(|episode| episodes.push(episode)).unwrap();
+        episodes
     }
 
     /// The texts of the job's events of one kind.

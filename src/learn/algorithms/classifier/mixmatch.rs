@@ -7,7 +7,7 @@ use tch::{Kind, Reduction, Tensor};
 use towerctl_tower::Label;
 
 use super::{Batch, cross_entropy};
-use crate::Generator;
+use crate::{Generator, compute::upload};
 
 /// The sharpened mean over a frame's `views`, as the target of each. `logits` goes view by view.
 pub(super) fn guess(logits: &Tensor, views: usize) -> Tensor {
@@ -36,8 +36,8 @@ pub(super) fn mix(
         .map(|lambda| lambda.min(1.0 - lambda))
         .collect();
 
-    let partners = Tensor::from_slice(&partners).to(pixels.device());
-    let weights = Tensor::from_slice(&weights).to(pixels.device()).unsqueeze(1);
+    let partners = upload(&partners, pixels.device());
+    let weights = upload(&weights, pixels.device()).unsqueeze(1);
     let blend = |values: Tensor| {
         let mut rows = values.flatten(1, -1);
         rows.lerp_tensor_(&rows.index_select(0, &partners), &weights).view_as(&values)

@@ -142,6 +142,7 @@ impl Algorithm for ClassifierTraining {
         session.spent_on("data");
 
         let mut report = Report { frames: self.task.batch as u64, ..Report::default() };
+        let mut unlabelled_loss = None;
         let loss = match unlabelled {
             None => cross_entropy(&self.classifier.logits(&labelled.pixels), &labelled.targets),
             Some((settings, unlabelled)) => {
@@ -155,12 +156,12 @@ impl Algorithm for ClassifierTraining {
                 let (supervised, consistency) =
                     mixmatch::losses(&logits, &mixed.targets, self.task.batch);
                 report.frames = logits.size()[0] as u64;
-                report.add("unlabelled_loss", scalar(&consistency));
-                supervised + consistency * settings.weight
+                supervised + &*unlabelled_loss.insert(consistency) * settings.weight
             }
         };
         self.adam.minimize(&self.classifier.0, &loss, session.rate());
         report.add("loss", scalar(&loss));
+        unlabelled_loss.inspect(|loss| report.add("unlabelled_loss", scalar(loss)));
         session.spent_on("learning");
         Ok(report)
     }

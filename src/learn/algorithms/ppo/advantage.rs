@@ -1,38 +1,36 @@
 //! Generalised advantage estimation (Schulman et al., 2016).
 
+use std::collections::HashMap;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Experience {
+    pub worker: usize,
     pub reward: f32,
     /// The value of the state in which the action was taken.
     pub value: f32,
     pub sequel: Sequel,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sequel {
     Continues,
     Ends,
-    /// The game failed, so the action's result is unknown. Earlier steps lean on this one's value.
-    Cut,
+    /// The game failed or the rollout ended first. Earlier steps lean on this one's value.
+    Unknown,
 }
 
-/// `experience` goes step by step, with one entry in each step for each of `final_values`.
-pub(crate) fn estimate(
-    experience: &[Experience],
-    final_values: &[f32],
-    gamma: f32,
-    lambda: f32,
-) -> Vec<f32> {
-    let mut next: Vec<(f32, f32)> = final_values.iter().map(|&value| (value, 0.0)).collect();
+/// Each worker's steps are in order, and its last one does not continue.
+pub(crate) fn estimate(experience: &[Experience], gamma: f32, lambda: f32) -> Vec<f32> {
+    let mut next: HashMap<usize, (f32, f32)> = HashMap::new();
     let mut advantages = vec![0.0; experience.len()];
     for (index, step) in experience.iter().enumerate().rev() {
-        let (next_value, next_advantage) = &mut next[index % final_values.len()];
+        let (next_value, next_advantage) = next.entry(step.worker).or_default();
         advantages[index] = match step.sequel {
             Sequel::Continues => {
                 step.reward + gamma * (*next_value + lambda * *next_advantage) - step.value
             }
             Sequel::Ends => step.reward - step.value,
-            Sequel::Cut => 0.0,
+            Sequel::Unknown => 0.0,
         };
         (*next_value, *next_advantage) = (step.value, advantages[index]);
     }
@@ -45,9 +43,13 @@ mod tests {
 
     #[test]
     fn a_cut_is_bootstrapped_where_an_end_is_not() {
-        let step = |sequel| Experience { reward: 0.0, value: 2.0, sequel };
-        let two_workers =
-            [Sequel::Continues, Sequel::Continues, Sequel::Cut, Sequel::Ends].map(step);
-        assert_eq!(estimate(&two_workers, &[9.0, 9.0], 1.0, 1.0), [0.0, -2.0, 0.0, -2.0]);
+        let step = |(worker, sequel)| Experience { worker, reward: 0.0, value: 2.0, sequel };
+        let interleaved = [
+            (0, Sequel::Continues),
+            (1, Sequel::Continues),
+            (1, Sequel::Ends),
+            (0, Sequel::Unknown),
+        ];
+        assert_eq!(estimate(&interleaved.map(step), 1.0, 1.0), [0.0, -2.0, -2.0, 0.0]);
     }
 }

@@ -1,8 +1,10 @@
 //! PPO (Schulman et al., 2017), and prierarchy (Nichol, 2019), which is PPO with the entropy bonus
-//! replaced by the KL divergence from a prior.
+//! replaced by the KL divergence from a prior. GAIL is prierarchy with one more reward.
 
 pub(crate) mod advantage;
+mod gail;
 pub(crate) mod objective;
+mod rollout;
 
 use std::collections::VecDeque;
 
@@ -15,33 +17,36 @@ use towerctl_run::{
     checkpoint::{ModelRole, Score},
     settings::{PpoTask, Regularizer, Task},
 };
-use towerctl_tower::Action;
 
 use self::{
-    advantage::{Experience, Sequel},
+    gail::Discriminator,
     objective::{Samples, Terms},
+    rollout::{Actor, Rollout, map_in_batches},
 };
 use super::INFERENCE_BATCH;
 use crate::{
     Classifier, Compute, Generator, Policy,
     adam::Adam,
-    arena::{Arena, ArenaState, draw_start, sample_outputs},
-    augment::{Augmentation, Jitter},
+    arena::{Arena, ArenaState},
     compute::{download, scalar},
     network::{Sight, Weights},
     training::{Algorithm, Report, Session, Setup},
 };
+
+/// Fewer episodes would let luck pick the best checkpoint.
+const MIN_SCORED_EPISODES: usize = 100;
 
 pub(super) struct Ppo {
     task: PpoTask,
     compute: Compute,
     classifier: Classifier,
     prior: Option<Policy>,
+    discriminator: Option<Discriminator>,
     policy: Policy,
     adam: Adam,
     arena: Arena,
     generator: Generator,
-    /// The last `window` episodes that were played to their end.
+    /// The last episodes that were played to their end, enough for the curves and the score.
     recent: VecDeque<Episode>,
 }
 
@@ -50,31 +55,48 @@ pub(super) struct State {
     arena: ArenaState,
     generator: Generator,
     recent: VecDeque<Episode>,
+    discriminator: Option<gail::State>,
 }
 
-/// Every list goes step by step, and within a step worker by worker.
-struct Rollout {
-    sight: Sight,
-    logits: Tensor,
-    outputs: Vec<i64>,
-    experience: Vec<Experience>,
-    /// For each worker, the value of the state after the last step.
-    final_values: Vec<f32>,
+/// Batches of steps, drawn without replacement while enough are left.
+struct Minibatches {
+    total: i64,
+    size: usize,
+    left: Vec<i64>,
+}
+
+impl Minibatches {
+    fn new(total: i64, size: usize) -> Self {
+        Self { total, size: size.min(total as usize), left: Vec::new() }
+    }
+
+    fn draw(&mut self, generator: &mut Generator) -> Vec<i64> {
+        if self.left.len() < self.size {
+            self.left = (0..self.total).collect();
+            self.left.shuffle(generator);
+        }
+        self.left.split_off(self.left.len() - self.size)
+    }
 }
 
 impl Ppo {
     pub fn new(setup: &Setup, task: &PpoTask, session: &Session) -> Result<Self> {
         let (weights, adam) = setup.trainee(ModelRole::Policy, task.network)?;
-        let (arena, generator, recent) = match setup.state()? {
-            Some(State { arena, generator, recent }) => (Some(arena), generator, recent),
-            None => (None, setup.generator(), VecDeque::new()),
+        let policy = Policy(weights);
+        let (arena, generator, recent, saved) = match setup.state()? {
+            Some(State { arena, generator, recent, discriminator }) => {
+                (Some(arena), generator, recent, discriminator)
+            }
+            None => (None, setup.generator(), VecDeque::new(), None),
         };
+        let discriminator = task.gail.map(|gail| Discriminator::new(setup, gail, &policy, saved));
         Ok(Self {
             task: task.clone(),
             compute: setup.compute,
             classifier: setup.classifier()?,
             prior: setup.has(Role::Prior).then(|| setup.policy(Role::Prior)).transpose()?,
-            policy: Policy(weights),
+            discriminator: discriminator.transpose()?,
+            policy,
             adam,
             arena: Arena::open(session, arena)?.0,
             generator,
@@ -82,67 +104,11 @@ impl Ppo {
         })
     }
 
-    fn look(&mut self, session: &mut Session) -> Result<Sight> {
-        let (env, generator) = (&session.settings().shared.env, &mut self.generator);
-        self.arena.fill(|| {
-            let jitter = self.task.augment.then(|| Jitter::draw(generator));
-            Some((draw_start(env, generator), Augmentation { jitter, mirror: false }))
-        })?;
-        session.spent_on("game");
-        Ok(self.arena.look(&self.classifier, self.compute))
-    }
-
-    fn play(&mut self, session: &mut Session, report: &mut Report) -> Result<Rollout> {
-        let (mut sights, mut logits, mut outputs, mut experience) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for _ in 0..self.task.steps {
-            session.pace()?;
-            let sight = self.look(session)?;
-            let judgement = self.policy.infer(&sight);
-            self.arena.show(session, Some(&judgement));
-            let chosen = sample_outputs(&judgement.logits, &mut self.generator);
-            let actions: Vec<_> =
-                chosen.iter().map(|&output| Action::from_policy(output)).collect();
-
-            for (transition, value) in
-                self.arena.step(&actions, session)?.into_iter().zip(download(&judgement.values))
-            {
-                let bonus = if transition.took_orb { self.task.orb_reward as f32 } else { 0.0 };
-                let sequel = match &transition.ended {
-                    None => Sequel::Continues,
-                    Some(episode) if episode.is_cut() => Sequel::Cut,
-                    Some(_) => Sequel::Ends,
-                };
-                experience.push(Experience { reward: transition.reward + bonus, value, sequel });
-                report.episodes.extend(transition.ended);
-            }
-            sights.push(sight);
-            logits.push(judgement.logits);
-            outputs.extend(chosen.into_iter().map(|output| output as i64));
-        }
-        let last_sight = self.look(session)?;
-        let final_values = download(&self.policy.infer(&last_sight).values);
-        session.spent_on("acting");
-        Ok(Rollout {
-            sight: Sight::concatenate(&sights),
-            logits: Tensor::cat(&logits, 0),
-            outputs,
-            experience,
-            final_values,
-        })
-    }
-
     fn prior_logits(&self, sight: &Sight, session: &mut Session) -> Result<Option<Tensor>> {
         let Some(prior) = &self.prior else { return Ok(None) };
-        let [frames, memories] =
-            [&sight.frames, &sight.memories].map(|all| all.split(INFERENCE_BATCH as i64, 0));
-        let mut logits = Vec::new();
-        for (frames, memories) in frames.into_iter().zip(memories) {
-            session.pace()?;
-            logits.push(prior.infer(&Sight { frames, memories }).logits);
-        }
+        let logits = map_in_batches(sight, session, |part| prior.judge(part).logits)?;
         session.spent_on("prior");
-        Ok(Some(Tensor::cat(&logits, 0)))
+        Ok(Some(logits))
     }
 
     fn appraise(&self, rollout: &mut Rollout, prior_logits: Option<Tensor>) -> Samples {
@@ -150,22 +116,16 @@ impl Ppo {
         if let (Some(prior), Regularizer::Prior { reward_weight, .. }) =
             (&prior_logits, self.task.regularizer)
         {
-            let penalties =
-                download(&(objective::divergence(&log_probabilities, prior) * reward_weight));
-            rollout
-                .experience
-                .iter_mut()
-                .zip(penalties)
-                .for_each(|(step, penalty)| step.reward -= penalty);
+            let penalties = objective::divergence(&log_probabilities, prior) * reward_weight;
+            for (step, penalty) in rollout.experience.iter_mut().zip(download(&penalties)) {
+                step.reward -= penalty;
+            }
         }
         let (gamma, lambda) = (self.task.gamma as f32, self.task.lambda as f32);
-        let mut advantages = self.compute.upload(&advantage::estimate(
-            &rollout.experience,
-            &rollout.final_values,
-            gamma,
-            lambda,
-        ));
-        let values: Vec<_> = rollout.experience.iter().map(|step| step.value).collect();
+        let played = rollout.outputs.len();
+        let advantages = advantage::estimate(&rollout.experience, gamma, lambda);
+        let mut advantages = self.compute.upload(&advantages[..played]);
+        let values: Vec<_> = rollout.experience[..played].iter().map(|step| step.value).collect();
         let value_targets = &advantages + self.compute.upload(&values);
         if self.task.normalize_advantages {
             advantages = (&advantages - advantages.mean(None)) / (advantages.std(true) + 1e-8);
@@ -182,15 +142,10 @@ impl Ppo {
         session: &mut Session,
         report: &mut Report,
     ) -> Result<()> {
-        let total = samples.outputs.size()[0];
-        let (batch, mut order) = (self.task.batch.min(total as usize), Vec::new());
+        let mut minibatches = Minibatches::new(samples.outputs.size()[0], self.task.batch);
         for minibatch in 1..=self.task.minibatches {
             session.pace()?;
-            if order.len() < batch {
-                order = (0..total).collect();
-                order.shuffle(&mut self.generator);
-            }
-            let steps = self.compute.upload(&order.split_off(order.len() - batch));
+            let steps = self.compute.upload(&minibatches.draw(&mut self.generator));
             let terms = Terms::of(
                 &self.policy.judge(&sight.select(&steps)),
                 &samples.select(&steps),
@@ -217,23 +172,24 @@ impl Ppo {
 
     fn report_episodes(&mut self, report: &mut Report) {
         self.recent.extend(report.episodes.iter().filter(|episode| !episode.is_cut()).cloned());
-        self.recent.drain(..self.recent.len().saturating_sub(self.task.window));
+        let scored = self.task.window.max(MIN_SCORED_EPISODES);
+        self.recent.drain(..self.recent.len().saturating_sub(scored));
         if self.recent.is_empty() {
             return;
         }
-        let mean = |of: fn(&Episode) -> f64| {
-            self.recent.iter().map(of).sum::<f64>() / self.recent.len() as f64
+        let mean = |last: usize, of: fn(&Episode) -> f64| {
+            self.recent.iter().rev().take(last).map(of).sum::<f64>()
+                / last.min(self.recent.len()) as f64
         };
-        let gained = mean(|episode| f64::from(episode.floor) - f64::from(episode.start_floor));
-        report.add("floor", mean(|episode| episode.floor.into()));
-        report.add("gained", gained);
-        report.add("reward", mean(|episode| episode.reward.into()));
-        report.add("episode_steps", mean(|episode| episode.steps as f64));
-        // Fewer episodes would let luck pick the best checkpoint.
-        let full_window = self.recent.len() == self.task.window;
-        report.score = full_window.then(|| Score {
+        let gained = |episode: &Episode| f64::from(episode.floor) - f64::from(episode.start_floor);
+        let window = self.task.window;
+        report.add("floor", mean(window, |episode| episode.floor.into()));
+        report.add("gained", mean(window, gained));
+        report.add("reward", mean(window, |episode| episode.reward.into()));
+        report.add("episode_steps", mean(window, |episode| episode.steps as f64));
+        report.score = (self.recent.len() == scored).then(|| Score {
             metric: "gained".into(),
-            value: gained,
+            value: mean(scored, gained),
             higher_is_better: true,
         });
     }
@@ -243,15 +199,21 @@ impl Algorithm for Ppo {
     type State = State;
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        if let Task::Finetune(adjusted) | Task::Ppo(adjusted) = &session.settings().task {
+        if let Task::Ppo(adjusted) = &session.settings().task {
             self.task.regularizer = adjusted.regularizer;
         }
-        let mut report = Report::default();
-        let mut rollout = self.play(session, &mut report)?;
+        let Self { task, classifier, policy, arena, generator, .. } = self;
+        let mut rollout = Actor { task, classifier, policy, arena, generator }.play(session)?;
+        let mut report = Report { frames: rollout.outputs.len() as u64, ..Report::default() };
+        if let Some(discriminator) = &mut self.discriminator {
+            discriminator.reward(&mut rollout, session, &mut report)?;
+            let loss = discriminator.learn(&rollout.sight, task, classifier, generator, session)?;
+            report.add("discriminator_loss", loss);
+        }
         let prior_logits = self.prior_logits(&rollout.sight, session)?;
         let samples = self.appraise(&mut rollout, prior_logits);
         self.learn(&rollout.sight, &samples, session, &mut report)?;
-        report.frames = rollout.outputs.len() as u64;
+        report.episodes = rollout.episodes;
         self.report_episodes(&mut report);
         Ok(report)
     }
@@ -261,11 +223,16 @@ impl Algorithm for Ppo {
             arena: self.arena.state(),
             generator: self.generator.clone(),
             recent: self.recent.clone(),
+            discriminator: self.discriminator.as_ref().map(Discriminator::state),
         }
     }
 
     fn trained(&self) -> Option<(&Weights, &Adam)> {
         Some((&self.policy.0, &self.adam))
+    }
+
+    fn adversary(&self) -> Option<(&Weights, &Adam)> {
+        self.discriminator.as_ref().map(Discriminator::trained)
     }
 
     fn featured(&self) -> &'static [&'static str] {

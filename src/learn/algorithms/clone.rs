@@ -1,7 +1,5 @@
 //! Behaviour cloning: the policy learns to predict the recorded actions.
 
-mod scenes;
-
 use anyhow::Result;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
@@ -12,15 +10,15 @@ use towerctl_tower::{
     data::{Recording, RecordingSet, Split},
 };
 
-use self::scenes::{Scene, Scenes, Staging};
 use super::{INFERENCE_BATCH, NO_TEST_SPLIT};
 use crate::{
     Classifier, Generator, Policy,
     adam::Adam,
     augment::{Augmentation, Jitter},
-    compute::scalar,
+    compute::{scalar, upload},
     footage::{Broken, Footage},
     network::Weights,
+    scenes::{Scene, Scenes, Staging},
     training::{Algorithm, Report, Session, Setup},
 };
 
@@ -187,7 +185,7 @@ impl Imitation {
             |action: &Action| action.policy_index().map_or(NO_TARGET, |output| output as i64);
         let targets: Vec<_> = actions.iter().map(target).collect();
         let steps = targets.iter().filter(|&&target| target != NO_TARGET).count();
-        let targets = Tensor::from_slice(&targets).to(logits.device());
+        let targets = upload(&targets, logits.device());
         let total =
             logits.cross_entropy_loss::<Tensor>(&targets, None, Reduction::Sum, NO_TARGET, 0.0);
         let matches = logits.argmax(1, false).eq_tensor(&targets).sum(Kind::Float);

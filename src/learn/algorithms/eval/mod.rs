@@ -1,20 +1,24 @@
-//! Scoring a policy, a low and tail pair, or a baseline, with one episode on each of a run of seeds.
+//! Scoring a policy, a low and tail pair, or a baseline, on a fixed list of starts.
+
+mod scorecard;
 
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
+use tch::{Kind, Tensor};
 use towerctl_run::{
     Episode, Role,
-    settings::{EvalTask, Player},
+    settings::{EvalTask, Player, Protocol},
 };
 use towerctl_tower::{Action, ScriptedPlayer, Start};
 
+use self::scorecard::Scorecard;
 use crate::{
     Classifier, Compute, Generator, Policy,
     adam::Adam,
-    arena::{Arena, ArenaState, sample_outputs},
+    arena::{Arena, ArenaState, Transition, sample_outputs},
     augment::Augmentation,
     network::{Judgement, Weights},
     training::{Algorithm, Report, Session, Setup},
@@ -43,8 +47,9 @@ struct Tally {
     waiting: VecDeque<Start>,
     /// By worker, for `player=scripted`.
     scripted: Vec<Option<ScriptedPlayer>>,
-    floors: Vec<u32>,
-    reward_sum: f64,
+    /// Those that were played to their end.
+    played: Vec<Episode>,
+    planned: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +77,11 @@ impl Evaluation {
     }
 
     fn choose(&mut self, session: &mut Session) -> Result<Vec<Action>> {
-        let judgement = self.agent.as_ref().map(|agent| agent.judge(&mut self.arena, &self.task));
+        if self.arena.ready().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let judgement =
+            self.agent.as_ref().and_then(|agent| agent.judge(&mut self.arena, &self.task));
         self.arena.show(session, judgement.as_ref());
         let Tally { generator, scripted, .. } = &mut self.tally;
         if let Some(judgement) = judgement {
@@ -96,66 +105,60 @@ impl Evaluation {
                 Ok(Action::from_policy(generator.random_range(0..Action::POLICY_COUNT)))
             }
         };
-        self.arena.playing().map(baseline).collect()
+        self.arena.ready().map(baseline).collect()
     }
 }
 
 impl Agent {
     /// The two policies share one memory, and the floor says whose turn it is.
-    fn judge(&self, arena: &mut Arena, task: &EvalTask) -> Judgement {
+    fn judge(&self, arena: &mut Arena, task: &EvalTask) -> Option<Judgement> {
         if task.blank_frames {
             arena.blank_frames();
         }
-        let sight = arena.look(&self.classifier, self.compute);
-        let low = self.low.infer(&sight);
-        let is_high: Vec<bool> = arena.floors().map(|floor| floor >= task.tail_floor).collect();
-        let Some(tail) = self.tail.as_ref().filter(|_| is_high.contains(&true)) else { return low };
-        let (tail, is_high) = (tail.infer(&sight), self.compute.upload(&is_high));
-        Judgement {
-            logits: tail.logits.where_self(&is_high.unsqueeze(1), &low.logits),
-            values: tail.values.where_self(&is_high, &low.values),
+        let sight = arena.look(&self.classifier, self.compute)?;
+        let is_high = (0..).zip(arena.floors().map(|floor| floor >= task.tail_floor));
+        let (high, low): (Vec<(i64, _)>, Vec<_>) = is_high.partition(|&(_, is_high)| is_high);
+        let Some(tail) = &self.tail else { return Some(self.low.infer(&sight)) };
+
+        let zeros = |shape: &[i64]| Tensor::zeros(shape, (Kind::Float, self.compute.device));
+        let mut logits = zeros(&[sight.len(), Action::POLICY_COUNT as i64]);
+        let mut values = zeros(&[sight.len()]);
+        for (policy, entries) in [(&self.low, low), (tail, high)] {
+            if !entries.is_empty() {
+                let entries =
+                    self.compute.upload(&Vec::from_iter(entries.iter().map(|entry| entry.0)));
+                let part = policy.infer(&sight.select(&entries));
+                let _ = logits.index_copy_(0, &entries, &part.logits);
+                let _ = values.index_copy_(0, &entries, &part.values);
+            }
         }
+        Some(Judgement { logits, values })
     }
 }
 
 impl Tally {
     fn new(setup: &Setup, task: &EvalTask) -> Self {
         let (env, mut generator) = (&setup.settings.shared.env, setup.generator());
-        let start = |seed| Start { seed, floor: generator.random_range(env.start_floors.clone()) };
-        let waiting = (task.first_seed..task.first_seed + task.episodes).map(start).collect();
-        Self {
-            generator,
-            waiting,
-            scripted: vec![None; env.workers],
-            floors: Vec::new(),
-            reward_sum: 0.0,
+        let mut waiting = VecDeque::new();
+        for seed in task.seeds.clone() {
+            let mut floors = env.start_floors.clone();
+            if task.protocol != Protocol::Floors {
+                let floor = generator.random_range(floors);
+                floors = floor..=floor;
+            }
+            waiting.extend(floors.map(|floor| Start { seed, floor }));
         }
+        let (scripted, planned) = (vec![None; env.workers], waiting.len());
+        Self { generator, waiting, scripted, played: Vec::new(), planned }
     }
 
-    /// An episode that was cut is played again, so that every seed counts once.
+    /// An episode that was cut is played again, so that every start counts once.
     fn count(&mut self, episode: &Episode) {
         self.scripted[episode.worker] = None;
         if episode.is_cut() {
             self.waiting.push_back(Start { seed: episode.seed, floor: episode.start_floor });
         } else {
-            self.floors.push(episode.floor);
-            self.reward_sum += f64::from(episode.reward);
-        }
-    }
-
-    fn report(&self, report: &mut Report) {
-        let count = self.floors.len() as f64;
-        report.add("episodes", count);
-        let Some(&best) = self.floors.iter().max() else { return };
-        let mean = self.floors.iter().copied().map(f64::from).sum::<f64>() / count;
-        report.add("mean_floor", mean);
-        report.add("best_floor", best.into());
-        report.add("mean_reward", self.reward_sum / count);
-        if count > 1.0 {
-            let variance =
-                self.floors.iter().map(|&floor| (f64::from(floor) - mean).powi(2)).sum::<f64>()
-                    / (count - 1.0);
-            report.add("floor_standard_error", (variance / count).sqrt());
+            self.played.push(episode.clone());
         }
     }
 }
@@ -169,23 +172,29 @@ impl Algorithm for Evaluation {
             session.pace()?;
             self.arena.fill(|| Some((self.tally.waiting.pop_front()?, Augmentation::default())))?;
             session.spent_on("game");
-            if self.arena.playing().next().is_none() {
+            if self.arena.is_empty() {
                 break;
             }
             let actions = self.choose(session)?;
             report.frames += actions.len() as u64;
-            for episode in self
-                .arena
-                .step(&actions, session)?
-                .into_iter()
-                .filter_map(|transition| transition.ended)
-            {
-                self.tally.count(&episode);
-                report.episodes.push(episode);
+            for Transition { worker, mut ended, .. } in self.arena.step(&actions, session)? {
+                if self.task.protocol == Protocol::Floors {
+                    ended = ended
+                        .or_else(|| self.arena.end_if_climbed(worker, session.step(), "cleared"));
+                }
+                ended.iter().for_each(|episode| self.tally.count(episode));
+                report.episodes.extend(ended);
             }
         }
-        self.tally.report(&mut report);
-        report.completion = Some(self.tally.floors.len() as f64 / f64::from(self.task.episodes));
+        let Tally { played, planned, .. } = &self.tally;
+        let (protocol, total_floors) =
+            (self.task.protocol, session.settings().shared.env.total_floors);
+        let scorecard = Scorecard { played, protocol, total_floors };
+        scorecard.report(&mut report);
+        if played.len() == *planned {
+            println!("{scorecard}");
+        }
+        report.completion = Some(played.len() as f64 / *planned as f64);
         Ok(report)
     }
 
@@ -198,6 +207,9 @@ impl Algorithm for Evaluation {
     }
 
     fn featured(&self) -> &'static [&'static str] {
-        &["mean_floor", "mean_reward", "episodes"]
+        match self.task.protocol {
+            Protocol::Floors => &["solved", "episodes"],
+            Protocol::Seeds | Protocol::Official => &["mean_floor", "mean_reward", "episodes"],
+        }
     }
 }

@@ -15,10 +15,12 @@ use crate::{
 
 /// Cached frames are classified in fixed groups, since a batch's size can change its last bits.
 const GROUP: usize = 32;
-const TIME_BAR_BYTES: Range<usize> = 6 * Frame::SIDE * 3..Frame::BAR_ROWS * Frame::SIDE * 3;
+pub(crate) const TIME_BAR_ROWS: Range<usize> = 6..Frame::BAR_ROWS;
+const TIME_BAR_BYTES: Range<usize> =
+    TIME_BAR_ROWS.start * Frame::SIDE * 3..TIME_BAR_ROWS.end * Frame::SIDE * 3;
 
 /// One segment, ready to be trained on.
-pub(super) struct Scene {
+pub(crate) struct Scene {
     /// The frame before the first step, then each step's own. Not yet augmented.
     frames: Vec<Frame>,
     augmentation: Augmentation,
@@ -28,7 +30,7 @@ pub(super) struct Scene {
 }
 
 /// Several scenes as one batch on the device.
-pub(super) struct Staging {
+pub(crate) struct Staging {
     pub sight: Sight,
     pub actions: Vec<Action>,
 }
@@ -40,7 +42,7 @@ struct GroupKey {
     mirror: bool,
 }
 
-pub(super) struct Scenes {
+pub(crate) struct Scenes {
     footage: Footage,
     /// `None` to classify the augmented frames afresh, as the published recipe does.
     percepts: Option<Cache<GroupKey, Rc<[Percept]>>>,

@@ -1,0 +1,179 @@
+//! `towerctl bench`: the speed of the tower and of each phase, measured on real jobs.
+
+mod scratch;
+mod tower;
+
+use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::{Args, builder::PossibleValuesParser};
+use serde::Serialize;
+use towerctl_run::{
+    Home, MetricLine, Phase, RunDir, Settings,
+    checkpoint::{Model, ModelRole},
+    jsonl::Follower,
+    settings::{Assignment, Layers, Task, preset_names},
+};
+
+use self::scratch::Scratch;
+use crate::{options::Changes, output};
+
+/// A small data set, and a frame cache that holds as little of it as of a large one.
+const SETTINGS: [&str; 10] = [
+    "demos.stop.updates=6",
+    "demos.stop.time=none",
+    "demos.steps=192",
+    "demos.labels=100",
+    "data.cache=2MB",
+    "test.size=16",
+    "checkpoint.updates=none",
+    "checkpoint.time=none",
+    "guard.disk=none",
+    "final_rate=none",
+];
+
+/// Each one's name, phase and own setting.
+const TRIALS: [(&str, Phase, Option<&str>); 4] = [
+    ("classifier", Phase::Classifier, None),
+    ("clone", Phase::Clone, Some("cache_labels=false")),
+    ("clone-cached", Phase::Clone, Some("cache_labels=true")),
+    ("finetune", Phase::Low, None),
+];
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Whose networks and batch sizes to time. config.toml is not read
+    #[arg(long, default_value = "full", value_parser = PossibleValuesParser::new(preset_names()))]
+    preset: String,
+    #[command(flatten)]
+    changes: Changes,
+    /// Training time for each phase, which finishes the update that it is in
+    #[arg(long, default_value = "15s", value_parser = humantime::parse_duration)]
+    time: Duration,
+    /// Print the results as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Results {
+    /// As in `cpu in bf16, threads: 2`.
+    compute: String,
+    matrix_flops: f64,
+    tower_steps_per_second: f64,
+    phases: Vec<Timing>,
+}
+
+#[derive(Serialize)]
+struct Timing {
+    name: &'static str,
+    /// Trained frames, or played ones in a fine-tune. The median over the updates.
+    frames_per_second: f64,
+    /// Those of the convolutions and linear layers.
+    flops: f64,
+    time_shares: BTreeMap<String, f64>,
+}
+
+impl Arguments {
+    pub fn run(self, home: &Home) -> Result<()> {
+        let results = self.measure(home)?;
+        if self.json { output::json(&results) } else { print(&results) }
+    }
+
+    fn settings(&self, phase: Phase, own: Option<&str>) -> Result<Settings> {
+        let mut ours = vec![Assignment::new("stop.time", humantime::format_duration(self.time))];
+        for text in SETTINGS.into_iter().chain(own) {
+            ours.push(text.parse().map_err(anyhow::Error::msg)?);
+        }
+        let layers = Layers::preset(&self.preset)?.with(&ours).with(&self.changes.set);
+        Ok(layers.phases()?[&phase].clone())
+    }
+
+    fn measure(&self, home: &Home) -> Result<Results> {
+        let demos = self.settings(Phase::Demos, None)?;
+        let mut scratch = Scratch::create(home)?;
+        let (mut last_run, _) = scratch.run("demos", Phase::Demos, demos)?;
+        let (mut phases, mut classifier) = (Vec::new(), 0.0);
+        for (name, phase, own) in TRIALS {
+            output::note(&format!("timing {name}"));
+            let settings = self.settings(phase, own)?;
+            let (run, checkpoint) = scratch.run(name, phase, settings.clone())?;
+            let model: Model = checkpoint.manifest.model.context("the job trained no network")?;
+            if model.role == ModelRole::Classifier {
+                classifier = model.forward_flops() as f64;
+            }
+            let frames_per_second = median_speed(&run)?;
+            let work = flops_per_frame(&settings, model.forward_flops() as f64, classifier);
+            let mut time_shares = run.read_status()?.unwrap_or_default().time_shares;
+            time_shares.retain(|_, share| *share >= 0.005);
+            phases.push(Timing {
+                name,
+                frames_per_second,
+                flops: frames_per_second * work,
+                time_shares,
+            });
+            last_run = run;
+        }
+        let (run_file, status) =
+            (last_run.read_run_file()?, last_run.read_status()?.unwrap_or_default());
+        let (precision, threads) =
+            (output::or_dash(run_file.precision), output::or_dash(run_file.threads));
+        Ok(Results {
+            compute: format!("{} in {precision}, threads: {threads}", status.device),
+            matrix_flops: scratch.matrix_rate(&last_run)?,
+            tower_steps_per_second: tower::steps_per_second(self.time / 5),
+            phases,
+        })
+    }
+}
+
+/// The median, so that warming up and filling caches count for as little as in a long job.
+fn median_speed(run: &RunDir) -> Result<f64> {
+    let mut speeds = Vec::new();
+    Follower::new(run.metrics_path()).read_lines(|line| {
+        speeds.extend(MetricLine::parse(line).ok().and_then(|line| line.get("fps")));
+        ControlFlow::Continue(())
+    })?;
+    speeds.sort_by(f64::total_cmp);
+    speeds.get(speeds.len() / 2).copied().context("the job finished no update")
+}
+
+/// `network` and `classifier` are the costs of a forward pass. Training on a frame costs three.
+fn flops_per_frame(settings: &Settings, network: f64, classifier: f64) -> f64 {
+    match &settings.task {
+        Task::Classifier(task) => {
+            let guessed =
+                task.mixmatch.map_or(0, |mixmatch| mixmatch.frames * mixmatch.augmentations);
+            network * (3.0 + guessed as f64 / (task.batch + guessed) as f64)
+        }
+        // The frames that only fill a segment's first memory are left out.
+        Task::Clone(task) => 3.0 * network + if task.cache_labels { 0.0 } else { classifier },
+        Task::Ppo(task) => {
+            let played = task.steps * settings.shared.env.workers;
+            let epochs = (task.minibatches * task.batch.min(played)) as f64 / played as f64;
+            // The policy and the prior each look at every frame once more.
+            network * (3.0 * epochs + 2.0) + classifier
+        }
+        Task::Demos(_) | Task::Eval(_) | Task::External => 0.0,
+    }
+}
+
+fn print(results: &Results) -> Result<()> {
+    say!("{}; matrix products run at {:.0} GFLOP/s", results.compute, results.matrix_flops / 1e9)?;
+    say!("tower: {:.0} rendered steps/s on one core\n", results.tower_steps_per_second)?;
+    let row = |timing: &Timing| {
+        let mut shares = Vec::from_iter(&timing.time_shares);
+        shares.sort_by(|left, right| right.1.total_cmp(left.1));
+        let shares = shares.iter().map(|(what, share)| format!("{what} {:.0}%", 100.0 * *share));
+        [
+            timing.name.to_owned(),
+            format!("{:.0}", timing.frames_per_second),
+            format!("{:.0}%", 100.0 * timing.flops / results.matrix_flops),
+            output::joined(shares, ", "),
+        ]
+    };
+    output::headed(
+        ["PHASE", "FRAMES/S", "OF MATRIX RATE", "WHERE THE TIME GOES"],
+        results.phases.iter().map(row),
+    )
+}

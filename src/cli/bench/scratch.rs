@@ -1,0 +1,63 @@
+//! Real jobs in a home of their own, run as children of this process and removed afterwards.
+
+use std::{collections::BTreeMap, fs, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use towerctl_run::{Checkpoint, Home, Phase, RunDir, RunFile, Settings, files, resolve_inputs};
+use towerctl_supervisor::trainer_program;
+
+pub struct Scratch {
+    home: Home,
+    /// The latest result of each phase, by its tag.
+    tagged: BTreeMap<&'static str, Checkpoint>,
+}
+
+impl Scratch {
+    /// Always the same folder, so that what an interrupted benchmark left is cleared by the next.
+    pub fn create(parent: &Home) -> Result<Self> {
+        let home = Home::at(parent.path().join("bench"));
+        fs::remove_dir_all(home.path()).ok();
+        files::create_private_dir(home.path())?;
+        Ok(Self { home, tagged: BTreeMap::new() })
+    }
+
+    /// Runs a job to its end, and returns its directory and its last checkpoint.
+    pub fn run(
+        &mut self,
+        name: &str,
+        phase: Phase,
+        settings: Settings,
+    ) -> Result<(RunDir, Checkpoint)> {
+        let inputs = resolve_inputs(&settings, |tag| {
+            self.tagged.get(tag).cloned().context("the benchmark makes its own networks")
+        })?;
+        let run = self.home.run(&name.parse()?);
+        run.write_run_file(&RunFile::new(settings, inputs))?;
+        self.ask_trainer("run", &run)?;
+        let last = Checkpoint::list(&run)?.pop().context("the job saved nothing")?;
+        let last = Checkpoint::open(&self.home, &last)?;
+        self.tagged.extend(phase.tag().map(|tag| (tag, last.clone())));
+        Ok((run, last))
+    }
+
+    /// Floating-point operations a second, with the device, precision and threads of that job.
+    pub fn matrix_rate(&self, run: &RunDir) -> Result<f64> {
+        Ok(self.ask_trainer("matrix-rate", run)?.trim().parse()?)
+    }
+
+    fn ask_trainer(&self, command: &str, run: &RunDir) -> Result<String> {
+        let mut trainer = Command::new(trainer_program()?);
+        trainer.args([command, run.job().as_str(), "--home"]).arg(self.home.path());
+        let output = trainer.output().context("cannot start towerctl-train")?;
+        let [said, complaint] =
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        ensure!(output.status.success(), "{} failed:\n{said}{complaint}", run.job());
+        Ok(said.into_owned())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        fs::remove_dir_all(self.home.path()).ok();
+    }
+}

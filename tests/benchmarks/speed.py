@@ -1,0 +1,61 @@
+"""Times towerctl and a plain PyTorch baseline in turn, on the `full` preset, and prints the ratios.
+
+Usage: speed.py PATH/TO/towerctl
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from baseline_phases import MINIBATCHES, ROLLOUT_STEPS, Recipe
+
+SECONDS = 12
+
+
+def speed(update: Callable[[], int]) -> float:
+    """The median frames a second over its updates, as `towerctl bench` takes it."""
+    speeds: list[float] = []
+    deadline = time.perf_counter() + SECONDS
+    while (started := time.perf_counter()) < deadline:
+        speeds.append(update() / (time.perf_counter() - started))
+    return statistics.median_high(speeds)
+
+
+def main(program: str, home: str) -> None:
+    def towerctl(line: str) -> str:
+        command = [program, "--home", home, *line.split()]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    towerctl("start demos --wait --set stop.updates=6 --set steps=192 --set labels=100")
+    towerctl("supervisor stop")
+    recipe = Recipe(Path(home))
+    # Untimed, so that no phase pays for libtorch's first calls or for growing the heap.
+    recipe.train_clone()
+    updates = [recipe.train_classifier, recipe.train_clone, recipe.train_finetune]
+    baseline = dict(zip(["classifier", "clone", "finetune"], map(speed, updates), strict=True))
+
+    # An eighth of the published rollout, with the same batches and as many passes over it.
+    bench = f"bench --json --time {SECONDS}s --set finetune.steps={ROLLOUT_STEPS}"
+    for precision in ("auto", "fp32"):
+        line = f"{bench} --set minibatches={MINIBATCHES} --set precision={precision}"
+        results = json.loads(towerctl(line))
+        rate, steps = results["matrix_flops"], results["tower_steps_per_second"]
+        print(f"\n{results['compute']}; matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s")
+        print(f"{'phase':14}{'PyTorch':>9}{'towerctl':>10}{'ratio':>8}{'of matrix rate':>16}")
+        for phase in results["phases"]:
+            ours, theirs = phase["frames_per_second"], baseline[phase["name"].split("-")[0]]
+            figures = f"{theirs:9.1f}{ours:10.1f}{ours / theirs:7.1f}x{phase['flops'] / rate:16.0%}"
+            print(f"{phase['name']:14}{figures}")
+
+
+if __name__ == "__main__":
+    # Before libtorch starts its threads, which inherit it.
+    torch.set_flush_denormal(True)
+    with tempfile.TemporaryDirectory() as folder:
+        main(sys.argv[1], folder)

@@ -1,0 +1,89 @@
+//! A job that is parked and resumed is, bit for bit, the job that was left alone.
+
+use crate::support::Sandbox;
+
+const UPDATES: u64 = 12;
+
+/// Every point but those that measure time, as `step,name,value`.
+fn curves(sandbox: &Sandbox, job: &str) -> Vec<String> {
+    let timeless = |line: &str| {
+        let [step, _, name, value] = line.split(',').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        (name != "fps").then(|| format!("{step},{name},{value}"))
+    };
+    sandbox.ok(&format!("metrics {job}")).lines().filter_map(timeless).collect()
+}
+
+/// Runs `start` as the job `whole`, and as the job `broken`, which is parked twice on its way.
+fn run_both_ways(sandbox: &Sandbox, start: &str) {
+    let start = format!("start {start} --set device=cpu --set stop.updates={UPDATES}");
+    sandbox.ok(&format!("{start} --name whole --wait"));
+    sandbox.ok(&format!("{start} --name broken"));
+    for _ in 0..2 {
+        sandbox.ok("step broken");
+        sandbox.ok("step broken");
+        sandbox.ok("park broken");
+        assert!(sandbox.job("broken")["step"].as_u64() < Some(UPDATES), "it was never interrupted");
+        sandbox.ok("resume broken");
+    }
+    sandbox.ok("wait broken");
+
+    let whole = curves(sandbox, "whole");
+    assert!(whole.last().unwrap().starts_with(&format!("{UPDATES},")));
+    assert_eq!(curves(sandbox, "broken"), whole);
+}
+
+fn assert_resumes_exactly(sandbox: &Sandbox, start: &str) {
+    run_both_ways(sandbox, start);
+    let last = sandbox.weights("whole:latest");
+    assert!(sandbox.weights("broken:latest") == last, "the weights differ");
+    let earlier = sandbox.saved_steps("broken")[0];
+    assert!(sandbox.weights(&format!("broken:{earlier}")) != last, "the weights never moved");
+}
+
+fn with_networks(kinds: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::tiny();
+    sandbox.copy_sample_data();
+    kinds.iter().for_each(|kind| sandbox.train_briefly(kind));
+    sandbox
+}
+
+#[test]
+fn classifier() {
+    assert_resumes_exactly(&with_networks(&[]), "classifier --set test.every=3 --set threads=2");
+}
+
+#[test]
+fn cloning() {
+    for cached in [false, true] {
+        let start =
+            format!("clone --set cache_labels={cached} --set action_noise=0.2 --set test.every=3");
+        assert_resumes_exactly(&with_networks(&["classifier"]), &start);
+    }
+}
+
+#[test]
+fn fine_tuning() {
+    let start = "finetune --set kl_reward=0.1 --set env.start_floor.max=20";
+    assert_resumes_exactly(&with_networks(&["classifier", "clone"]), start);
+}
+
+#[test]
+fn ppo() {
+    assert_resumes_exactly(&with_networks(&["classifier"]), "ppo --set precision=fp32");
+}
+
+#[test]
+fn gail() {
+    let start = "gail --set steps=4 --set minibatches=1 --set discriminator.steps=2 \
+                 --set discriminator.segments=1 --set discriminator.segment_steps=8";
+    assert_resumes_exactly(&with_networks(&["classifier", "clone"]), start);
+}
+
+#[test]
+fn evaluation() {
+    let sandbox = with_networks(&["classifier", "clone"]);
+    run_both_ways(&sandbox, "eval --from prior --set episodes=50 --set env.workers=1");
+    assert!(sandbox.job("whole")["metrics"]["episodes"].as_f64() > Some(1.0));
+}
