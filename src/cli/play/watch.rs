@@ -54,7 +54,7 @@ impl Arguments {
             unreachable!("the settings are those of an evaluation")
         };
         let start = Start {
-            seed: self.seed.unwrap_or(eval.first_seed),
+            seed: self.seed.unwrap_or(eval.seeds.start),
             floor: checked_floor(self.floor, env),
         };
         let client = RefCell::new(client);
