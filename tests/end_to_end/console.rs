@@ -33,8 +33,11 @@ fn after(console: &Pty, keys: &str, text: &str) -> String {
 
 #[track_caller]
 fn wait_for_row(console: &Pty, job: &str, state: &str) {
-    let is_row =
-        |row: &str| row.trim_start_matches('>').split_whitespace().take(2).eq([job, state]);
+    let is_row = |row: &str| {
+        let mut cells = row.trim_start_matches('>').split_whitespace();
+        // The kind stands between them where there is room.
+        cells.next() == Some(job) && cells.take(2).any(|cell| cell == state)
+    };
     wait_until(&format!("{job} to show as {state}"), || console.screen().lines().any(is_row));
 }
 
@@ -47,7 +50,7 @@ fn close_dialog(console: &Pty) {
 #[test]
 fn a_job_is_started_steered_and_inspected_by_keys_alone() {
     let sandbox = Sandbox::with_classifier();
-    let console = open(&sandbox, "n new");
+    let console = open(&sandbox, "> classifier");
     after(&console, "n", "‹ classifier ›");
     after(&console, "lll", "‹ ppo ›");
     after(&console, "\t\tagent\r", "Started agent");

@@ -29,7 +29,8 @@ fn bad_names_settings_inputs_and_data_are_refused() {
         ("start eval --from nowhere", "no checkpoint has the tag or id \"nowhere\""),
         ("start classifier", "labels"),
         ("start clone --set data.recordings=broken", "actions.json"),
-        ("pipeline --set data.recordings=broken --set data.labels=missing", "missing"),
+        ("pipeline --set data.recordings=broken", "actions.json"),
+        ("start classifier --set data.labels=missing", "missing"),
     ] {
         sandbox.run(line).fails(2, message);
     }

@@ -98,17 +98,18 @@ impl Feed for OverviewFeed {
     type Wish = bool;
 
     fn turn(&mut self, &with_checkpoints: &bool, link: &Link<bool>) -> Duration {
-        let refreshed = self.refresh(with_checkpoints, link);
-        self.reachable = refreshed.is_ok();
-        if let Err(error) = refreshed {
-            link.send(Message::Unreachable(error.to_string()));
-        }
-
+        // First, so that every key works as soon as the jobs are on the screen.
         let home = self.client.home();
         let changed = home.config_path().metadata().and_then(|file| file.modified()).ok();
         if self.config_read.replace(changed) != Some(changed) {
             let presets = Presets::load(home).map(Arc::new).map_err(|error| error.to_string());
             link.send(Message::Presets(presets));
+        }
+
+        let refreshed = self.refresh(with_checkpoints, link);
+        self.reachable = refreshed.is_ok();
+        if let Err(error) = refreshed {
+            link.send(Message::Unreachable(error.to_string()));
         }
         if self.reachable { POLL } else { 2 * POLL }
     }

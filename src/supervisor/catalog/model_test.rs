@@ -231,6 +231,7 @@ fn the_index_stays_small_however_many_checkpoints_come_and_go() {
     let mut catalog = apply(save, &home, open(&home), &mut Model::default());
     let kept = catalog.list(&name(0)).unwrap();
     let mut passing = kept[0].clone();
+    passing.reference.id = "0123456789abcdef".parse().unwrap();
     // A checkpoint every ten minutes for two months.
     for step in 100..8740 {
         let gone = passing.reference.clone();
