@@ -1,12 +1,10 @@
 //! `towerctl doctor`.
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
 use towerctl_run::{Home, Kind, files, settings::Layers};
-use towerctl_supervisor::{Client, trainer_program};
+use towerctl_supervisor::{Client, trainer_command};
 use towerctl_tower::data;
 
 use crate::output::{self, size};
@@ -79,7 +77,7 @@ fn disk(home: &Home) -> Result<String> {
 }
 
 fn device(_: &Home) -> Result<String> {
-    let ran = Command::new(trainer_program()?).arg("device").output();
+    let ran = trainer_command()?.arg("device").output();
     let ran = ran.context("cannot start towerctl-train")?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
     ensure!(ran.status.success(), "towerctl-train ({}): {}", ran.status, text(&ran.stderr));

@@ -1,11 +1,11 @@
 //! `towerctl predict`, which hands over to the trainer.
 
-use std::{os::unix::process::CommandExt, path::PathBuf, process::Command};
+use std::{os::unix::process::CommandExt, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use towerctl_run::Home;
-use towerctl_supervisor::{Client, trainer_program};
+use towerctl_supervisor::{Client, trainer_command};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -23,7 +23,7 @@ impl Arguments {
         let checkpoint = Client::new(home.clone()).find(&self.checkpoint)?;
         let reference = &checkpoint.reference;
         ensure!(checkpoint.model.is_some(), "checkpoint {reference} holds no network");
-        let error = Command::new(trainer_program()?)
+        let error = trainer_command()?
             .args(["predict", "--home"])
             .arg(home.path())
             .args(["--job", reference.job.as_str(), "--step", &reference.step.to_string()])

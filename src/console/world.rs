@@ -158,5 +158,6 @@ pub fn metric(job: &JobView, name: &str) -> Option<f64> {
 }
 
 pub fn plays_episodes(job: &JobView) -> bool {
-    !job.status.workers.is_empty() || metric(job, "frames").is_some()
+    let reports = |name| metric(job, name).is_some();
+    !job.status.workers.is_empty() || reports("reward") || reports("episodes")
 }

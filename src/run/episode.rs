@@ -18,7 +18,7 @@ pub struct Episode {
     /// The game's own reward, without bonuses.
     pub reward: f32,
     pub steps: u64,
-    /// Why it ended, as in `time out`, or [`Episode::CUT`].
+    /// Why it ended, as in `time_out`, or [`Episode::CUT`].
     pub end: String,
 }
 

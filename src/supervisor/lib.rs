@@ -22,7 +22,7 @@ pub use client::{Client, Overview};
 pub use daemon::{Mode, supervise};
 pub use error::Error;
 pub use keeper::keep;
-pub use programs::trainer_program;
+pub use programs::trainer_command;
 pub use protocol::{
     CheckpointView, DiskView, GpuView, JobAction, JobState, JobView, MachineView, PROTOCOL,
     PhaseState, PhaseView, Phases, PipelineView, Pruning, Receipt, Started, SupervisorView, Usage,

@@ -52,6 +52,8 @@ def main(program: str, home: str) -> None:
             ours, theirs = phase["frames_per_second"], baseline[phase["name"].split("-")[0]]
             figures = f"{theirs:9.1f}{ours:10.1f}{ours / theirs:7.1f}x{phase['flops'] / rate:16.0%}"
             print(f"{phase['name']:14}{figures}")
+        if "fp32" in results["compute"]:
+            break
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 //! Real jobs in a home of their own, run as children of this process and removed afterwards.
 
-use std::{collections::BTreeMap, fs, process::Command};
+use std::{collections::BTreeMap, fs};
 
 use anyhow::{Context, Result, ensure};
 use towerctl_run::{Checkpoint, Home, Phase, RunDir, RunFile, Settings, files, resolve_inputs};
-use towerctl_supervisor::trainer_program;
+use towerctl_supervisor::trainer_command;
 
 pub struct Scratch {
     home: Home,
@@ -46,7 +46,7 @@ impl Scratch {
     }
 
     fn ask_trainer(&self, command: &str, run: &RunDir) -> Result<String> {
-        let mut trainer = Command::new(trainer_program()?);
+        let mut trainer = trainer_command()?;
         trainer.args([command, run.job().as_str(), "--home"]).arg(self.home.path());
         let output = trainer.output().context("cannot start towerctl-train")?;
         let [said, complaint] =

@@ -5,7 +5,7 @@ mod record;
 mod replay;
 mod watch;
 
-use std::{path::Path, process};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::{
@@ -16,7 +16,7 @@ use clap::{
 use strum::VariantNames;
 use towerctl_play::Graphics;
 use towerctl_run::{Home, Inputs, settings::Env};
-use towerctl_supervisor::{CheckpointView, Client, trainer_program};
+use towerctl_supervisor::{CheckpointView, Client, trainer_command};
 use towerctl_tower::{
     data::{Recording, RecordingSet, Skipped, summarize},
     model_link::ModelLink,
@@ -87,7 +87,7 @@ fn recordings_in(folder: &Path) -> Result<Vec<Recording>> {
 }
 
 fn start_model(home: &Home, inputs: &Inputs) -> Result<ModelLink> {
-    let mut command = process::Command::new(trainer_program()?);
+    let mut command = trainer_command()?;
     command.args(["serve", "--home"]).arg(home.path()).arg(serde_json::to_string(inputs)?);
     ModelLink::start(command)
 }

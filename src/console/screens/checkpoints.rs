@@ -200,7 +200,10 @@ impl Pane for Checkpoints {
 /// Its tags, and whether it is pinned or its job's best.
 fn labels(view: &CheckpointView) -> Line<'static> {
     let tags = view.tags.iter().map(|tag| Span::styled(tag.clone(), theme::KEY));
-    let flags = [(view.best, "best", theme::GOOD), (view.pinned, "pinned", theme::WARNING)];
+    let flags = [
+        (view.best && view.score.is_some(), "best", theme::GOOD),
+        (view.pinned, "pinned", theme::WARNING),
+    ];
     let flags = flags
         .into_iter()
         .filter(|(set, ..)| *set)

@@ -172,10 +172,10 @@ fn summary(job: &JobView, world: &World) -> Line<'static> {
     } else if job.state.is_finished() {
         let took = format::duration(job.status.active_seconds);
         let text = format!(
-            "{} {} ago, after {} updates in {took}",
+            "{} {} ago, after {} in {took}",
             job.state,
             world.age(job.since),
-            job.step
+            format::counted(job.step as usize, "update")
         );
         line.push_span(Span::styled(text, theme::DIM));
     } else {

@@ -37,7 +37,7 @@ fn episode_line(episode: &Episode, world: &World) -> Line<'static> {
         name(" seed "),
         format!("{seed:<5}").into(),
         name(" floor "),
-        format!("{start_floor:>2} → ").into(),
+        format!("{start_floor:>2}→").into(),
         Span::styled(format!("{floor:<2}"), theme::STRONG),
         name(" reward "),
         format!("{reward:>4.1} {steps:>5}").into(),

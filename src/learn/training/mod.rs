@@ -89,6 +89,7 @@ pub(crate) fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Re
         }
         session.begin_update()?;
         let mut report = algorithm.update(session)?;
+        report.add("fps", report.frames as f64 / session.update_time().as_secs_f64());
         let tested = algorithm.test_every().is_some_and(|every| session.is_test_due(every));
         if tested {
             algorithm.test(session, &mut report)?;

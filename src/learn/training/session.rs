@@ -225,9 +225,14 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Since the last update finished, pauses left out.
+    pub(super) fn update_time(&self) -> Duration {
+        self.stopwatch.elapsed()
+    }
+
     /// The last update is tested too, so that the final weights have a score.
     pub(super) fn is_test_due(&self, every: u64) -> bool {
-        let active = self.progress.active + self.stopwatch.elapsed();
+        let active = self.progress.active + self.update_time();
         let next = Progress { step: self.step(), active, ..self.progress.clone() };
         next.step.is_multiple_of(every)
             || next.reason_to_finish(&self.settings.shared.stop).is_some()
@@ -243,7 +248,6 @@ impl Session<'_> {
         let took = self.stopwatch.claim();
         let frames = self.progress.frames + report.frames;
         report.add("frames", frames as f64);
-        report.add("fps", report.frames as f64 / took.as_secs_f64());
         if self.settings.task.rate().is_some() {
             report.add("rate", self.rate());
         }

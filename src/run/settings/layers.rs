@@ -12,12 +12,14 @@ use crate::{Home, Kind, Phase};
 
 pub const DEFAULT_PRESET: &str = "quick";
 
-/// Each overrides config/full.toml.
-const PRESETS: &[(&str, &str)] = &[
-    ("quick", include_str!("../../../config/quick.toml")),
-    ("cpu", include_str!("../../../config/cpu.toml")),
-    ("gpu", include_str!("../../../config/gpu.toml")),
-    ("full", ""),
+const QUICK: &str = include_str!("../../../config/quick.toml");
+
+/// The files of each override config/full.toml, in turn.
+const PRESETS: &[(&str, &[&str])] = &[
+    ("quick", &[QUICK]),
+    ("cpu", &[QUICK, include_str!("../../../config/cpu.toml")]),
+    ("gpu", &[include_str!("../../../config/gpu.toml")]),
+    ("full", &[]),
 ];
 
 const VARIABLES: [(&str, &str); 3] = [
@@ -109,13 +111,14 @@ impl Layers {
     }
 
     fn named_by(entry: &Entry) -> Result<Self, SettingsError> {
-        let Some(&(preset, source)) = PRESETS.iter().find(|(name, _)| *name == entry.text) else {
+        let Some(&(preset, files)) = PRESETS.iter().find(|(name, _)| *name == entry.text) else {
             let known = preset_names().collect::<Vec<_>>().join(", ");
             return Err(
                 entry.error(format!("no preset is called {:?}; there are {known}", entry.text))
             );
         };
-        Ok(Self { preset, layers: vec![document::parse(&format!("preset {preset}"), source)?] })
+        let layers = files.iter().map(|file| document::parse(&format!("preset {preset}"), file));
+        Ok(Self { preset, layers: layers.collect::<Result<_, _>>()? })
     }
 
     /// Relative paths in `entries` are fixed against `base` now, as the job may run elsewhere.

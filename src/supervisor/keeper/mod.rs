@@ -27,7 +27,7 @@ use self::{proxy::Proxy, tree::Tree};
 use crate::{
     launch::{GPU_VARIABLE, Kept},
     process::LAUNCH_VARIABLE,
-    programs::trainer_program,
+    programs::trainer_command,
     protocol::Caller,
 };
 
@@ -113,7 +113,7 @@ fn start(run: &RunDir, file: &RunFile, device: File) -> Result<Tree> {
 fn command(run: &RunDir, file: &RunFile) -> Result<Command> {
     let directory = Caller::read(run)?.directory();
     let Some((program, arguments)) = file.command.split_first() else {
-        let mut trainer = Command::new(trainer_program()?);
+        let mut trainer = trainer_command()?;
         trainer.args(["run", "--home"]).arg(run.home().path()).arg(run.job().as_str());
         // Its paths are absolute, so it can do without a folder that has gone since.
         trainer.current_dir(if directory.is_dir() { &directory } else { run.path() });
