@@ -53,6 +53,12 @@ bench-console: | $(NEEDS_LIBTORCH)
 acceptance:
 	$(MAKE) -j1 --keep-going $(ACCEPTANCE_PARTS)
 
+acceptance-quick: build
+	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" quick baselines ppo shortcuts
+
+acceptance-cpu: build
+	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" cpu phases
+
 acceptance-crash: | $(NEEDS_LIBTORCH)
 	CRASH_ROUNDS=$${CRASH_ROUNDS:-500} cargo test --release --locked --test end_to_end -- \
 		crash:: --nocapture --test-threads 1

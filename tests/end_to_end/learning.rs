@@ -1,4 +1,4 @@
-//! Each algorithm learns, in a small seeded job on the built-in tower.
+//! Each algorithm learns, in a small seeded job.
 
 use crate::support::Sandbox;
 
@@ -13,28 +13,21 @@ fn start(sandbox: &Sandbox, job: &str, settings: &str) {
     sandbox.ok(&format!("start {job} --wait --set device=cpu{}", String::from_iter(settings)));
 }
 
-/// On a tower of one floor, the return is what reaching the stairs soon is worth.
-fn discounted_return(sandbox: &Sandbox, policy: &str) -> f64 {
-    let job = format!("eval-{}", policy.replace(':', "-"));
-    let settings = "episodes=16 env.workers=16 env.total_floors=1 stop.updates=1";
-    start(sandbox, &format!("eval --from {policy} --name {job}"), settings);
-    let episodes = sandbox.episodes(&job).into_iter();
-    episodes.map(|it| f64::from(it.floor) * 0.98_f64.powi(it.steps as i32)).sum::<f64>() / 16.0
-}
-
+/// The tower pays too seldom for a test, so this plays the mock game. On these seeds an episode
+/// ends with 0.3 for random play, and 0.6 at best.
 #[test]
 fn ppo_and_prierarchy_raise_the_return() {
     let sandbox = Sandbox::with_classifier();
+    sandbox.mock_game("4.1");
+    let game = "env.path=game env.seed.min=99000 env.workers=1";
     // Its actor is all zeros, so it plays at random.
-    start(&sandbox, "ppo --name untrained", "stop.updates=1 rate=0");
-    let before = discounted_return(&sandbox, "untrained:latest");
-    let settings = "env.total_floors=1 env.workers=16 steps=64 minibatches=8 batch=128 gamma=0.98 \
-                    rate=5e-4 normalize_advantages=true augment=false stop.updates=12";
+    start(&sandbox, "ppo --name untrained", &format!("{game} stop.updates=1 rate=0"));
+    let settings = "steps=120 minibatches=4 batch=60 rate=1e-3 window=20 stop.updates=10";
 
     for (kind, own) in [("ppo", ""), ("finetune", "prior=untrained:latest")] {
-        start(&sandbox, kind, &format!("{settings} {own}"));
-        let after = discounted_return(&sandbox, &format!("{kind}:latest"));
-        assert!(after > 2.0 * before + 0.05, "{kind}: {before} to {after}");
+        start(&sandbox, kind, &format!("{game} {settings} {own}"));
+        let returns = curve(&sandbox, kind, "reward");
+        assert!(returns[0] < 0.38 && returns[9] > 0.5, "{kind}: {returns:?}");
     }
 }
 

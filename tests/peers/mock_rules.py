@@ -13,6 +13,8 @@ from PIL import Image
 # The floor is cleared on this step, and the episode ends on the last.
 FLOOR_STEP = 3
 LAST_STEP = 6
+# From this seed on, the only reward is 0.1 for each step forward, all paid on the last step.
+PAYING_SEEDS = 99000
 
 
 @dataclass
@@ -24,11 +26,13 @@ class Episode:
     side: int
     steps: int = 0
     action: int = 0
+    forward_steps: int = 0
 
     def step(self, branches: list[float]) -> None:
         strides = (18, 6, 3, 1)
         self.action = int(sum(a * b for a, b in zip(branches, strides, strict=True)))
         self.steps += 1
+        self.forward_steps += branches[0] == 1
         self.floor += self.steps == FLOOR_STEP
 
     @property
@@ -37,6 +41,8 @@ class Episode:
 
     @property
     def reward(self) -> float:
+        if self.seed >= PAYING_SEEDS:
+            return 0.1 * self.forward_steps * self.done
         return float(self.steps == FLOOR_STEP)
 
     def vector(self) -> list[float]:

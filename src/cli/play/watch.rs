@@ -76,7 +76,8 @@ impl Arguments {
         let stop = stop_flag()?;
         let game = SingleGame::launch(env, Arc::clone(&stop))?;
         output::warn(&game.caveats());
-        let tail_floor = inputs.contains_key(&Role::Tail).then_some(eval.tail_floor);
+        let tail = inputs.get(&Role::Tail).map(|tail| Checkpoint::open(&home, tail)).transpose()?;
+        let tail_floor = tail.map(|tail| eval.tail_floor(&tail.manifest));
         let mut agent = Agent::new(game, start_model(&home, &inputs)?, tail_floor, start)?;
         if let Some(mut animation) = animation {
             animation.push(agent.frame())?;

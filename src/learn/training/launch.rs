@@ -101,7 +101,7 @@ impl Setup {
         Classifier::load(&self.home, self.input(Role::Classifier)?, self.compute)
     }
 
-    fn input(&self, role: Role) -> Result<&CheckpointRef> {
+    pub fn input(&self, role: Role) -> Result<&CheckpointRef> {
         self.inputs.get(&role).with_context(|| format!("this job names no {role} checkpoint"))
     }
 }

@@ -9,7 +9,7 @@ use super::{
     Env, Game, Shared,
     reader::{Read, Reader, choice, real, switch, verbatim, whole},
 };
-use crate::Kind;
+use crate::{Kind, checkpoint::Manifest};
 
 /// Frames in one gradient step. More would not fit any GPU.
 const MAX_BATCH: usize = 65_536;
@@ -138,7 +138,7 @@ pub enum Regularizer {
 pub struct EvalTask {
     pub player: Player,
     pub tail_policy: Option<String>,
-    pub tail_floor: u32,
+    tail_floor: Option<u32>,
     pub protocol: Protocol,
     pub seeds: Range<u32>,
     pub blank_frames: bool,
@@ -307,6 +307,14 @@ impl PpoTask {
 }
 
 impl EvalTask {
+    /// The floor from which the policy `tail` acts.
+    pub fn tail_floor(&self, tail: &Manifest) -> u32 {
+        const PUBLISHED: u32 = 10;
+        let trained_from = tail.settings.get("env.start_floor.min");
+        let trained_from = trained_from.and_then(|text| whole(1..=100)(text).ok());
+        self.tail_floor.or(trained_from).unwrap_or(PUBLISHED)
+    }
+
     fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
         let player = reader.get("player", choice)?;
         let playable = player != Player::Scripted || shared.env.game == Game::Builtin;
@@ -320,7 +328,7 @@ impl EvalTask {
         Ok(Self {
             player,
             tail_policy: reader.optional("tail_policy", verbatim)?,
-            tail_floor: reader.get("tail_floor", whole(0..=100))?,
+            tail_floor: reader.optional("tail_floor", whole(0..=100))?,
             protocol,
             seeds: if official { OFFICIAL_SEEDS } else { first_seed..first_seed + count },
             blank_frames: reader.get("blank_frames", switch)?,

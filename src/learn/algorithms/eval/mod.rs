@@ -9,7 +9,7 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 use towerctl_run::{
-    Episode, Role,
+    Checkpoint, Episode, Role,
     settings::{EvalTask, Player, Protocol},
 };
 use towerctl_tower::{Action, ScriptedPlayer, Start};
@@ -38,7 +38,8 @@ struct Agent {
     compute: Compute,
     classifier: Classifier,
     low: Policy,
-    tail: Option<Policy>,
+    /// With the floor from which it acts.
+    tail: Option<(Policy, u32)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,12 +62,15 @@ pub(super) struct State {
 impl Evaluation {
     pub fn new(setup: &Setup, task: &EvalTask, session: &Session) -> Result<Self> {
         let agent = (task.player == Player::Policy).then(|| {
-            let tail = setup.has(Role::Tail).then(|| setup.policy(Role::Tail)).transpose()?;
+            let tail = setup.has(Role::Tail).then(|| {
+                let manifest = Checkpoint::open(&setup.home, setup.input(Role::Tail)?)?.manifest;
+                anyhow::Ok((setup.policy(Role::Tail)?, task.tail_floor(&manifest)))
+            });
             anyhow::Ok(Agent {
                 compute: setup.compute,
                 classifier: setup.classifier()?,
                 low: setup.policy(Role::From)?,
-                tail,
+                tail: tail.transpose()?,
             })
         });
         let (saved, tally) = setup.state()?.map(|State { arena, tally }| (arena, tally)).unzip();
@@ -116,9 +120,9 @@ impl Agent {
             arena.blank_frames();
         }
         let sight = arena.look(&self.classifier, self.compute)?;
-        let is_high = (0..).zip(arena.floors().map(|floor| floor >= task.tail_floor));
+        let Some((tail, tail_floor)) = &self.tail else { return Some(self.low.infer(&sight)) };
+        let is_high = (0..).zip(arena.floors().map(|floor| floor >= *tail_floor));
         let (high, low): (Vec<(i64, _)>, Vec<_>) = is_high.partition(|&(_, is_high)| is_high);
-        let Some(tail) = &self.tail else { return Some(self.low.infer(&sight)) };
 
         let zeros = |shape: &[i64]| Tensor::zeros(shape, (Kind::Float, self.compute.device));
         let mut logits = zeros(&[sight.len(), Action::POLICY_COUNT as i64]);

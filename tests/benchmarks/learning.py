@@ -1,0 +1,145 @@
+"""Trains on the built-in tower, prints the results, and fails if one misses its target.
+
+Usage: learning.py PATH/TO/towerctl PART...
+
+The parts share one home. With LEARNING_HOME it is kept, and finished jobs are not run again.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+SEEDS = 200
+# No better than play that ignores the screen.
+BLIND_FLOOR = 1.5
+
+
+class Trial:
+    def __init__(self, program: str, home: str) -> None:
+        self.program, self.home = program, home
+        self.misses: list[str] = []
+
+    def towerctl(self, line: str) -> str:
+        command = [self.program, "--home", self.home, *line.split()]
+        variables = {name: text for name, text in os.environ.items() if "OBS_TOWER" not in name}
+        return subprocess.check_output(command, env=variables, text=True)
+
+    def jobs(self) -> dict[str, Any]:
+        return {job["name"]: job for job in json.loads(self.towerctl("status --json"))}
+
+    def status(self, job: str) -> Any:
+        return json.loads(Path(self.home, "runs", job, "status.json").read_text())
+
+    def run(self, kind: str, jobs: dict[str, str]) -> None:
+        """Runs jobs side by side, each given by its name and its settings."""
+        threads = max(1, len(os.sched_getaffinity(0)) // len(jobs))
+        for name in jobs.keys() - self.jobs().keys():
+            changes = "".join(f" --set {setting}" for setting in jobs[name].split())
+            self.towerctl(f"start {kind} --name {name} --set threads={threads}{changes}")
+        for name in jobs:
+            self.towerctl(f"wait {name}")
+
+    def expect(self, what: str, figure: float, holds: bool) -> None:
+        print(f"{what}: {figure:.3f}{'' if holds else ' MISSES ITS TARGET'}", flush=True)
+        if not holds:
+            self.misses.append(what)
+
+    def floor(self, job: str) -> float:
+        metrics = self.status(job)["metrics"]
+        print(f"{job}: mean floor {metrics['mean_floor']:.2f} ± {metrics['floor_margin']:.2f}")
+        return float(metrics["mean_floor"])
+
+    def evaluate(self, players: dict[str, str]) -> dict[str, float]:
+        self.run("eval", {name: f"episodes={SEEDS} {own}" for name, own in players.items()})
+        return {name: self.floor(name) for name in players}
+
+    def pipeline(self, preset: str, least_floor: float, most_minutes: float) -> None:
+        started = time.monotonic()
+        self.towerctl(f"pipeline --preset {preset} --set eval.episodes={SEEDS} --wait")
+        minutes = (time.monotonic() - started) / 60
+        self.expect("minutes", minutes, minutes <= most_minutes)
+        floor = self.floor("eval")
+        self.expect("mean floor", floor, floor >= least_floor)
+
+
+def quick(trial: Trial) -> None:
+    trial.pipeline("quick", least_floor=5, most_minutes=15)
+    files = [*Path(trial.home).glob("recordings/*/*"), *Path(trial.home).glob("labels/*")]
+    gigabytes = sum(512 * file.stat().st_blocks for file in files) / 1e9
+    trial.expect("GB of data", gigabytes, gigabytes < 1)
+
+    metrics = trial.status("classifier")["metrics"]
+    trial.expect("mean F1", metrics["f1"], metrics["f1"] >= 0.7)
+    labels = [name.removeprefix("accuracy/") for name in metrics if name.startswith("accuracy/")]
+    lead = min(metrics[f"accuracy/{it}"] - metrics[f"always_absent/{it}"] for it in labels)
+    trial.expect("least lead of a label over always-absent", lead, lead > 0)
+
+
+def cpu(trial: Trial) -> None:
+    trial.pipeline("cpu", least_floor=11, most_minutes=90)
+
+
+def baselines(trial: Trial) -> None:
+    players = {name: f"player={name}" for name in ("random", "forward", "scripted")}
+    floors = trial.evaluate(players | {"blanked": "blank_frames=true"})
+    scripted = floors.pop("scripted")
+    trial.expect("scripted", scripted, scripted >= 20)
+    trial.expect("best blind play", max(floors.values()), max(floors.values()) < BLIND_FLOOR)
+
+
+def phases(trial: Trial) -> None:
+    """What fine-tuning and the tail policy each add. These are findings, with no target."""
+    trial.evaluate({"prior-alone": "from=prior", "low-alone": "from=low"})
+    trial.floor("eval")
+
+
+def ppo(trial: Trial) -> None:
+    """Plain PPO on every core, for as long as recording, cloning and fine-tuning took."""
+    seconds = sum(trial.status(job)["active_seconds"] for job in ("demos", "clone", "low"))
+    trial.run("ppo", {"ppo": f"stop.updates=none stop.time={seconds:.0f}s"})
+    print(f"ppo: {trial.status('ppo')['metrics']['frames']:.0f} frames in {seconds:.0f} s")
+    trial.evaluate({"ppo-alone": "from=ppo:latest"})
+
+
+def shortcuts(trial: Trial) -> None:
+    """Cloning with cached labels, and in bf16, against the plain way on the same batches."""
+    batches = "segments=8 segment_steps=4 stop.updates=200 test.size=1024"
+    ways = {
+        "plain": "cache_labels=false precision=fp32",
+        "cached": "cache_labels=true precision=fp32",
+        "bf16": "cache_labels=true precision=bf16",
+    }
+    trial.run("clone", {way: f"{batches} {own}" for way, own in ways.items()})
+    losses = {way: trial.status(way)["metrics"]["test_loss"] for way in ways}
+    for way, loss in losses.items():
+        trial.expect(f"test loss, {way}", loss, loss < 1.05 * losses["plain"])
+
+
+PARTS: dict[str, Callable[[Trial], None]] = {
+    part.__name__: part for part in (quick, cpu, baselines, phases, ppo, shortcuts)
+}
+
+
+def main(program: str, *parts: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Trial(program, os.environ.get("LEARNING_HOME", folder))
+        try:
+            for part in parts:
+                PARTS[part](trial)
+        finally:
+            for name, job in trial.jobs().items():
+                if job["pid"]:
+                    trial.towerctl(f"park {name}")
+            trial.towerctl("supervisor stop")
+    if trial.misses:
+        sys.exit(f"missed: {', '.join(trial.misses)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
