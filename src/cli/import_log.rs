@@ -66,6 +66,7 @@ impl<'a> Conversion<'a> {
     fn add(&mut self, path: &Path) -> Result<()> {
         let (mut log, mut line) = (BufReader::new(File::open(path)?), Vec::new());
         ensure!(!log.fill_buf()?.contains(&0), "it is not UTF-8 text");
+        self.parser.begin_file();
         while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
             if line.len() as u64 == MAX_LINE_BYTES {
                 // A progress bar that was redrawn for days.
@@ -81,6 +82,11 @@ impl<'a> Conversion<'a> {
     fn add_line(&mut self, line: &[u8]) -> Result<()> {
         self.text.write_all(line)?;
         writeln!(self.text)?;
+        // A progress bar ends its lines with a carriage return.
+        line.split(|&byte| byte == b'\r').try_for_each(|piece| self.add_point(piece))
+    }
+
+    fn add_point(&mut self, line: &[u8]) -> Result<()> {
         let restarts = self.parser.restarts();
         let Some(point) = self.parser.parse(line) else { return Ok(()) };
         if self.parser.restarts() > restarts {

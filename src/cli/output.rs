@@ -87,7 +87,7 @@ pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -
 }
 
 pub fn size(bytes: u64) -> String {
-    ByteSize(bytes).display().si().to_string()
+    ByteSize(bytes).display().iec().to_string()
 }
 
 /// Four digits or so.

@@ -64,10 +64,14 @@ impl Arguments {
 fn list(overview: &Overview) -> Result<()> {
     let rows = overview.pipeline.phases.iter().map(|view| {
         let job = view.job.as_ref().and_then(|name| overview.job(name));
-        let waits = view.pending && view.state != PhaseState::Running;
+        let state = match job.filter(|_| view.state == PhaseState::Running) {
+            Some(job) => job.state.to_string(),
+            None if view.pending && view.state != PhaseState::Done => "waiting".to_owned(),
+            None => view.state.to_string(),
+        };
         [
             view.phase.to_string(),
-            if waits { "pending".to_owned() } else { view.state.to_string() },
+            state,
             output::or_dash(view.job.as_ref()),
             output::or_dash(job.and_then(status::headline)),
             view.reason.clone().unwrap_or_default(),

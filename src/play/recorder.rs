@@ -125,6 +125,8 @@ impl Recorder {
                 last_key = Instant::now();
             }
             match (&input, state) {
+                // Esc only closes the question. A signal or a hang-up is reported again.
+                (Input::Quit, State::AskingToDiscard) => state = State::Paused,
                 (Input::Quit, _) => return Ok(Ending::Quit),
                 (Input::Press(KeyCode::Char('y')), State::AskingToDiscard) => {
                     return Ok(Ending::Discard);

@@ -1,6 +1,9 @@
 //! Reading metrics from the lines that other programs print, as in `step 12: loss=0.3`.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use crate::{MetricLine, Number, Status};
 
@@ -22,6 +25,8 @@ pub struct LogParser {
     step: Option<u64>,
     /// The last step that the program printed itself.
     printed: Option<u64>,
+    /// The same for each sort of line in this launch, by its first name.
+    counters: BTreeMap<String, u64>,
     /// Steps that earlier launches reached.
     earlier: Option<u64>,
     restarts: u64,
@@ -32,6 +37,11 @@ impl LogParser {
     /// For a program that is started again: its lines go on after `step`.
     pub fn after(step: u64) -> Self {
         Self { step: Some(step), earlier: Some(step), ..Self::default() }
+    }
+
+    /// The lines that follow may be another program's, with other names.
+    pub fn begin_file(&mut self) {
+        self.counters.clear();
     }
 
     /// How often the printed step has fallen back.
@@ -54,7 +64,7 @@ impl LogParser {
         }
         let is_episode = explain_episode(&mut values);
         let step = match printed_step(&words) {
-            Some(printed) => self.place(printed),
+            Some(printed) => self.place(printed, &values[0].0),
             None if is_episode || self.printed.is_some() => self.step.unwrap_or(0),
             None => *self.step.insert(self.step.map_or(0, |step| step.saturating_add(1))),
         };
@@ -83,7 +93,18 @@ impl LogParser {
         self.names.contains(&name).then(|| (name.into(), value))
     }
 
-    fn place(&mut self, printed: u64) -> u64 {
+    fn place(&mut self, printed: u64, name: &str) -> u64 {
+        let is_behind = self.printed.is_some_and(|last| printed < last);
+        let before = self.counters.get(name).copied();
+        let has_restarted = self.counters.is_empty() || before.is_some_and(|last| printed < last);
+        if is_behind && has_restarted {
+            self.counters.clear();
+        }
+        self.counters.insert(name.to_owned(), printed);
+        if is_behind && !has_restarted {
+            // A slower counter of its own, such as validation's.
+            return self.step.unwrap_or(0);
+        }
         let step = match (self.printed.replace(printed), self.step) {
             (Some(last), Some(step)) if printed >= last => step.saturating_add(printed - last),
             (Some(_), Some(step)) => {
@@ -116,11 +137,12 @@ impl Status {
 }
 
 fn printed_step(words: &[&str]) -> Option<u64> {
-    let leading = match words {
-        ["step", number, ..] => number.strip_suffix(':').unwrap_or(number).parse().ok(),
-        _ => None,
-    };
-    leading.or_else(|| words.iter().find_map(|word| word.strip_prefix("step=")?.parse().ok()))
+    let spelt_out = words.array_windows().enumerate().find_map(|(index, [word, number])| {
+        // Further into a line, only the colon tells it from prose.
+        let number = number.strip_suffix(':').or((index == 0).then_some(number))?;
+        word.eq_ignore_ascii_case("step").then(|| number.parse().ok())?
+    });
+    spelt_out.or_else(|| words.iter().find_map(|word| word.strip_prefix("step=")?.parse().ok()))
 }
 
 /// The published scripts print `floor=7` or `start=10 floor=3` for an episode. In the second
@@ -168,6 +190,18 @@ mod tests {
         assert_eq!(steps(LogParser::default(), log), [0, 1, 2, 7]);
         assert_eq!(steps(LogParser::after(9), log), [10, 11, 12, 17]);
         assert_eq!(steps(LogParser::after(9), "step 10: test=1"), [10]);
+    }
+
+    #[test]
+    fn a_second_counter_is_no_restart() {
+        let log = "step=0 acc=1\nstep 100: loss=1\nstep=1 acc=1\nstep 200: loss=1\nstep=0 acc=1";
+        assert_eq!(steps(LogParser::default(), log), [0, 100, 100, 200, 201]);
+    }
+
+    #[test]
+    fn a_step_may_follow_a_loggers_prefix() {
+        let log = "[12:00:01] step 4: loss=1\nINFO Step 6: loss=1\nat step 9 of 9 loss=1";
+        assert_eq!(steps(LogParser::default(), log), [4, 6, 6]);
     }
 
     #[test]

@@ -46,7 +46,9 @@ def main(program: str, home: str) -> None:
         line = f"{bench} --set minibatches={MINIBATCHES} --set precision={precision}"
         results = json.loads(towerctl(line))
         rate, steps = results["matrix_flops"], results["tower_steps_per_second"]
-        print(f"\n{results['compute']}; matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s")
+        print(
+            f"\n{results['compute']}; matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s"
+        )
         print(f"{'phase':14}{'PyTorch':>9}{'towerctl':>10}{'ratio':>8}{'of matrix rate':>16}")
         for phase in results["phases"]:
             ours, theirs = phase["frames_per_second"], baseline[phase["name"].split("-")[0]]

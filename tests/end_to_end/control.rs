@@ -46,6 +46,21 @@ fn every_command_reaches_a_trainer_whose_file_watcher_never_fires() {
 }
 
 #[test]
+fn a_pause_takes_hold_within_a_rollout_and_between_minibatches() {
+    let sandbox = Sandbox::with_classifier();
+    for (job, endless) in [("playing", "steps=100000"), ("learning", "minibatches=100000")] {
+        sandbox.ok(&format!("start ppo --name {job} --set {endless}"));
+        let has_played = |job: &serde_json::Value| job["workers"][0]["seed"].as_u64() > Some(0);
+        sandbox.wait_for_job(job, "a game", has_played);
+
+        sandbox.ok(&format!("pause {job}"));
+
+        let held = sandbox.job(job);
+        assert_eq!((&held["state"], &held["step"]), (&"paused".into(), &0.into()));
+    }
+}
+
+#[test]
 fn sigterm_parks_a_crash_restarts_and_a_pause_outlasts_a_crash() {
     let sandbox = Sandbox::with_classifier();
     sandbox.ok("start ppo");

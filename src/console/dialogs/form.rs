@@ -231,6 +231,7 @@ impl Form {
         // A checkpoint brings its own inputs.
         let mut offered: Vec<_> = settings
             .filter(|field| is_new || !["from", "classifier", "prior"].contains(&field.key))
+            .filter(|field| self.kind != Kind::Exec || field.governs_commands())
             .collect();
         offered.sort_by_key(|field| {
             FIRST.iter().position(|&key| is_new && key == field.key).unwrap_or(FIRST.len())

@@ -116,6 +116,7 @@ fn extended_colour(arguments: &mut impl Iterator<Item = u16>) -> Option<Color> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
     use ratatui::style::Stylize;
 
     use super::*;
@@ -143,5 +144,19 @@ mod tests {
         let output =
             "a\x1b]0;title\x07b\x1b[2J\x1b[?1049lc\x1b]52;c;aGk=\x1b\\d\x07\u{9b}\x7f\x1b[";
         assert_eq!(interpret(output.as_bytes()).to_string(), "abcd");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_bytes_leave_a_control_character(
+            bytes in prop_oneof![
+                any::<Vec<u8>>(),
+                r"(\x1b\[[0-9;]{0,9}[mKG]|[\r\t\x08a]){0,20}".prop_map(String::into_bytes),
+            ]
+        ) {
+            prop_assert!(!interpret(&bytes).to_string().contains(char::is_control));
+        }
     }
 }

@@ -127,6 +127,8 @@ impl Comparison {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     const FIELDS: &[&str] = &["floor", "end"];
@@ -157,5 +159,20 @@ mod tests {
         let filter = Filter::parse("LOSS=3 epoch", &[]).unwrap();
         assert!(filter.accepts_text("Epoch 1 loss=3.2"));
         assert!(!filter.accepts_text("loss=3.2"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_text_is_a_filter_or_has_a_reason(
+            typed in r"(floor|end|[<>=! ]|\PC){0,8}",
+            record: Vec<u8>,
+        ) {
+            match Filter::parse(&typed, FIELDS) {
+                Ok(filter) => prop_assert!(filter.accepts_fields(&record) || !filter.is_empty()),
+                Err(reason) => prop_assert!(!reason.is_empty()),
+            }
+        }
     }
 }

@@ -135,6 +135,12 @@ impl Pane for Checkpoints {
                 })
                 .into()
             }
+            Action::Delete if !view.tags.is_empty() => {
+                Reaction::Complain(format!("{it} is tagged, so it stays. T removes a tag."))
+            }
+            Action::Delete if view.pinned => {
+                Reaction::Complain(format!("{it} is pinned, so it stays. i unpins it."))
+            }
             Action::Delete => {
                 let loss = format!(
                     "Its {} of weights and state are gone for good.",

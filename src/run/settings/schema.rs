@@ -18,6 +18,14 @@ pub struct Field {
     pub shared: bool,
 }
 
+impl Field {
+    /// Whether it has any effect on an `exec` job.
+    pub fn governs_commands(&self) -> bool {
+        let keys = ["stop.updates", "stop.time", "gpu.memory", "guard.disk", "guard.command"];
+        keys.contains(&self.key) || self.key.starts_with("restart.") || self.key == "device"
+    }
+}
+
 /// The kind's own settings, then the shared ones.
 pub fn fields(kind: Kind) -> Vec<Field> {
     let own = defined_in(Scope::Kind(kind)).filter(|entry| !is_defined_in(Scope::All, &entry.key));

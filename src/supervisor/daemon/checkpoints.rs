@@ -28,6 +28,7 @@ impl Supervisor {
             };
             let refusal = format!("{reference} holds no {needed}, so it cannot be tagged {tag}");
             ensure!(view.model.is_some_and(|model| model.role == needed), Error::Invalid(refusal));
+            view.open(&self.home)?.verify(&self.home)?;
         }
         self.catalog.set_tag(tag, Some(view.reference.clone()))?;
         self.catalog.view(&view.reference)

@@ -115,6 +115,7 @@ impl Connection {
     fn weigh(&mut self) -> Result<()> {
         if Instant::now() >= self.next_weighing {
             self.memory_bytes = self.process.resident_bytes();
+            self.process.empty_log_if_large();
             self.next_weighing = Instant::now() + WEIGHING_INTERVAL;
         }
         let limit = self.memory_limit.unwrap_or(u64::MAX);

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::process::CommandExt;
+use std::os::unix::{fs::MetadataExt, process::CommandExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
@@ -15,6 +15,7 @@ use towerctl_run::files;
 
 /// How long a process that is known to be leaving is waited for.
 const GRACE: Duration = Duration::from_millis(500);
+const MAX_LOG_BYTES: u64 = 64 << 20;
 const TAIL_BYTES: u64 = 2048;
 const TAIL_LINES: usize = 12;
 
@@ -89,6 +90,13 @@ impl Process {
         pages * procfs::page_size()
     }
 
+    /// Counts blocks and not length, as Unity goes on writing at its old offset.
+    pub fn empty_log_if_large(&self) {
+        if self.log.metadata().is_ok_and(|log| log.blocks() * 512 > MAX_LOG_BYTES) {
+            files::open_append(&self.log).map(|log| log.set_len(0)).ok();
+        }
+    }
+
     /// The log's last lines, with nothing in them that could steer a terminal.
     pub fn log_tail(&self) -> String {
         let mut bytes = Vec::new();
@@ -115,5 +123,22 @@ impl Drop for Process {
         // It may have left its group.
         self.child.kill().ok();
         self.child.wait().ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_is_emptied_only_past_its_limit() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("game.log");
+        let process = Process::spawn(Command::new("true"), &log, Signal::KILL).unwrap();
+        for (written, left) in [(1000, 1000), (MAX_LOG_BYTES + 1, 0)] {
+            std::fs::write(&log, vec![b'x'; written as usize]).unwrap();
+            process.empty_log_if_large();
+            assert_eq!(log.metadata().unwrap().len(), left);
+        }
     }
 }

@@ -52,6 +52,8 @@ fn take_counted<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -65,5 +67,16 @@ mod tests {
     fn a_record_cut_at_any_byte_is_refused() {
         let record = parameter("tower-seed", 7.0);
         assert!((1..record.len()).all(|length| parameters(&record[..length]).is_err()));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_bytes_are_read_or_refused(bytes: Vec<u8>) {
+            for records in [record(PARAMETERS, &bytes), record(PARAMETERS, &counted(&bytes)), bytes] {
+                prop_assert!(parameters(&records).unwrap_or_default().len() <= 1);
+            }
+        }
     }
 }

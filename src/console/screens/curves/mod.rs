@@ -7,6 +7,7 @@ use std::cell::Cell;
 
 use ratatui::buffer::Buffer;
 use strum::VariantArray;
+use towerctl_run::Kind;
 
 use super::{Pane, Place, Reaction};
 use crate::{
@@ -78,8 +79,10 @@ impl Curves {
             course.history.metrics().iter().filter(|name| !featured.contains(name)).collect();
         rest.sort_by_key(|name| (*name == "frames", name.contains('/')));
         let metric = |name: &String| Tile::Metric(name.clone());
+        // Nearly all demonstrations are cut short, and the few others would mislead.
+        let has_rates = course.floors.episodes() > 0 && job.kind != Kind::Demos;
         let mut tiles: Vec<_> = (first.map(metric))
-            .chain((course.floors.episodes() > 0).then_some(Tile::ClearRates))
+            .chain(has_rates.then_some(Tile::ClearRates))
             .chain(rest.into_iter().map(metric))
             .collect();
         // A metric against itself is only a diagonal.
