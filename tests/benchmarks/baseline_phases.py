@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from baseline_networks import ACTIONS, LABELS, MEMORY_ROWS, ROW, Classifier, Policy
 from PIL import Image, ImageEnhance
 from torch import Tensor
 from torch.nn import functional
+
+from baseline_networks import ACTIONS, LABELS, MEMORY_ROWS, ROW, Classifier, Policy
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 WORKERS, ROLLOUT_STEPS, MINIBATCHES = 8, 64, 6

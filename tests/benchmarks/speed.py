@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+
 from baseline_phases import MINIBATCHES, ROLLOUT_STEPS, Recipe
 
 SECONDS = 12
