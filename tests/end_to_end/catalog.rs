@@ -62,6 +62,8 @@ fn retention_thins_the_history_and_nothing_removes_what_is_wanted() {
 #[test]
 fn a_deleted_or_damaged_catalog_comes_back_with_tags_pins_and_lineage() {
     let sandbox = long_run();
+    // A new supervisor thins before it answers, so the listing has settled.
+    sandbox.ok("supervisor stop");
     let (before, catalog) =
         (sandbox.json("checkpoints list"), sandbox.home().path().join("catalog"));
 

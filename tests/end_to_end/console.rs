@@ -79,8 +79,7 @@ fn a_job_is_started_steered_and_inspected_by_keys_alone() {
     let held = sandbox.job("agent")["step"].as_u64().unwrap();
     console.press("s");
     wait_until("the checkpoint", || sandbox.saved_steps("agent").contains(&held));
-    let saved = sandbox.json(&format!("checkpoints show agent:{held}"));
-    after(&console, "4", &saved["id"].as_str().unwrap()[..8]);
+    after(&console, "4", "2 of 2");
     after(&console, "\r", &format!("Checkpoint agent:{held}"));
     console.wait_for("classifier classifier:1");
     console.wait_for("0 non-finite");
@@ -103,8 +102,8 @@ fn an_empty_home_starts_a_phase_and_lends_the_terminal_to_the_data_tools() {
     wait_for_row(&console, "demos", "done");
 
     for (key, shown, leave) in [
-        ("i", "train", ""),
-        ("d", "data check", ""),
+        ("i", "labelled frames", ""),
+        ("d", "$ towerctl data check", ""),
         ("v", "action", "q"),
         ("L", "this sitting", "q"),
         ("B", "Ctrl-C stops", "\x03"),

@@ -23,7 +23,8 @@ fn from_config(config: &[u8], assignments: &[&str]) -> Result<Settings, String> 
 fn every_preset_resolves_and_every_key_has_help() {
     for preset in preset_names() {
         let layers = Layers::preset(preset).unwrap();
-        assert_eq!(layers.phases().unwrap()[&Phase::Tail].shared.env.start_floors, 10..=14);
+        let floors = if ["quick", "cpu"].contains(&preset) { 15..=19 } else { 10..=14 };
+        assert_eq!(layers.phases().unwrap()[&Phase::Tail].shared.env.start_floors, floors);
         for kind in Kind::startable() {
             assert_eq!(layers.job(kind).unwrap().values().len(), fields(kind).len());
             assert!(fields(kind).iter().all(|field| field.help.ends_with('.')), "{kind}");
