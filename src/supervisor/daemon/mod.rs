@@ -118,7 +118,7 @@ fn detach() -> Result<()> {
             #[expect(unsafe_code)]
             // SAFETY: the process has opened nothing and started no thread, so nothing owns it.
             unsafe {
-                rustix::io::close(descriptor)
+                rustix::io::close(descriptor);
             };
         }
     }

@@ -122,7 +122,7 @@ impl Supervisor {
             let needs_job = !matches!(view.state, PhaseState::Done | PhaseState::Running);
             match self.pipeline.plan.pending.get(&view.phase) {
                 Some(settings) if !is_waiting && needs_job => {
-                    due.push((view.phase, settings.clone()))
+                    due.push((view.phase, settings.clone()));
                 }
                 Some(_) if !is_waiting => {
                     self.pipeline.change(|plan| drop(plan.pending.remove(&view.phase)));
