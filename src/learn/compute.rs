@@ -131,6 +131,16 @@ pub fn configure_process() {
     }
 }
 
+/// The heap never shrinks by itself here, so its holes would add up over weeks.
+#[allow(unsafe_code)]
+pub(crate) fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only hands free pages back to the kernel.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 fn device_name(device: Device) -> String {
     match device {
         Device::Cuda(index) => format!("cuda:{index}"),

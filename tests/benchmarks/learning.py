@@ -102,9 +102,10 @@ def phases(trial: Trial) -> None:
 
 
 def ppo(trial: Trial) -> None:
-    """Plain PPO on every core, for as long as recording, cloning and fine-tuning took."""
+    """Plain PPO on one thread, with the core time of recording, cloning and fine-tuning."""
     seconds = sum(trial.status(job)["active_seconds"] for job in ("demos", "clone", "low"))
-    trial.run("ppo", {"ppo": f"stop.updates=none stop.time={seconds:.0f}s"})
+    seconds *= len(os.sched_getaffinity(0))
+    trial.run("ppo", {"ppo": f"threads=1 stop.updates=none stop.time={seconds:.0f}s"})
     print(f"ppo: {trial.status('ppo')['metrics']['frames']:.0f} frames in {seconds:.0f} s")
     trial.evaluate({"ppo-alone": "from=ppo:latest"})
 

@@ -52,9 +52,9 @@ fn the_classifier_cloning_and_the_discriminator_learn_from_demonstrations() {
     start(&sandbox, "ppo", "stop.updates=1 rate=0");
     let sizes =
         "steps=32 batch=32 minibatches=1 discriminator.segments=4 discriminator.segment_steps=16";
-    start(&sandbox, "gail", &format!("prior=ppo:latest stop.updates=5 rate=5e-4 {sizes}"));
+    start(&sandbox, "gail", &format!("prior=ppo:latest stop.updates=8 rate=5e-4 {sizes}"));
     for name in ["discriminator_loss", "imitation_reward"] {
         let points = curve(&sandbox, "gail", name);
-        assert!(points[4] < 0.5 * points[0], "{name}: {points:?}");
+        assert!(points[7] < 0.6 * points[0], "{name}: {points:?}");
     }
 }

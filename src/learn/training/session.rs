@@ -20,6 +20,7 @@ use super::{
     saver::{Resumed, Saved, Saver, Snapshot},
     stopwatch::Stopwatch,
 };
+use crate::compute::release_free_memory;
 
 const LIVE_FRAME_INTERVAL: Duration = Duration::from_millis(150);
 
@@ -294,6 +295,7 @@ impl Session<'_> {
         let Some(Saved { checkpoint, is_best }) = self.saver.save(self.run, &self.settings)? else {
             return Ok(());
         };
+        release_free_memory();
         let id = checkpoint.id.short();
         let (kind, text) = match checkpoint.manifest.score {
             Some(score) if is_best => {
