@@ -40,6 +40,7 @@ pub fn run(home: Home) -> Result<()> {
         // Listening comes first, so that no signal finds the terminal raw and unguarded.
         let ended = ended()?;
         let session = Session::begin()?;
+        Session::exit_after_hang_up();
         let program = std::env::current_exe()?;
         let (sender, messages) = mpsc::channel(WAITING_MESSAGES);
         let feeds = Feeds::start(&home, &program, &sender);

@@ -4,6 +4,8 @@ use std::{
     io::{self, BufWriter, IsTerminal, Stdout},
     mem::ManuallyDrop,
     sync::Once,
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Result, ensure};
@@ -15,6 +17,8 @@ use ratatui::{Frame, Terminal, backend::CrosstermBackend};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::Theme;
+
+const TIME_TO_LEAVE: Duration = Duration::from_millis(750);
 
 /// Raw mode and the alternate screen, until it is dropped. The mouse is left to the terminal.
 pub struct Session {
@@ -56,9 +60,17 @@ impl Session {
 
     /// Whether the other end has gone. A hang-up signal tells sooner, but does not always come.
     pub fn is_hung_up() -> bool {
-        let stdin = io::stdin();
-        let mut polled = [PollFd::new(&stdin, PollFlags::empty())];
-        rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+        hangs_up(Some(&Timespec::default()))
+    }
+
+    /// Ends the program if it is still there a moment after a hang-up. crossterm never returns
+    /// from a read that meets one, and would keep a core busy for good.
+    pub(crate) fn exit_after_hang_up() {
+        thread::spawn(|| {
+            while !hangs_up(None) {}
+            thread::sleep(TIME_TO_LEAVE);
+            std::process::exit(0);
+        });
     }
 
     /// Lends the terminal to another program, until [`Session::take_over`].
@@ -80,6 +92,13 @@ impl Drop for Session {
     fn drop(&mut self) {
         restore();
     }
+}
+
+/// Waits for that until `timeout`, or a signal.
+fn hangs_up(timeout: Option<&Timespec>) -> bool {
+    let stdin = io::stdin();
+    let mut polled = [PollFd::new(&stdin, PollFlags::empty())];
+    rustix::event::poll(&mut polled, timeout).is_ok_and(|ready| ready > 0)
 }
 
 /// Errors are dropped: the terminal may be gone, and then there is nobody to tell.

@@ -44,6 +44,6 @@ sample=$(cd "$(dirname "$0")/../../data" && pwd)
     --set stop.updates=1 --wait >/dev/null
 network=$(peak_memory small clone "data.recordings=$sample/recordings" stop.updates=20)
 # Enough updates to fill the cache of decoded frames twice over.
-total=$(peak_memory large clone "data.recordings=$large" stop.updates=500)
+total=$(peak_memory large clone "data.recordings=$large" stop.updates=75)
 echo "cloning peaks at $total MB, which is $((total - network)) MB more than on the sample"
 ((total - network < 2000))

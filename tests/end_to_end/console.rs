@@ -171,6 +171,19 @@ fn a_lost_terminal_ends_the_console_and_the_next_one_tells_what_happened_since()
     assert!(sandbox.ok("events --last 1h").ends_with("In short: brief done.\n"));
 }
 
+/// The hang-up has to meet the console while it reads, which only some tries do.
+#[test]
+fn a_terminal_that_is_lost_at_a_busy_moment_ends_the_console_too() {
+    let sandbox = with_ticker();
+    for _ in 0..10 {
+        let console = open(&sandbox, "ticker");
+        let pid = console.pid();
+        console.press(&"35".repeat(100));
+        drop(console);
+        wait_until("the console to end", || !is_alive(pid));
+    }
+}
+
 #[test]
 fn two_consoles_and_the_command_line_work_at_once() {
     let sandbox = with_ticker();
