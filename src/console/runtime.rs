@@ -22,7 +22,7 @@ use towerctl_run::Home;
 use crate::{
     Session,
     app::{App, Effect},
-    feeds::{Feeds, Message},
+    feeds::{Feeds, Message, note_look},
 };
 
 /// News is merged into at most this many frames, which keeps a slow link responsive to keys.
@@ -40,7 +40,8 @@ pub fn run(home: Home) -> Result<()> {
         // Listening comes first, so that no signal finds the terminal raw and unguarded.
         let ended = ended()?;
         let session = Session::begin()?;
-        Session::exit_after_hang_up();
+        let watched = home.clone();
+        Session::exit_after_hang_up(move || note_look(&watched));
         let program = std::env::current_exe()?;
         let (sender, messages) = mpsc::channel(WAITING_MESSAGES);
         let feeds = Feeds::start(&home, &program, &sender);

@@ -64,10 +64,12 @@ impl Session {
     }
 
     /// Ends the program if it is still there a moment after a hang-up. crossterm never returns
-    /// from a read that meets one, and would keep a core busy for good.
-    pub(crate) fn exit_after_hang_up() {
+    /// from a read that meets one, and would keep a core busy for good. So whatever must be done
+    /// on the way out belongs in `last_act`.
+    pub(crate) fn exit_after_hang_up(last_act: impl FnOnce() + Send + 'static) {
         thread::spawn(|| {
             while !hangs_up(None) {}
+            last_act();
             thread::sleep(TIME_TO_LEAVE);
             std::process::exit(0);
         });

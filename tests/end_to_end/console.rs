@@ -181,6 +181,7 @@ fn a_terminal_that_is_lost_at_a_busy_moment_ends_the_console_too() {
         console.press(&"35".repeat(100));
         drop(console);
         wait_until("the console to end", || !is_alive(pid));
+        fs::remove_file(sandbox.home().path().join("console.json")).expect("the look is noted");
     }
 }
 

@@ -16,7 +16,7 @@ use std::{
 };
 
 pub use courses::{Course, CourseWish};
-pub use digest::Digest;
+pub use digest::{Digest, note_look};
 pub use logs::{LogPage, LogWish, Search};
 pub use orders::{Launch, Order, Outcome};
 pub use overview::{Preset, Presets};
@@ -149,6 +149,6 @@ impl Feeds {
     /// Lets the last orders reach the supervisor, and notes when the user stopped looking.
     pub fn leave(self) {
         self.orders.finish();
-        digest::note_look(&self.home);
+        note_look(&self.home);
     }
 }
