@@ -18,7 +18,7 @@ PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORC
 # Every target of this file whose name starts with acceptance-.
 ACCEPTANCE_PARTS := $(shell sed -n 's/^\(acceptance-[a-z-]*\):.*/\1/p' Makefile)
 .PHONY: run build test lint chromium peers acceptance $(ACCEPTANCE_PARTS)
-.PHONY: bench bench-catalog bench-console bench-data
+.PHONY: bench bench-catalog bench-console bench-data bench-dqn
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -39,6 +39,9 @@ chromium:
 
 bench: build peers
 	PYTHONPATH="$(PEERS_TORCH)" "$(PEERS)/bin/python" -B tests/benchmarks/speed.py "$(RELEASE)/towerctl"
+
+bench-dqn: build peers
+	PYTHONPATH="$(PEERS_TORCH)" "$(PEERS)/bin/python" -B tests/benchmarks/dqn_speed.py "$(RELEASE)/towerctl"
 
 bench-data: build
 	tests/benchmarks/large_data_set.sh "$(RELEASE)/towerctl"

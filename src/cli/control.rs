@@ -31,7 +31,7 @@ pub enum Command {
     Stop(Target),
     /// End a job at once. Work since its last checkpoint is lost
     Kill(Target),
-    /// Change a job's rate, kl_weight or entropy_weight while it runs
+    /// Change a job's learning rate, kl_weight or entropy_weight while it runs
     Adjust {
         #[command(flatten)]
         target: Target,

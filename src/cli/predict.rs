@@ -22,7 +22,7 @@ impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let checkpoint = Client::new(home.clone()).find(&self.checkpoint)?;
         let reference = &checkpoint.reference;
-        ensure!(checkpoint.model.is_some(), "checkpoint {reference} holds no network");
+        ensure!(checkpoint.model.is_some(), "checkpoint {reference} holds no classifier or policy");
         let error = trainer_command()?
             .args(["predict", "--home"])
             .arg(home.path())

@@ -2,15 +2,14 @@
 
 use anyhow::Result;
 use tch::Tensor;
-use towerctl_run::checkpoint::Model;
 
-use crate::network::{Weights, read_flat, write_flat};
+use crate::network::{Layout, Weights, read_flat, write_flat};
 
 const BETA1: f64 = 0.9;
 const BETA2: f64 = 0.999;
 const EPSILON: f64 = 1e-8;
 
-pub(crate) struct Adam {
+pub struct Adam {
     /// Both laid out like [`Weights::flat`].
     first_moment: Tensor,
     second_moment: Tensor,
@@ -28,7 +27,11 @@ impl Adam {
 
     /// One step down the gradient of `loss`.
     pub fn minimize(&mut self, weights: &Weights, loss: &Tensor, rate: f64) {
-        let mut gradient = weights.gradient(loss);
+        self.descend(weights, weights.gradient(loss), rate);
+    }
+
+    /// `gradient` is laid out like [`Weights::flat`].
+    pub fn descend(&mut self, weights: &Weights, mut gradient: Tensor, rate: f64) {
         self.steps += 1;
         let correction = |beta: f64| 1.0 - beta.powf(self.steps as f64);
         let _ = self.first_moment.lerp_(&gradient, 1.0 - BETA1);
@@ -53,13 +56,16 @@ impl Adam {
         }
     }
 
-    pub fn to_safetensors(&self, model: Model) -> Result<Vec<u8>> {
-        write_flat(model, &[(Self::FIRST, &self.first_moment), (Self::SECOND, &self.second_moment)])
+    pub fn to_safetensors(&self, layout: &Layout) -> Result<Vec<u8>> {
+        write_flat(
+            layout,
+            &[(Self::FIRST, &self.first_moment), (Self::SECOND, &self.second_moment)],
+        )
     }
 
     pub fn from_safetensors(file: &[u8], steps: u64, weights: &Weights) -> Result<Self> {
         let read = |prefix| {
-            anyhow::Ok(read_flat(file, weights.model(), prefix)?.to(weights.compute().device))
+            anyhow::Ok(read_flat(file, weights.layout(), prefix)?.to(weights.compute().device))
         };
         Ok(Self { first_moment: read(Self::FIRST)?, second_moment: read(Self::SECOND)?, steps })
     }
@@ -69,7 +75,10 @@ impl Adam {
 mod tests {
     use rand::SeedableRng;
     use tch::nn::{self, OptimizerConfig};
-    use towerctl_run::{checkpoint::ModelRole, settings::Network};
+    use towerctl_run::{
+        checkpoint::{Model, ModelRole},
+        settings::Network,
+    };
 
     use super::*;
     use crate::{Compute, Generator};

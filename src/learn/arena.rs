@@ -69,7 +69,7 @@ impl Arena {
     /// Also returns the starts of saved episodes that cannot go on, as with the Unity game.
     pub fn open(session: &Session, saved: Option<ArenaState>) -> Result<(Self, Vec<Start>)> {
         let seats = vec![None; session.settings().shared.env.workers];
-        let mut arena = Self { workers: session.launch_workers()?, seats };
+        let mut arena = Self { workers: session.launch_workers(seats.len())?, seats };
         let mut lost = Vec::new();
         if let Some(ArenaState { seats, games }) = saved {
             if arena.workers.restore(games) {
@@ -104,6 +104,10 @@ impl Arena {
     pub fn ready(&self) -> impl Iterator<Item = usize> {
         let is_ready = |&worker: &usize| self.seats[worker].as_ref().is_some_and(Seat::is_ready);
         (0..self.seats.len()).filter(is_ready)
+    }
+
+    pub fn frame(&self, worker: usize) -> Option<&Frame> {
+        self.seats[worker].as_ref().map(|seat| &seat.current.frame)
     }
 
     pub fn floors(&self) -> impl Iterator<Item = u32> {

@@ -5,6 +5,7 @@ mod algorithms;
 mod arena;
 mod augment;
 mod compute;
+pub mod dqn;
 mod footage;
 mod memory;
 mod network;
@@ -13,14 +14,22 @@ mod predict;
 mod reference;
 mod scenes;
 mod serve;
-mod training;
+pub mod training;
 
-pub use algorithms::run_job;
+pub use adam::Adam;
+pub use algorithms::run_task;
 pub use compute::{Compute, configure_process};
 pub use memory::{Memory, Percept};
-pub use network::{Classifier, Policy};
+pub use network::{Classifier, Layout, Policy, Weights};
 pub use predict::{Prediction, predict};
 pub use serve::serve;
 
 /// Portable between releases, and its position can be saved.
-type Generator = rand_chacha::ChaCha8Rng;
+pub type Generator = rand_chacha::ChaCha8Rng;
+
+/// One of the independent generators that a seed gives.
+pub fn stream(seed: u64, number: u64) -> Generator {
+    let mut generator = <Generator as rand::SeedableRng>::seed_from_u64(seed);
+    generator.set_stream(number);
+    generator
+}

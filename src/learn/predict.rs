@@ -23,8 +23,9 @@ pub fn predict(
     recording: &Recording,
 ) -> Result<Vec<Prediction>> {
     let manifest = Checkpoint::open(home, reference)?.manifest;
-    let model =
-        manifest.model.with_context(|| format!("checkpoint {reference} holds no network"))?;
+    let model = manifest
+        .model
+        .with_context(|| format!("checkpoint {reference} holds no classifier or policy"))?;
     let frames =
         (0..recording.frame_count()).map(|step| anyhow::Ok((step, recording.frame(step)?)));
 

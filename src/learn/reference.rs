@@ -70,7 +70,7 @@ fn weights(role: ModelRole, base: u64) -> Weights {
         };
         values.extend((0..size).map(|index| centre + spread * (2.0 * uniform(seed, index) - 1.0)));
     }
-    Weights::from_flat(model, Tensor::from_slice(&values), Compute::CPU)
+    Weights::from_flat(model.into(), Tensor::from_slice(&values), Compute::CPU)
 }
 
 fn frame(step: usize) -> Frame {

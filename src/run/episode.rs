@@ -26,6 +26,12 @@ impl Episode {
     /// The episode was broken off, so it says nothing about the agent and joins no statistic.
     pub const CUT: &str = "cut";
 
+    /// One that has had no step yet.
+    pub fn beginning(worker: usize, seed: u32, floor: u32) -> Self {
+        let (time, end) = (Utc::now(), String::new());
+        Self { time, step: 0, worker, seed, start_floor: floor, floor, reward: 0.0, steps: 0, end }
+    }
+
     pub fn is_cut(&self) -> bool {
         self.end == Self::CUT
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::{
-    Checkpoint, CheckpointRef, Settings,
+    Checkpoint, CheckpointRef, Kind, Settings,
     checkpoint::ModelRole,
     settings::{Player, Regularizer, Task},
 };
@@ -34,6 +34,8 @@ pub enum InputError {
     Missing { role: Role, cause: String, advice: &'static str },
     #[error("{reference:?} holds no {expected}, so it cannot be this job's {role} checkpoint")]
     WrongModel { role: Role, reference: String, expected: ModelRole },
+    #[error("{reference:?} is not from a {kind} job, so one cannot start from it")]
+    WrongKind { reference: String, kind: Kind },
     #[error(
         "a policy only works with the classifier that it was trained with, and this job would \
          mix classifiers {0} and {1}. Pick checkpoints that share one, and leave classifier=auto"
@@ -46,18 +48,31 @@ pub fn resolve_inputs(
     settings: &Settings,
     find: impl Fn(&str) -> anyhow::Result<Checkpoint>,
 ) -> Result<Inputs, InputError> {
-    let find_model = |role: Role, reference: &str, expected: ModelRole| {
-        let checkpoint = find(reference).map_err(|cause| InputError::Missing {
+    let find_as = |role: Role, reference: &str| {
+        find(reference).map_err(|cause| InputError::Missing {
             role,
             cause: format!("{cause:#}"),
             advice: advice(role),
-        })?;
+        })
+    };
+    let find_model = |role: Role, reference: &str, expected: ModelRole| {
+        let checkpoint = find_as(role, reference)?;
         if checkpoint.manifest.model.is_some_and(|model| model.role == expected) {
             Ok(checkpoint)
         } else {
             Err(InputError::WrongModel { role, reference: reference.to_owned(), expected })
         }
     };
+
+    // Outside the recipe, a job reads one checkpoint at most.
+    if let Some((reference, kind)) = settings.shared.from.as_ref().zip(sole_input_kind(settings)) {
+        let checkpoint = find_as(Role::From, reference)?;
+        if checkpoint.manifest.kind == kind {
+            return Ok([(Role::From, checkpoint.reference())].into());
+        } else if kind == settings.kind() {
+            return Err(InputError::WrongKind { reference: reference.clone(), kind });
+        }
+    }
 
     let mut inputs = Inputs::new();
     let Some((model, wanted)) = wanted_models(settings) else { return Ok(inputs) };
@@ -82,6 +97,13 @@ pub fn resolve_inputs(
     Ok(inputs)
 }
 
+fn sole_input_kind(settings: &Settings) -> Option<Kind> {
+    match &settings.task {
+        Task::Eval(eval) if eval.player == Player::Policy => Some(Kind::Dqn),
+        _ => Some(settings.kind()).filter(|kind| kind.subject_key().is_some()),
+    }
+}
+
 /// The sort of network that the job runs, and the references to networks of that sort.
 fn wanted_models(settings: &Settings) -> Option<(ModelRole, Vec<(Role, &str)>)> {
     let from = settings.shared.from.as_deref();
@@ -96,7 +118,7 @@ fn wanted_models(settings: &Settings) -> Option<(ModelRole, Vec<(Role, &str)>)> 
             let tail = eval.tail_policy.as_deref().or(from.is_none().then_some("tail"));
             (ModelRole::Policy, vec![(Role::From, from.or(Some("low"))), (Role::Tail, tail)])
         }
-        Task::Eval(_) | Task::Demos(_) | Task::External => return None,
+        _ => return None,
     };
     Some((model, wanted.into_iter().filter_map(|(role, named)| Some((role, named?))).collect()))
 }

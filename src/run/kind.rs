@@ -26,6 +26,7 @@ pub enum Kind {
     Ppo,
     Gail,
     Eval,
+    Dqn,
     /// A command of the user's.
     Exec,
     /// Weights or a log brought from elsewhere. It never runs.
@@ -42,6 +43,14 @@ impl Kind {
         self.into()
     }
 
+    /// The setting that says what the job works on. Presets have a table for each of its values.
+    pub fn subject_key(self) -> Option<&'static str> {
+        match self {
+            Self::Dqn => Some("problem"),
+            _ => None,
+        }
+    }
+
     pub fn summary(self) -> &'static str {
         match self {
             Self::Demos => "record scripted demonstrations and labels on the built-in tower",
@@ -51,6 +60,7 @@ impl Kind {
             Self::Ppo => "learn a policy with plain PPO",
             Self::Gail => "fine-tune with an extra reward for playing like the recordings",
             Self::Eval => "score a policy on seeds that training never saw",
+            Self::Dqn => "learn action values by deep Q-learning",
             Self::Exec => "supervise any command",
             Self::Import => "weights or a log brought from elsewhere",
         }

@@ -16,9 +16,11 @@ mod kind;
 mod log_line;
 mod metrics;
 mod name;
+pub mod problems;
 mod run_dir;
 pub mod settings;
 mod status;
+mod tensorboard;
 mod watch;
 
 pub use checkpoint::{Checkpoint, CheckpointId, CheckpointRef};
@@ -34,4 +36,5 @@ pub use name::{BadName, JobName};
 pub use run_dir::{Exit, RunDir, RunFile};
 pub use settings::Settings;
 pub use status::{Activity, Failure, LiveFrame, Status, WorkerState, WorkerStatus};
+pub use tensorboard::TensorBoard;
 pub use watch::FolderWatch;

@@ -10,6 +10,7 @@ use crate::{
     Control, Event, Home, Inputs, JobName, LiveFrame, Settings, Status,
     files::{self, Durability, Version, Versioned},
     jsonl::Appender,
+    problems,
     settings::Precision,
 };
 
@@ -97,6 +98,20 @@ impl RunDir {
 
     pub fn checkpoints_dir(&self) -> PathBuf {
         self.path.join("checkpoints")
+    }
+
+    pub fn tensorboard_dir(&self) -> PathBuf {
+        self.path.join("tensorboard")
+    }
+
+    /// The job's own copy of the user's `file`, made at the first call, so that a later edit
+    /// cannot change a job that is under way.
+    pub fn own_copy(&self, file: &Path) -> Result<PathBuf> {
+        let copy = self.path.join("problem").with_extension(file.extension().unwrap_or_default());
+        if !copy.try_exists()? {
+            files::replace(&copy, problems::read(file)?.as_bytes(), Durability::Synced)?;
+        }
+        Ok(copy)
     }
 
     /// The logs of Unity's games.

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use towerctl_learn::{Compute, Prediction};
+use towerctl_learn::{Compute, Prediction, run_task, training::launch};
 use towerctl_run::{Activity, CheckpointId, CheckpointRef, Home, JobName};
 use towerctl_tower::data::Recording;
 
@@ -75,7 +75,7 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run { home, job } => {
-            if towerctl_learn::run_job(&Home::locate(Some(home))?.run(&job))? == Activity::Failed {
+            if launch(&Home::locate(Some(home))?.run(&job), run_task)? == Activity::Failed {
                 return Ok(ExitCode::FAILURE);
             }
         }

@@ -8,6 +8,7 @@ mod console;
 mod console_commands;
 mod control;
 mod crash;
+mod dqn;
 mod evaluation;
 mod exec;
 mod format_1;

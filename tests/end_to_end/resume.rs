@@ -82,6 +82,19 @@ fn gail() {
 }
 
 #[test]
+fn deep_q_learning() {
+    let small = "--set log_freq=90 --set eval_freq=300 --set num_ep_eval=2 --set batch_size=4 \
+                 --set train_start=8 --set max_episode_length=12 --set target_update_freq=70";
+    for problem in [
+        "gridworld --set buffer_size=200",
+        "tiger --set buffer_size=20 --set trace_length=5 --set prioritized_replay=true",
+        "tower --set history=2 --set buffer_size=50 --set train_freq=16 --set action_repeat=1",
+    ] {
+        assert_resumes_exactly(&Sandbox::tiny(), &format!("dqn {small} --set problem={problem}"));
+    }
+}
+
+#[test]
 fn evaluation() {
     let sandbox = with_networks(&["classifier", "clone"]);
     run_both_ways(&sandbox, "eval --from prior --set episodes=50 --set env.workers=1");

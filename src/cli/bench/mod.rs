@@ -154,7 +154,7 @@ fn flops_per_frame(settings: &Settings, network: f64, classifier: f64) -> f64 {
             // The policy and the prior each look at every frame once more.
             network * (3.0 * epochs + 2.0) + classifier
         }
-        Task::Demos(_) | Task::Eval(_) | Task::External => 0.0,
+        _ => 0.0,
     }
 }
 

@@ -70,7 +70,7 @@ impl Form {
 
     pub fn fork(checkpoint: &Checkpoint) -> Result<Self, String> {
         let (manifest, from) = (&checkpoint.manifest, checkpoint.reference());
-        if manifest.model.is_none() || manifest.kind == Kind::Import {
+        if !manifest.can_fork() {
             return Err(format!(
                 "{from} is not from a training job. To start from its weights, press n and set from."
             ));
@@ -81,7 +81,8 @@ impl Form {
 
     pub fn evaluate(view: &CheckpointView, world: &World) -> Result<Self, String> {
         let (presets, from) = (world.presets()?, view.reference.clone());
-        if view.model.is_none_or(|model| model.role != ModelRole::Policy) {
+        if view.kind != Kind::Dqn && view.model.is_none_or(|model| model.role != ModelRole::Policy)
+        {
             return Err(format!("{from} holds no policy, so it cannot play."));
         }
         let layers = presets.all[presets.usual].layers.clone();
@@ -163,6 +164,9 @@ impl Form {
 
     fn edit(&mut self, change: impl FnOnce(&mut Field)) {
         change(self.typed.entry(self.rows[self.selected].key).or_default());
+        if Some(self.rows[self.selected].key) == self.kind.subject_key() {
+            self.rows = self.rows();
+        }
         // A row that is merely still empty is not worth a complaint yet.
         let is_typed = |problem: &Problem| problem.key.as_deref() != Some(COMMAND);
         self.problem = self.order().err().filter(is_typed);
@@ -236,8 +240,11 @@ impl Form {
         offered.sort_by_key(|field| {
             FIRST.iter().position(|&key| is_new && key == field.key).unwrap_or(FIRST.len())
         });
-        let values =
-            layers.job(self.kind).map(|settings| settings.values().clone()).unwrap_or_default();
+        // The usual values depend on what the job works on.
+        let subject = self.kind.subject_key().map(|key| Assignment::new(key, self.text(key)));
+        let resolved = layers.clone().with(subject.as_slice()).job(self.kind);
+        let resolved = resolved.or_else(|_| layers.job(self.kind));
+        let values = resolved.map(|settings| settings.values().clone()).unwrap_or_default();
         rows.extend(offered.into_iter().map(|field| {
             row(field.key, field.help, values.get(field.key).map_or("", |text| text))
         }));

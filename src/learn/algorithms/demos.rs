@@ -10,9 +10,7 @@ use towerctl_tower::{
 
 use crate::{
     Generator,
-    adam::Adam,
     arena::draw_start,
-    network::Weights,
     training::{Algorithm, Report, Session, Setup},
 };
 
@@ -98,10 +96,6 @@ impl Algorithm for Demos {
 
     fn state(&self) -> Generator {
         self.generator.clone()
-    }
-
-    fn trained(&self) -> Option<(&Weights, &Adam)> {
-        None
     }
 
     fn featured(&self) -> &'static [&'static str] {

@@ -7,7 +7,8 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 use towerctl_run::{CheckpointRef, Home, checkpoint::ModelRole};
 use towerctl_tower::{Frame, Label};
-pub(crate) use weights::{Weights, read_flat, write_flat};
+pub use weights::{Layout, Weights};
+pub(crate) use weights::{read_flat, write_flat};
 
 use crate::{
     Compute, Memory, Percept,

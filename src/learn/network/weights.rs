@@ -3,7 +3,7 @@
 //! Flat, so that the optimizer's step, a snapshot and the check for NaN are a few large
 //! operations instead of hundreds of small ones.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use rand::RngExt;
@@ -17,8 +17,34 @@ use towerctl_run::{
 
 use crate::{Compute, Generator, compute::download};
 
-pub(crate) struct Weights {
-    model: Model,
+/// The names and shapes of a network's tensors.
+#[derive(Clone)]
+pub struct Layout {
+    /// Which of the recipe's networks it is, if any.
+    pub(crate) model: Option<Model>,
+    shapes: Arc<BTreeMap<String, Vec<usize>>>,
+    /// A key and a text for the file's header, by which a reader can build the network again.
+    description: Option<(&'static str, Arc<str>)>,
+}
+
+impl Layout {
+    pub fn new(shapes: BTreeMap<String, Vec<usize>>) -> Self {
+        Self { model: None, shapes: shapes.into(), description: None }
+    }
+
+    pub(crate) fn described(self, key: &'static str, text: String) -> Self {
+        Self { description: Some((key, text.into())), ..self }
+    }
+}
+
+impl From<Model> for Layout {
+    fn from(model: Model) -> Self {
+        Self { model: Some(model), ..Self::new(model.tensor_shapes()) }
+    }
+}
+
+pub struct Weights {
+    layout: Layout,
     compute: Compute,
     /// Every tensor in fp32, in the order of their names.
     flat: Tensor,
@@ -27,22 +53,42 @@ pub(crate) struct Weights {
 
 impl Weights {
     /// Takes over `flat`, which holds the tensors in the order of their names.
-    pub fn from_flat(model: Model, flat: Tensor, compute: Compute) -> Self {
+    pub fn from_flat(layout: Layout, flat: Tensor, compute: Compute) -> Self {
         let flat = flat.to(compute.device);
         let mut offset = 0;
-        let view = |(name, shape): (String, Vec<usize>)| {
-            let shape: Vec<i64> = shape.into_iter().map(|size| size as i64).collect();
+        let view = |(name, shape): (&String, &Vec<usize>)| {
+            let shape: Vec<i64> = shape.iter().map(|&size| size as i64).collect();
             let length: i64 = shape.iter().product();
             let tensor =
                 flat.narrow(0, offset, length).view(&*shape).detach().set_requires_grad(true);
             offset += length;
-            (name, tensor)
+            (name.clone(), tensor)
         };
-        let tensors = model.tensor_shapes().into_iter().map(view).collect();
-        Self { model, compute, flat, tensors }
+        let tensors = layout.shapes.iter().map(view).collect();
+        Self { layout, compute, flat, tensors }
     }
 
-    pub fn initial(model: Model, generator: &mut Generator, compute: Compute) -> Self {
+    /// As PyTorch starts its linear, convolutional and recurrent layers.
+    pub fn fresh(layout: Layout, generator: &mut Generator, compute: Compute) -> Self {
+        let mut values = Vec::new();
+        for (name, shape) in layout.shapes.iter() {
+            let (layer, _) = name.rsplit_once('.').unwrap_or_default();
+            let named = |part| layout.shapes.get(&format!("{layer}.{part}"));
+            let weight = named("weight").or(named("weight_hh"));
+            let fan_in: usize = weight.map_or(1, |weight| weight[1..].iter().product());
+            let draw = |_| generator.random_range(-1.0..1.0) / (fan_in as f32).sqrt();
+            values.extend((0..shape.iter().product::<usize>()).map(draw));
+        }
+        Self::from_flat(layout, Tensor::from_slice(&values), compute)
+    }
+
+    /// From the bytes of a safetensors file.
+    pub fn read(file: &[u8], layout: Layout, compute: Compute) -> Result<Self> {
+        let flat = read_flat(file, &layout, "")?;
+        Ok(Self::from_flat(layout, flat, compute))
+    }
+
+    pub(crate) fn initial(model: Model, generator: &mut Generator, compute: Compute) -> Self {
         let shapes = model.tensor_shapes();
         let mut values = Vec::new();
         for (name, shape) in &shapes {
@@ -55,10 +101,10 @@ impl Weights {
             let draw = |_| centre + bound * generator.random_range(-1.0..1.0);
             values.extend((0..shape.iter().product::<usize>()).map(draw));
         }
-        Self::from_flat(model, Tensor::from_slice(&values), compute)
+        Self::from_flat(model.into(), Tensor::from_slice(&values), compute)
     }
 
-    pub fn load(
+    pub(crate) fn load(
         home: &Home,
         reference: &CheckpointRef,
         role: ModelRole,
@@ -67,13 +113,16 @@ impl Weights {
         let checkpoint = Checkpoint::open(home, reference)?;
         let model = checkpoint.manifest.model.filter(|model| model.role == role);
         let model = model.with_context(|| format!("checkpoint {reference} holds no {role}"))?;
-        let flat = read_flat(&checkpoint.read(home, WEIGHTS_FILE)?, model, "")
-            .with_context(|| format!("checkpoint {reference} is not a {} {role}", model.network))?;
-        Ok(Self::from_flat(model, flat, compute))
+        Self::read(&checkpoint.read(home, WEIGHTS_FILE)?, model.into(), compute)
+            .with_context(|| format!("checkpoint {reference} is not a {} {role}", model.network))
     }
 
-    pub fn model(&self) -> Model {
-        self.model
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub(crate) fn model(&self) -> Model {
+        self.layout.model.expect("only the recipe asks, and only of its own networks")
     }
 
     pub fn compute(&self) -> Compute {
@@ -89,8 +138,13 @@ impl Weights {
         &self.tensors[name]
     }
 
+    /// In the order of their names.
+    pub fn tensors(&self) -> impl Iterator<Item = (&str, &Tensor)> {
+        self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor))
+    }
+
     /// Takes the convolutional trunk's values from a network of the same layout.
-    pub fn copy_trunk(&self, source: &Self) {
+    pub(crate) fn copy_trunk(&self, source: &Self) {
         for (name, tensor) in self.tensors.iter().filter(|(name, _)| name.starts_with("cnn.")) {
             tch::no_grad(|| tensor.shallow_clone().copy_(source.get(name)));
         }
@@ -104,18 +158,13 @@ impl Weights {
 
     /// The gradient of `loss`, laid out like [`Self::flat`].
     pub fn gradient(&self, loss: &Tensor) -> Tensor {
-        for tensor in self.tensors.values() {
-            tensor.shallow_clone().zero_grad();
-        }
-        loss.backward();
-        let gradient_of = |tensor: &Tensor| {
+        let tensors: Vec<_> = self.tensors.values().collect();
+        let parts = Tensor::run_backward(&[loss], &tensors, false, false);
+        let flatten = |(part, tensor): (Tensor, &Tensor)| {
             // Cloning never reaches the critic.
-            Some(tensor.grad())
-                .filter(Tensor::defined)
-                .unwrap_or_else(|| tensor.zeros_like())
-                .flatten(0, -1)
+            if part.defined() { part } else { tensor.zeros_like() }.flatten(0, -1)
         };
-        Tensor::cat(&self.tensors.values().map(gradient_of).collect::<Vec<_>>(), 0)
+        Tensor::cat(&parts.into_iter().zip(tensors).map(flatten).collect::<Vec<_>>(), 0)
     }
 }
 
@@ -133,28 +182,32 @@ fn initial_gain(network: Network, layer: &str, part: &str) -> f32 {
     }
 }
 
-/// Safetensors bytes with each flat buffer cut into the model's tensors, under its name prefix.
-pub(crate) fn write_flat(model: Model, buffers: &[(&str, &Tensor)]) -> Result<Vec<u8>> {
+/// Safetensors bytes with each flat buffer cut into the layout's tensors, under its name prefix.
+pub(crate) fn write_flat(layout: &Layout, buffers: &[(&str, &Tensor)]) -> Result<Vec<u8>> {
     let to_bytes =
         |flat| download(flat).into_iter().flat_map(f32::to_le_bytes).collect::<Vec<u8>>();
     let contents: Vec<_> = buffers.iter().map(|&(prefix, flat)| (prefix, to_bytes(flat))).collect();
     let mut views = Vec::new();
     for (prefix, bytes) in &contents {
         let mut rest = bytes.as_slice();
-        for (name, shape) in model.tensor_shapes() {
+        for (name, shape) in layout.shapes.iter() {
             let own;
             (own, rest) = rest.split_at(size_of::<f32>() * shape.iter().product::<usize>());
-            views.push((format!("{prefix}{name}"), TensorView::new(Dtype::F32, shape, own)?));
+            views.push((
+                format!("{prefix}{name}"),
+                TensorView::new(Dtype::F32, shape.clone(), own)?,
+            ));
         }
     }
-    Ok(safetensors::serialize(views, None)?)
+    let header = layout.description.iter().map(|(key, text)| (key.to_string(), text.to_string()));
+    Ok(safetensors::serialize(views, layout.description.is_some().then(|| header.collect()))?)
 }
 
 /// The reverse of [`write_flat`], for one prefix.
-pub(crate) fn read_flat(file: &[u8], model: Model, prefix: &str) -> Result<Tensor> {
+pub(crate) fn read_flat(file: &[u8], layout: &Layout, prefix: &str) -> Result<Tensor> {
     let file = SafeTensors::deserialize(file)?;
     let mut bytes = Vec::new();
-    for (name, shape) in model.tensor_shapes() {
+    for (name, shape) in layout.shapes.iter() {
         let tensor = file.tensor(&format!("{prefix}{name}"))?;
         ensure!(
             tensor.dtype() == Dtype::F32 && tensor.shape() == shape,

@@ -6,13 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use rand::SeedableRng;
 use serde::de::DeserializeOwned;
 use towerctl_run::{
-    Activity, CheckpointRef, Event, EventKind, Failure, Home, Inputs, Role, RunDir, RunFile,
-    Settings, Status, Wanted,
+    Activity, Checkpoint, CheckpointRef, Event, EventKind, Failure, Home, Inputs, Role, RunDir,
+    RunFile, Settings, Status, Wanted,
     alert::Alert,
-    checkpoint::{Model, ModelRole, TRAINER_TENSORS_FILE},
+    checkpoint::{Model, ModelRole, TRAINER_TENSORS_FILE, WEIGHTS_FILE},
     settings::Network,
 };
 use towerctl_tower::Abandoned;
@@ -22,14 +21,11 @@ use super::{
     monitor::Monitor,
     saver::{self, Resumed},
 };
-use crate::{
-    Classifier, Compute, Generator, Policy,
-    adam::Adam,
-    network::{Weights, read_flat},
-};
+use crate::{Classifier, Compute, Generator, Policy, adam::Adam, network::Weights, stream};
 
 /// What an algorithm is built from. Resuming is the ordinary way to start.
-pub(crate) struct Setup {
+pub struct Setup {
+    pub run: RunDir,
     pub home: Home,
     pub settings: Settings,
     pub compute: Compute,
@@ -49,41 +45,64 @@ impl Setup {
 
     /// For a new job. A resumed one has its generator in its state.
     pub fn generator(&self) -> Generator {
-        Generator::seed_from_u64(self.settings.shared.seed)
+        stream(self.settings.shared.seed, 0)
     }
 
-    /// The network to train and its optimizer: resumed, else from the job's inputs, else a new
-    /// one of the `fresh` sort.
+    /// The checkpoint that the job goes on from, unless it is new.
+    pub fn resumed(&self) -> Option<&Checkpoint> {
+        self.resumed.as_ref().map(|resumed| &resumed.checkpoint)
+    }
+
+    /// One of the recipe's networks and its optimizer: resumed, else from the job's inputs, else
+    /// a new one of the `fresh` sort.
     pub fn trainee(&self, role: ModelRole, fresh: Option<Network>) -> Result<(Weights, Adam)> {
-        if let Some(Resumed { checkpoint, state }) = &self.resumed {
-            let weights = Weights::load(&self.home, &checkpoint.reference(), role, self.compute)?;
-            let moments = checkpoint.read(&self.home, TRAINER_TENSORS_FILE)?;
-            let adam = Adam::from_safetensors(&moments, state.adam_steps, &weights)?;
-            return Ok((weights, adam));
-        }
-        let weights = match self.inputs.get(&Role::From).or(self.inputs.get(&Role::Prior)) {
-            Some(start) => Weights::load(&self.home, start, role, self.compute)?,
+        let weights = match self.origin() {
+            Some(origin) => Weights::load(&self.home, &origin, role, self.compute)?,
             None => {
                 let network = fresh.context("this job names no checkpoint to start from")?;
                 self.fresh_weights(Model { role, network })
             }
         };
-        let adam = Adam::new(&weights);
+        self.with_optimizer(weights)
+    }
+
+    /// The same for any other network, where `fresh` is the new one.
+    pub fn trainee_like(&self, fresh: &Weights) -> Result<(Weights, Adam)> {
+        let layout = fresh.layout().clone();
+        let Some(origin) = self.origin() else {
+            return self.with_optimizer(Weights::from_flat(layout, fresh.flat(), self.compute));
+        };
+        let file = Checkpoint::open(&self.home, &origin)?.read(&self.home, WEIGHTS_FILE)?;
+        let weights = Weights::read(&file, layout, self.compute);
+        self.with_optimizer(weights.with_context(|| format!("{origin} holds another network"))?)
+    }
+
+    /// Where the weights come from, unless they are new.
+    pub fn origin(&self) -> Option<CheckpointRef> {
+        let input = self.inputs.get(&Role::From).or(self.inputs.get(&Role::Prior));
+        self.resumed().map(Checkpoint::reference).or(input.cloned())
+    }
+
+    fn with_optimizer(&self, weights: Weights) -> Result<(Weights, Adam)> {
+        let adam = match &self.resumed {
+            None => Adam::new(&weights),
+            Some(Resumed { checkpoint, state }) => {
+                let moments = checkpoint.read(&self.home, TRAINER_TENSORS_FILE)?;
+                Adam::from_safetensors(&moments, state.adam_steps, &weights)?
+            }
+        };
         Ok((weights, adam))
     }
 
     pub fn fresh_weights(&self, model: Model) -> Weights {
-        let mut generator = self.generator();
-        generator.set_stream(1);
-        Weights::initial(model, &mut generator, self.compute)
+        Weights::initial(model, &mut stream(self.settings.shared.seed, 1), self.compute)
     }
 
     /// A resumed job's [`Algorithm::adversary`](super::Algorithm::adversary).
     pub fn adversary(&self, model: Model, adam_steps: u64) -> Result<(Weights, Adam)> {
-        let checkpoint = &self.resumed.as_ref().context("the job is new")?.checkpoint;
+        let checkpoint = self.resumed().context("the job is new")?;
         let read = |name| checkpoint.read(&self.home, name);
-        let flat = read_flat(&read(saver::ADVERSARY_FILE)?, model, "")?;
-        let weights = Weights::from_flat(model, flat, self.compute);
+        let weights = Weights::read(&read(saver::ADVERSARY_FILE)?, model.into(), self.compute)?;
         let adam =
             Adam::from_safetensors(&read(saver::ADVERSARY_MOMENTS_FILE)?, adam_steps, &weights)?;
         Ok((weights, adam))
@@ -112,7 +131,7 @@ impl Setup {
 struct Panicked(String);
 
 /// Runs `body` as the job in `run`, and returns how it ended. `body` returns why it is done.
-pub(crate) fn launch(
+pub fn launch(
     run: &RunDir,
     body: impl FnOnce(&Setup, &mut Session) -> Result<String>,
 ) -> Result<Activity> {
@@ -172,7 +191,8 @@ fn attempt(
         }
     }
 
-    let setup = Setup { home: run.home().clone(), settings, compute, inputs, resumed };
+    let setup =
+        Setup { run: run.clone(), home: run.home().clone(), settings, compute, inputs, resumed };
     match body(&setup, &mut session) {
         Ok(reason) => Ok((Activity::Done, format!("done: {reason}"))),
         Err(error) if error.is::<Abandoned>() => {

@@ -12,15 +12,15 @@ mod stopwatch;
 use std::borrow::Cow;
 
 use anyhow::Result;
-pub(crate) use launch::{Setup, launch};
+pub use launch::{Setup, launch};
 use serde::{Serialize, de::DeserializeOwned};
-pub(crate) use session::Session;
+pub use session::Session;
 use towerctl_run::{Episode, checkpoint::Score};
 
 use self::saver::Snapshot;
 use crate::{adam::Adam, network::Weights};
 
-pub(crate) trait Algorithm {
+pub trait Algorithm {
     /// All that the next update depends on, apart from the weights and the optimizer.
     type State: Serialize + DeserializeOwned + 'static;
 
@@ -40,20 +40,33 @@ pub(crate) trait Algorithm {
     fn state(&self) -> Self::State;
 
     /// The network that is being trained, if there is one.
-    fn trained(&self) -> Option<(&Weights, &Adam)>;
+    fn trained(&self) -> Option<(&Weights, &Adam)> {
+        None
+    }
 
     /// A second network that is trained against the first, and is of no use without the job.
     fn adversary(&self) -> Option<(&Weights, &Adam)> {
         None
     }
 
+    /// Further files for its checkpoints.
+    fn attachments(&self) -> Vec<Attachment> {
+        Vec::new()
+    }
+
     /// The metrics that best tell whether it is learning, the headline first.
     fn featured(&self) -> &'static [&'static str];
 }
 
+/// Asked for after every update, and encoded only if that update is saved.
+pub struct Attachment {
+    pub name: &'static str,
+    pub encode: Box<dyn Fn() -> Result<Vec<u8>>>,
+}
+
 /// What one update produced. Nothing of it is written unless the update finishes.
 #[derive(Default)]
-pub(crate) struct Report {
+pub struct Report {
     pub metrics: Vec<(Cow<'static, str>, f64)>,
     pub episodes: Vec<Episode>,
     pub score: Option<Score>,
@@ -68,6 +81,19 @@ impl Report {
         self.metrics.push((name.into(), value));
     }
 
+    /// Adds nothing if there are no values.
+    pub fn add_mean(
+        &mut self,
+        name: impl Into<Cow<'static, str>>,
+        values: impl Iterator<Item = f64>,
+    ) {
+        let (count, total) =
+            values.fold((0.0, 0.0), |(count, total), value| (count + 1.0, total + value));
+        if count > 0.0 {
+            self.add(name, total / count);
+        }
+    }
+
     /// Adds the metric by which checkpoints are ranked, and `stop.patience` is counted.
     pub fn add_test_loss(&mut self, value: f64) {
         self.add("test_loss", value);
@@ -80,7 +106,7 @@ impl Report {
 }
 
 /// Updates until a stop rule holds, and returns the reason. Park and stop arrive as errors.
-pub(crate) fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Result<String> {
+pub fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Result<String> {
     session.begin(algorithm.featured())?;
     loop {
         if let Some(reason) = session.reason_to_finish() {
@@ -90,7 +116,9 @@ pub(crate) fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Re
         session.begin_update()?;
         let mut report = algorithm.update(session)?;
         report.add("fps", report.frames as f64 / session.update_time().as_secs_f64());
-        let tested = algorithm.test_every().is_some_and(|every| session.is_test_due(every));
+        // The last update is tested too, so that the final weights have a score.
+        let is_due = |every| session.step().is_multiple_of(every) || session.ends_with(&report);
+        let tested = algorithm.test_every().is_some_and(is_due);
         if tested {
             algorithm.test(session, &mut report)?;
             session.spent_on("testing");

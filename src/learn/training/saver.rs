@@ -9,14 +9,16 @@ use tch::Tensor;
 use towerctl_run::{
     Checkpoint, CheckpointRef, Inputs, Role, RunDir, Settings,
     alert::Alert,
-    checkpoint::{Draft, Model, Score, TRAINER_STATE_FILE, TRAINER_TENSORS_FILE, WEIGHTS_FILE},
+    checkpoint::{
+        Draft, REPLAY_FILE, Score, TRAINER_STATE_FILE, TRAINER_TENSORS_FILE, WEIGHTS_FILE,
+    },
     files,
 };
 
-use super::{Algorithm, progress::Progress};
+use super::{Algorithm, Attachment, progress::Progress};
 use crate::{
     adam::Adam,
-    network::{Weights, write_flat},
+    network::{Layout, Weights, write_flat},
 };
 
 pub(super) const ADVERSARY_FILE: &str = "adversary.safetensors";
@@ -24,8 +26,9 @@ pub(super) const ADVERSARY_MOMENTS_FILE: &str = "adversary-trainer.safetensors";
 
 /// A copy taken between updates, so that a job can save at any moment of the next one.
 pub(super) struct Snapshot {
-    trained: Option<(Model, Tensor, Adam)>,
-    adversary: Option<(Model, Tensor, Adam)>,
+    trained: Option<(Layout, Tensor, Adam)>,
+    adversary: Option<(Layout, Tensor, Adam)>,
+    attachments: Vec<Attachment>,
     /// Serialised only if it is saved.
     state: Box<dyn Fn() -> serde_json::Result<Box<RawValue>>>,
 }
@@ -50,11 +53,12 @@ impl Snapshot {
     pub fn of(algorithm: &impl Algorithm) -> Self {
         let state = algorithm.state();
         let copy = |(weights, adam): (&Weights, &Adam)| {
-            (weights.model(), weights.flat().copy(), adam.deep_copy())
+            (weights.layout().clone(), weights.flat().copy(), adam.deep_copy())
         };
         Self {
             trained: algorithm.trained().map(copy),
             adversary: algorithm.adversary().map(copy),
+            attachments: algorithm.attachments(),
             state: Box::new(move || to_raw_value(&state)),
         }
     }
@@ -119,22 +123,28 @@ impl Saver {
             adam_steps: 0,
             algorithm: (snapshot.state)()?,
         };
-        if let Some((model, flat, adam)) = &snapshot.trained {
-            files.insert(WEIGHTS_FILE, write_flat(*model, &[("", flat)])?);
-            files.insert(TRAINER_TENSORS_FILE, adam.to_safetensors(*model)?);
+        if let Some((layout, flat, adam)) = &snapshot.trained {
+            files.insert(WEIGHTS_FILE, write_flat(layout, &[("", flat)])?);
+            files.insert(TRAINER_TENSORS_FILE, adam.to_safetensors(layout)?);
             state.adam_steps = adam.steps();
         }
-        if let Some((model, flat, adam)) = &snapshot.adversary {
-            files.insert(ADVERSARY_FILE, write_flat(*model, &[("", flat)])?);
-            files.insert(ADVERSARY_MOMENTS_FILE, adam.to_safetensors(*model)?);
+        if let Some((layout, flat, adam)) = &snapshot.adversary {
+            files.insert(ADVERSARY_FILE, write_flat(layout, &[("", flat)])?);
+            files.insert(ADVERSARY_MOMENTS_FILE, adam.to_safetensors(layout)?);
+        }
+        for Attachment { name, encode } in &snapshot.attachments {
+            files.insert(name, encode()?);
         }
         files.insert(TRAINER_STATE_FILE, files::to_json(&state)?);
         let mut parents = self.inputs.clone();
         parents.extend(self.previous.clone().map(|previous| (Role::Previous, previous)));
-        let model = snapshot.trained.as_ref().map(|&(model, ..)| model);
+        let model = snapshot.trained.as_ref().and_then(|(layout, ..)| layout.model);
         let draft =
             Draft { step: progress.step, settings, model, score: score.clone(), parents, files };
         let checkpoint = draft.commit(run)?;
+        if checkpoint.manifest.files.contains_key(REPLAY_FILE) {
+            Checkpoint::shed_replays(run)?;
+        }
 
         (self.previous, self.best_saved) = (Some(checkpoint.reference()), best_saved);
         (self.saved, self.unsaved) = (state.progress, None);

@@ -8,7 +8,9 @@ use std::{
 use anyhow::Result;
 use towerctl_run::{
     Activity, Event, EventKind, LiveFrame, MetricLine, Number, NumberedRequest, Request, RunDir,
-    RunFile, Settings, Wanted, jsonl::Appender, settings::Assignment,
+    RunFile, Settings, TensorBoard, Wanted,
+    jsonl::Appender,
+    settings::{Assignment, Env},
 };
 use towerctl_tower::{Abandoned, Workers};
 
@@ -24,7 +26,7 @@ use crate::compute::release_free_memory;
 
 const LIVE_FRAME_INTERVAL: Duration = Duration::from_millis(150);
 
-pub(crate) struct Session<'a> {
+pub struct Session<'a> {
     run: &'a RunDir,
     monitor: &'a Monitor,
     run_file: RunFile,
@@ -34,6 +36,7 @@ pub(crate) struct Session<'a> {
     saver: Saver,
     metrics: Appender,
     episodes: Appender,
+    tensorboard: Option<TensorBoard>,
     stopwatch: Stopwatch,
     latch: Latch,
     /// The number of the single-step request that is under way.
@@ -57,6 +60,7 @@ impl<'a> Session<'a> {
             run_file,
             metrics: Appender::open(&run.metrics_path())?,
             episodes: Appender::open(&run.episodes_path())?,
+            tensorboard: None,
             stopwatch: Stopwatch::start(),
             latch: Latch::default(),
             stepping: None,
@@ -73,6 +77,13 @@ impl<'a> Session<'a> {
         self.progress.step + 1
     }
 
+    /// Whether the update that is under way, and has come to `report`, is the job's last.
+    pub fn ends_with(&self, report: &Report) -> bool {
+        let (active, completion) = (self.progress.active + self.update_time(), report.completion);
+        let next = Progress { step: self.step(), active, completion, ..self.progress.clone() };
+        next.reason_to_finish(&self.settings.shared.stop).is_some()
+    }
+
     pub fn rate(&self) -> f64 {
         self.settings.task.rate().map_or(0.0, |rate| rate.at(self.progress.step))
     }
@@ -87,11 +98,11 @@ impl<'a> Session<'a> {
         self.record(&Event::new(kind, self.progress.step, text))
     }
 
-    pub fn launch_workers(&self) -> Result<Workers> {
+    pub(crate) fn launch_workers(&self, count: usize) -> Result<Workers> {
         let link = &self.monitor.link;
         let threads = tch::get_num_threads() as usize;
         let workers = Workers::launch(
-            &self.settings.shared.env,
+            &Env { workers: count, ..self.settings.shared.env.clone() },
             self.run,
             threads,
             Arc::clone(&link.abandon),
@@ -174,7 +185,7 @@ impl<'a> Session<'a> {
     /// The change goes into run.toml, so that it outlasts a crash.
     fn adjust(&mut self, key: &str, value: f64) -> Result<()> {
         let mut changes = vec![Assignment::new(key, value)];
-        if key == "rate" {
+        if key == "rate" && self.run_file.settings.values().contains_key("final_rate") {
             changes.push(Assignment::new("final_rate", "none"));
         }
         let before = self.run_file.settings.values().get(key).cloned().unwrap_or_default();
@@ -207,6 +218,8 @@ impl Session<'_> {
         if self.run.metrics_path().metadata()?.len() > 0 {
             self.metrics.append(&MetricLine::resumed_at(self.progress.step))?;
         }
+        let mirror = || TensorBoard::begin(&self.run.tensorboard_dir(), self.progress.step);
+        self.tensorboard = self.settings.shared.tensorboard.then(mirror).transpose()?;
         self.stopwatch = Stopwatch::start();
         self.publish_progress();
         self.monitor.announce(|status| {
@@ -229,14 +242,6 @@ impl Session<'_> {
     /// Since the last update finished, pauses left out.
     pub(super) fn update_time(&self) -> Duration {
         self.stopwatch.elapsed()
-    }
-
-    /// The last update is tested too, so that the final weights have a score.
-    pub(super) fn is_test_due(&self, every: u64) -> bool {
-        let active = self.progress.active + self.update_time();
-        let next = Progress { step: self.step(), active, ..self.progress.clone() };
-        next.step.is_multiple_of(every)
-            || next.reason_to_finish(&self.settings.shared.stop).is_some()
     }
 
     pub(super) fn finish_update(
@@ -309,7 +314,9 @@ impl Session<'_> {
 
     fn log(&mut self, step: u64, report: &Report) -> Result<()> {
         report.episodes.iter().try_for_each(|episode| self.episodes.append(episode))?;
-        self.metrics.append(&MetricLine::now(step, report.metrics.clone()))?;
+        let line = MetricLine::now(step, report.metrics.clone());
+        self.metrics.append(&line)?;
+        self.tensorboard.iter_mut().try_for_each(|mirror| mirror.append(&line))?;
         let latest = report.metrics.iter().map(|(name, value)| (name.to_string(), Number(*value)));
         self.monitor.link.board().status.metrics.extend(latest);
         Ok(())

@@ -90,7 +90,7 @@ impl ImportedWeights {
 impl Checkpoint {
     /// A safetensors file that the published recipe's models load as a state dict.
     pub fn export(&self, home: &Home) -> Result<Vec<u8>> {
-        ensure!(self.manifest.model.is_some(), "checkpoint {} holds no network", self.reference());
+        ensure!(self.manifest.has_weights(), "checkpoint {} holds no network", self.reference());
         let described = [
             ("format", "pt".to_owned()),
             ("towerctl.checkpoint", self.reference().to_string()),
@@ -102,6 +102,8 @@ impl Checkpoint {
             metadata.extend(hash.map(|hash| (CLASSIFIER_KEY.to_owned(), hash)));
         }
         let weights = self.read(home, WEIGHTS_FILE)?;
+        metadata
+            .extend(SafeTensors::read_metadata(&weights)?.1.metadata().clone().unwrap_or_default());
         Ok(safetensors::serialize(SafeTensors::deserialize(&weights)?.tensors(), Some(metadata))?)
     }
 }

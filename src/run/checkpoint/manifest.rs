@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::TRAINER_STATE_FILE;
+use super::{REPLAY_FILE, TRAINER_STATE_FILE, WEIGHTS_FILE};
 use crate::{
     Home, Inputs, JobName, Kind,
     settings::{Game, Network},
@@ -20,7 +20,7 @@ pub struct Manifest {
     pub created: DateTime<Utc>,
     /// Floors of the two games are not comparable.
     pub game: Game,
-    /// `None` for a job that trains no network, and saves only its place.
+    /// Which of the recipe's networks it holds, if any.
     pub model: Option<Model>,
     pub score: Option<Score>,
     pub parents: Inputs,
@@ -35,8 +35,20 @@ impl Manifest {
         self.files.contains_key(TRAINER_STATE_FILE)
     }
 
+    /// `false` for a job that trains nothing, and saves only its place.
+    pub fn has_weights(&self) -> bool {
+        self.files.contains_key(WEIGHTS_FILE)
+    }
+
+    /// Whether it has settings and weights to start another job from.
+    pub fn can_fork(&self) -> bool {
+        self.has_weights() && self.kind != Kind::Import
+    }
+
+    /// Without a replay buffer, which does not last.
     pub fn bytes(&self) -> u64 {
-        self.files.values().map(|digest| digest.bytes).sum()
+        let lasting = self.files.iter().filter(|(name, _)| *name != REPLAY_FILE);
+        lasting.map(|(_, digest)| digest.bytes).sum()
     }
 }
 

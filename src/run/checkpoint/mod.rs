@@ -19,4 +19,6 @@ pub const WEIGHTS_FILE: &str = "weights.safetensors";
 pub const TRAINER_TENSORS_FILE: &str = "trainer.safetensors";
 /// Counters, generators and games. A checkpoint can be resumed if it has this file.
 pub const TRAINER_STATE_FILE: &str = "trainer.json";
+/// A replay buffer. It is large, so only a job's newest two checkpoints keep theirs.
+pub const REPLAY_FILE: &str = "replay.bin";
 const MANIFEST_FILE: &str = "manifest.json";

@@ -11,7 +11,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{CheckpointId, CheckpointRef, Digest, MANIFEST_FILE, Manifest, Model, Score};
+use super::{
+    CheckpointId, CheckpointRef, Digest, MANIFEST_FILE, Manifest, Model, REPLAY_FILE, Score,
+};
 use crate::{
     Home, Inputs, RunDir, Settings,
     files::{self, Durability},
@@ -132,13 +134,32 @@ impl Checkpoint {
 
     pub fn verify(&self, home: &Home) -> Result<()> {
         Self::open(home, &self.reference())?;
-        self.manifest.files.keys().try_for_each(|name| self.read(home, name).map(drop))
+        self.manifest.files.keys().try_for_each(|name| match name.as_str() {
+            REPLAY_FILE => self.read_replay(home).map(drop),
+            _ => self.read(home, name).map(drop),
+        })
+    }
+
+    /// `None` once it has been [shed](Self::shed_replays).
+    pub fn read_replay(&self, home: &Home) -> Result<Option<Vec<u8>>> {
+        match self.read(home, REPLAY_FILE) {
+            Err(error) if is_missing(&error) => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    /// Deletes the replay buffers of all but the job's newest two checkpoints.
+    pub fn shed_replays(run: &RunDir) -> Result<()> {
+        for older in Self::list(run)?.iter().rev().skip(2) {
+            // Most have none, and one that stays is tried again after the next save.
+            fs::remove_file(older.path(run.home()).join(REPLAY_FILE)).ok();
+        }
+        Ok(())
     }
 
     /// Whether `error` shows that files are wrong or gone, and not merely out of reach for now.
     pub fn is_damage(error: &anyhow::Error) -> bool {
-        let missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
-        error.is::<Damage>() || error.downcast_ref().is_some_and(missing)
+        error.is::<Damage>() || is_missing(error)
     }
 
     /// Hides the folder before deleting it, so that a crash leaves no partial checkpoint in sight.
@@ -167,6 +188,10 @@ impl Checkpoint {
         }
         Ok(())
     }
+}
+
+fn is_missing(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 fn folder_names(folder: &Path) -> Result<Vec<String>> {

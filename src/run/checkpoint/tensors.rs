@@ -106,11 +106,7 @@ impl Checkpoint {
     }
 
     fn weights(&self, home: &Home) -> Result<Option<Vec<u8>>> {
-        self.manifest
-            .files
-            .contains_key(WEIGHTS_FILE)
-            .then(|| self.read(home, WEIGHTS_FILE))
-            .transpose()
+        self.manifest.has_weights().then(|| self.read(home, WEIGHTS_FILE)).transpose()
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use toml::de::{DeTable, DeValue};
 
-use super::SettingsError;
+use super::{SettingsError, tasks::subjects};
 use crate::{Kind, Phase};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,13 +62,15 @@ pub(super) enum Scope {
     All,
     Kind(Kind),
     Phase(Phase),
+    /// Jobs of the kind whose [`Kind::subject_key`] has this value.
+    Subject(Kind, &'static str),
 }
 
 impl Scope {
     pub fn covers(self, kind: Kind, phase: Option<Phase>) -> bool {
         match self {
             Self::All => true,
-            Self::Kind(only) => only == kind,
+            Self::Kind(only) | Self::Subject(only, _) => only == kind,
             Self::Phase(only) => Some(only) == phase,
         }
     }
@@ -77,7 +79,7 @@ impl Scope {
         match self {
             Self::All => 0,
             Self::Kind(_) => 1,
-            Self::Phase(_) => 2,
+            Self::Phase(_) | Self::Subject(..) => 2,
         }
     }
 }
@@ -98,7 +100,12 @@ impl Entry {
             let scope = head.parse().map(Scope::Kind).or_else(|_| head.parse().map(Scope::Phase));
             Some((scope.ok()?, key))
         });
-        let (scope, key) = scoped.unwrap_or((Scope::All, path));
+        let (mut scope, mut key) = scoped.unwrap_or((Scope::All, path));
+        if let (Scope::Kind(kind), Some((head, rest))) = (scope, key.split_once('.'))
+            && let Some(subject) = subjects(kind).find(|&subject| subject == head)
+        {
+            (scope, key) = (Scope::Subject(kind, subject), rest);
+        }
         Self { scope, key: key.to_owned(), text, origin }
     }
 
@@ -125,7 +132,7 @@ pub(super) fn parse(file: &str, source: &str) -> Result<Vec<Entry>, SettingsErro
     leaves.sort_by_key(|&(offset, ..)| offset);
     let entries = leaves.into_iter().map(|(offset, path, value)| {
         let entry = |text| Entry::new(&path, text, origin_of(offset));
-        let problem = || format!("{path:?} takes a single number, word or text");
+        let problem = || format!("{path:?} takes a number, a list of numbers, a word or text");
         text_of(value).map(entry).ok_or_else(|| entry(String::new()).error(problem()))
     });
     entries.collect()
@@ -151,6 +158,13 @@ fn text_of(value: &DeValue<'_>) -> Option<String> {
         DeValue::Integer(number) => Some(number.to_string()),
         DeValue::Float(number) => Some(number.to_string()),
         DeValue::Boolean(truth) => Some(truth.to_string()),
-        DeValue::Datetime(_) | DeValue::Array(_) | DeValue::Table(_) => None,
+        DeValue::Array(items) => {
+            let numbers = items.iter().map(|item| match item.get_ref() {
+                number @ (DeValue::Integer(_) | DeValue::Float(_)) => text_of(number),
+                _ => None,
+            });
+            Some(numbers.collect::<Option<Vec<_>>>()?.join(" ")).filter(|text| !text.is_empty())
+        }
+        DeValue::Datetime(_) | DeValue::Table(_) => None,
     }
 }

@@ -124,7 +124,7 @@ impl Layers {
     /// Relative paths in `entries` are fixed against `base` now, as the job may run elsewhere.
     fn under(mut self, entries: impl IntoIterator<Item = Entry>, base: &Path) -> Self {
         let anchored = entries.into_iter().map(|mut entry| {
-            if PATH_KEYS.contains(&entry.key.as_str()) && !reader::is_unset(&entry.text) {
+            if is_path(&entry) {
                 let in_user_home = entry.text.strip_prefix("~/").zip(dirs::home_dir());
                 let path =
                     in_user_home.map_or(base.join(&entry.text), |(rest, home)| home.join(rest));
@@ -150,8 +150,21 @@ impl Layers {
             entries.extend(layer.iter().filter(applies));
             entries[start..].sort_by_key(|entry| entry.scope.narrowness());
         }
+        let chosen = entries.iter().rfind(|entry| Some(&*entry.key) == kind.subject_key());
+        let chosen = chosen
+            .map(|&entry| if reader::is_file(&entry.text) { reader::FILE } else { &entry.text });
+        entries.retain(|entry| match entry.scope {
+            Scope::Subject(_, subject) => Some(subject) == chosen,
+            _ => true,
+        });
         Settings::read(kind, Reader::new(entries))
     }
+}
+
+fn is_path(Entry { key, text, .. }: &Entry) -> bool {
+    let names_subject = Kind::startable().any(|kind| kind.subject_key() == Some(key));
+    (PATH_KEYS.contains(&key.as_str()) && !reader::is_unset(text))
+        || (names_subject && reader::is_file(text))
 }
 
 /// New jobs prefer data that the user made beside the scripted set. It enters as a setting, so

@@ -4,6 +4,7 @@
 //! read as, so `1e3` is a count for `stop.updates` and the start of an id for `prior`.
 
 mod document;
+mod dqn;
 mod layers;
 mod reader;
 mod schema;
@@ -14,6 +15,7 @@ mod unity;
 use std::collections::BTreeMap;
 
 pub use document::{Assignment, Origin};
+pub use dqn::{DqnOptions, DqnTask, Misfit, Problem};
 pub use layers::{DEFAULT_PRESET, Layers, preset_names};
 pub use schema::{Field, fields};
 use serde::{Deserialize, Serialize};
@@ -25,7 +27,7 @@ pub use tasks::{
 pub use unity::{ResetParameter, Unity};
 
 use self::reader::Reader;
-use crate::Kind;
+use crate::{Kind, problems::Mdp};
 
 /// A mistake in the user's settings. Programs exit with status 2 on it.
 #[derive(Debug, thiserror::Error)]
@@ -73,9 +75,17 @@ impl Settings {
         Layers::stored(self.kind, &self.values).with(changes).job(self.kind)
     }
 
+    /// Refuses a file of the user's that is missing, or does not go with the other settings.
+    pub fn check_files(&self) -> anyhow::Result<()> {
+        if let Task::Dqn(DqnTask { problem: Problem::File(path), options }) = &self.task {
+            options.fit(Mdp::read(path)?.spaces())?;
+        }
+        Ok(())
+    }
+
     /// The keys that can be changed while the job runs.
     pub fn adjustable(&self) -> impl Iterator<Item = &'static str> {
-        ["rate", "kl_weight", "entropy_weight"]
+        ["rate", "learning_rate", "kl_weight", "entropy_weight"]
             .into_iter()
             .filter(|&key| self.values.contains_key(key))
     }

@@ -25,6 +25,10 @@ impl<'a> Reader<'a> {
         self.0.into_values().map(|entry| (entry.key.clone(), entry.text.clone())).collect()
     }
 
+    pub fn text(&self, key: &str) -> &str {
+        &self.0[key].text
+    }
+
     /// `parse` returns the value, or what was expected instead.
     pub fn get<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Read<T> {
         parse(&self.0[key].text)
@@ -54,6 +58,35 @@ pub(super) fn real(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, S
     move |text| {
         let expected = || format!("a number from {} to {}", range.start(), range.end());
         text.parse().ok().filter(|value| range.contains(value)).ok_or_else(expected)
+    }
+}
+
+/// One or more, as in `1 2` or `[1, 2]`.
+pub(super) fn reals(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<Vec<f64>, String> {
+    move |text| {
+        // 0,5 is one number in half the world, and two in the rest.
+        let items = text.trim_matches(['[', ']']).split_whitespace();
+        let items = items.map(|item| real(range.clone())(item.trim_end_matches(',')));
+        let numbers = items.collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty());
+        numbers.ok_or_else(|| {
+            format!("numbers from {} to {}, with spaces between", range.start(), range.end())
+        })
+    }
+}
+
+/// What presets call any file that stands in for a built-in subject.
+pub(super) const FILE: &str = "file";
+
+pub(super) fn is_file(text: &str) -> bool {
+    text.to_ascii_lowercase().ends_with(".toml")
+}
+
+/// One of `names`, or [`FILE`] for the path of a TOML file.
+pub(super) fn file_or(names: &[&'static str]) -> impl Fn(&str) -> Result<&'static str, String> {
+    move |text| {
+        let name = names.iter().copied().find(|&name| name == text);
+        (name.or(is_file(text).then_some(FILE)))
+            .ok_or_else(|| format!("one of {}, or the path of a .toml file", names.join(", ")))
     }
 }
 

@@ -21,6 +21,7 @@ pub struct Shared {
     pub prior: Option<String>,
     pub stop: Stop,
     pub saving: Saving,
+    pub tensorboard: bool,
     pub data: Data,
     pub env: Env,
     pub restart: Restart,
@@ -127,6 +128,7 @@ impl Shared {
                 // Two, so that a damaged newest checkpoint has one to fall back to.
                 keep: reader.get("checkpoint.keep", whole(2..=1_000_000))?,
             },
+            tensorboard: reader.get("tensorboard", switch)?,
             data: Data {
                 recordings: reader.optional("data.recordings", verbatim)?,
                 labels: reader.optional("data.labels", verbatim)?,

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{
-    Env, Game, Shared,
-    reader::{Read, Reader, choice, real, switch, verbatim, whole},
+    DqnTask, Env, Game, Problem, Shared,
+    reader::{FILE, Read, Reader, choice, real, switch, verbatim, whole},
 };
 use crate::{Kind, checkpoint::Manifest};
 
@@ -25,6 +25,7 @@ pub enum Task {
     /// Also a fine-tune, and GAIL.
     Ppo(PpoTask),
     Eval(EvalTask),
+    Dqn(DqnTask),
     /// An `exec` job or an import, which has only the shared settings.
     External,
 }
@@ -179,6 +180,7 @@ impl Task {
             Self::Classifier(task) => Some(task.rate),
             Self::Clone(task) => Some(task.rate),
             Self::Ppo(task) => Some(task.rate),
+            Self::Dqn(task) => Some(Rate { initial: task.options.learning_rate, end: None }),
             Self::Demos(_) | Self::Eval(_) | Self::External => None,
         }
     }
@@ -195,9 +197,19 @@ impl Task {
                 Self::Ppo(PpoTask::read(kind, reader, shared)?)
             }
             Kind::Eval => Self::Eval(EvalTask::read(reader, shared)?),
+            Kind::Dqn => Self::Dqn(DqnTask::read(reader)?),
             Kind::Exec | Kind::Import => Self::External,
         })
     }
+}
+
+/// The values of [`Kind::subject_key`] that can have a table of their own.
+pub(super) fn subjects(kind: Kind) -> impl Iterator<Item = &'static str> {
+    let built_in = match kind {
+        Kind::Dqn => Problem::NAMES,
+        _ => &[],
+    };
+    built_in.iter().copied().chain(kind.subject_key().map(|_| FILE))
 }
 
 impl Rate {

@@ -28,7 +28,7 @@ impl Client {
     ) -> Result<Started, Error> {
         let checkpoint = self.find(reference)?.open(&self.home)?;
         let manifest = &checkpoint.manifest;
-        if manifest.model.is_none() || manifest.kind == Kind::Import {
+        if !manifest.can_fork() {
             return Err(Error::Invalid(format!(
                 "{reference} is not from a training job, so it has no settings to fork. \
                  To start from weights, use `towerctl start KIND --from {reference}`"
@@ -131,6 +131,7 @@ impl Client {
         settings: Settings,
         command: Vec<String>,
     ) -> Result<Started, Error> {
+        settings.check_files().map_err(Error::invalid)?;
         let warnings = check_job(&settings, &self.home).map_err(Error::invalid)?;
         let submission = Submission { naming, settings, command, caller: Caller::this_process()? };
         Ok(Started { name: self.call(&Request::Submit(Box::new(submission)))?, warnings })

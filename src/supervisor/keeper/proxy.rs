@@ -5,7 +5,8 @@ use std::{ops::ControlFlow, time::Instant};
 
 use bytesize::ByteSize;
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, LogParser, MetricLine, RunDir, RunFile, Status, Wanted,
+    Activity, Event, EventKind, Exit, LogParser, MetricLine, RunDir, RunFile, Status, TensorBoard,
+    Wanted,
     alert::Alert,
     files::{self, Durability},
     jsonl::Follower,
@@ -19,6 +20,7 @@ pub struct Proxy {
     settings: Shared,
     status: Status,
     metrics: Follower,
+    tensorboard: Option<TensorBoard>,
     looked: Instant,
     /// What the job will be called once the signal that it was sent has ended it.
     ending: Option<Activity>,
@@ -29,10 +31,13 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(run: &RunDir, file: &RunFile) -> Self {
         let known = run.metrics_path().metadata().map_or(0, |metadata| metadata.len());
+        let status = run.read_status().ok().flatten().unwrap_or_default();
+        let mirror = || TensorBoard::begin(&run.tensorboard_dir(), status.step).ok();
         let proxy = Self {
             run: run.clone(),
             settings: file.settings.shared.clone(),
-            status: run.read_status().ok().flatten().unwrap_or_default(),
+            tensorboard: file.settings.shared.tensorboard.then(mirror).flatten(),
+            status,
             metrics: Follower::from_offset(run.metrics_path(), known),
             looked: Instant::now(),
             ending: None,
@@ -131,6 +136,9 @@ impl Proxy {
             let parsed = MetricLine::parse(bytes).map_err(|error| unread = Some(error));
             let Ok(line) = parsed else { return ControlFlow::Continue(()) };
             status.absorb(&line);
+            if let Some(tensorboard) = &mut self.tensorboard {
+                tensorboard.append(&line).ok();
+            }
             if let Some((name, value)) = line.values.iter().find(|(_, value)| !value.is_finite()) {
                 diverged.get_or_insert_with(|| format!("{name} is {value} at step {}", line.step));
             }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_run::settings::{Game, Task};
+use towerctl_run::settings::{DqnTask, Game, Problem, Task};
 use towerctl_run::{Home, Kind, Settings};
 
 use super::origin::Origin;
@@ -36,7 +36,9 @@ pub fn check_job(settings: &Settings, home: &Home) -> Result<Vec<String>> {
         Task::Clone(_) => {
             check.recordings()?;
         }
-        Task::Ppo(_) | Task::Eval(_) => {
+        Task::Ppo(_)
+        | Task::Eval(_)
+        | Task::Dqn(DqnTask { problem: Problem::Tower { .. }, .. }) => {
             if settings.kind() == Kind::Gail {
                 check.recordings()?;
             }

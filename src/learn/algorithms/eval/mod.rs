@@ -1,8 +1,8 @@
-//! Scoring a policy, a low and tail pair, or a baseline, on a fixed list of starts.
+//! Scoring a policy, a low and tail pair, a Q-network or a baseline, on a fixed list of starts.
 
 mod scorecard;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context, Result};
 use rand::RngExt;
@@ -15,21 +15,29 @@ use towerctl_run::{
 use towerctl_tower::{Action, ScriptedPlayer, Start};
 
 use self::scorecard::Scorecard;
+use super::dqn::scoring::{Climb, SavedNetwork};
 use crate::{
     Classifier, Compute, Generator, Policy,
-    adam::Adam,
     arena::{Arena, ArenaState, Transition, sample_outputs},
     augment::Augmentation,
-    network::{Judgement, Weights},
-    training::{Algorithm, Report, Session, Setup},
+    network::Judgement,
+    training::{Algorithm, Report, Session, Setup, train},
 };
 
 /// Steps that each worker plays in one update.
 const STEPS_PER_UPDATE: usize = 200;
 
-pub(super) struct Evaluation {
+pub(super) fn run(setup: &Setup, task: &EvalTask, session: &mut Session) -> Result<String> {
+    match SavedNetwork::of_job(setup)? {
+        Some(saved) if !saved.plays_tower() => saved.score(setup, task, session),
+        saved => train(Evaluation::new(setup, task, saved, session)?, session),
+    }
+}
+
+struct Evaluation {
     task: EvalTask,
     agent: Option<Agent>,
+    q_network: Option<SavedNetwork>,
     arena: Arena,
     tally: Tally,
 }
@@ -48,20 +56,28 @@ struct Tally {
     waiting: VecDeque<Start>,
     /// By worker, for `player=scripted`.
     scripted: Vec<Option<ScriptedPlayer>>,
+    /// By worker, for a Q-network.
+    #[serde(default)]
+    climbs: BTreeMap<usize, Climb>,
     /// Those that were played to their end.
     played: Vec<Episode>,
     planned: usize,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct State {
+struct State {
     arena: ArenaState,
     tally: Tally,
 }
 
 impl Evaluation {
-    pub fn new(setup: &Setup, task: &EvalTask, session: &Session) -> Result<Self> {
-        let agent = (task.player == Player::Policy).then(|| {
+    fn new(
+        setup: &Setup,
+        task: &EvalTask,
+        q_network: Option<SavedNetwork>,
+        session: &Session,
+    ) -> Result<Self> {
+        let agent = (task.player == Player::Policy && q_network.is_none()).then(|| {
             let tail = setup.has(Role::Tail).then(|| {
                 let manifest = Checkpoint::open(&setup.home, setup.input(Role::Tail)?)?.manifest;
                 anyhow::Ok((setup.policy(Role::Tail)?, task.tail_floor(&manifest)))
@@ -76,23 +92,35 @@ impl Evaluation {
         let (saved, tally) = setup.state()?.map(|State { arena, tally }| (arena, tally)).unzip();
         let mut tally = tally.unwrap_or_else(|| Tally::new(setup, task));
         let (arena, lost) = Arena::open(session, saved)?;
+        if !lost.is_empty() {
+            tally.climbs.clear();
+        }
         tally.waiting.extend(lost);
-        Ok(Self { task: task.clone(), agent: agent.transpose()?, arena, tally })
+        Ok(Self { task: task.clone(), agent: agent.transpose()?, q_network, arena, tally })
     }
 
     fn choose(&mut self, session: &mut Session) -> Result<Vec<Action>> {
         if self.arena.ready().next().is_none() {
             return Ok(Vec::new());
         }
-        let judgement =
-            self.agent.as_ref().and_then(|agent| agent.judge(&mut self.arena, &self.task));
+        if self.task.blank_frames {
+            self.arena.blank_frames();
+        }
+        let judgement = self.agent.as_ref().and_then(|agent| agent.judge(&mut self.arena));
         self.arena.show(session, judgement.as_ref());
-        let Tally { generator, scripted, .. } = &mut self.tally;
+        let Tally { generator, scripted, climbs, .. } = &mut self.tally;
         if let Some(judgement) = judgement {
             return Ok(sample_outputs(&judgement.logits, generator)
                 .into_iter()
                 .map(Action::from_policy)
                 .collect());
+        }
+        if let Some(network) = &self.q_network {
+            let choose = |worker| {
+                let frame = self.arena.frame(worker).context("a ready worker has a frame")?;
+                network.climb(climbs.entry(worker).or_default(), frame, generator)
+            };
+            return self.arena.ready().map(choose).collect();
         }
         let baseline = |worker: usize| match self.task.player {
             Player::Scripted => {
@@ -115,10 +143,7 @@ impl Evaluation {
 
 impl Agent {
     /// The two policies share one memory, and the floor says whose turn it is.
-    fn judge(&self, arena: &mut Arena, task: &EvalTask) -> Option<Judgement> {
-        if task.blank_frames {
-            arena.blank_frames();
-        }
+    fn judge(&self, arena: &mut Arena) -> Option<Judgement> {
         let sight = arena.look(&self.classifier, self.compute)?;
         let Some((tail, tail_floor)) = &self.tail else { return Some(self.low.infer(&sight)) };
         let is_high = (0..).zip(arena.floors().map(|floor| floor >= *tail_floor));
@@ -153,12 +178,13 @@ impl Tally {
             waiting.extend(floors.map(|floor| Start { seed, floor }));
         }
         let (scripted, planned) = (vec![None; env.workers], waiting.len());
-        Self { generator, waiting, scripted, played: Vec::new(), planned }
+        Self { generator, waiting, scripted, climbs: BTreeMap::new(), played: Vec::new(), planned }
     }
 
     /// An episode that was cut is played again, so that every start counts once.
     fn count(&mut self, episode: &Episode) {
         self.scripted[episode.worker] = None;
+        self.climbs.remove(&episode.worker);
         if episode.is_cut() {
             self.waiting.push_back(Start { seed: episode.seed, floor: episode.start_floor });
         } else {
@@ -204,10 +230,6 @@ impl Algorithm for Evaluation {
 
     fn state(&self) -> State {
         State { arena: self.arena.state(), tally: self.tally.clone() }
-    }
-
-    fn trained(&self) -> Option<(&Weights, &Adam)> {
-        None
     }
 
     fn featured(&self) -> &'static [&'static str] {

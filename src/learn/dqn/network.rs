@@ -1,0 +1,217 @@
+//! A Q-network, built from the layers that the settings name.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result, ensure};
+use safetensors::SafeTensors;
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Tensor};
+use towerctl_run::problems::{Activation, QLayer, QPlan};
+
+use super::{Observation, QShape};
+use crate::{Compute, Generator, Layout, Weights, compute::download, network::write_flat};
+
+/// Where a file of weights keeps its [`QShape`].
+const SHAPE_KEY: &str = "towerctl.qnetwork";
+
+pub struct QNetwork {
+    shape: QShape,
+    plan: QPlan,
+    weights: Weights,
+}
+
+/// What a network carries from step to step of one episode.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Recollection {
+    /// Oldest first.
+    recent: VecDeque<Observation>,
+    hidden: Vec<Vec<f32>>,
+}
+
+impl QNetwork {
+    pub fn new(shape: QShape, generator: &mut Generator, compute: Compute) -> Result<Self> {
+        let (plan, layout) = lay_out(&shape)?;
+        Ok(Self { shape, plan, weights: Weights::fresh(layout, generator, compute) })
+    }
+
+    pub fn from_safetensors(file: &[u8], compute: Compute) -> Result<Self> {
+        let (_, header) = SafeTensors::read_metadata(file)?;
+        let described = header.metadata().as_ref().and_then(|texts| texts.get(SHAPE_KEY));
+        let shape = serde_json::from_str(described.context("it holds no Q-network")?)?;
+        let (plan, layout) = lay_out(&shape)?;
+        Ok(Self { shape, plan, weights: Weights::read(file, layout, compute)? })
+    }
+
+    pub fn to_safetensors(&self) -> Result<Vec<u8>> {
+        write_flat(self.weights.layout(), &[("", &self.weights.flat())])
+    }
+
+    /// The same layers over `flat`, which is laid out like [`Weights::flat`] and is not copied.
+    #[must_use]
+    pub fn over(&self, flat: Tensor) -> Self {
+        let (layout, compute) = (self.weights.layout().clone(), self.weights.compute());
+        let weights = Weights::from_flat(layout, flat, compute);
+        Self { shape: self.shape.clone(), plan: self.plan.clone(), weights }
+    }
+
+    #[must_use]
+    pub fn deep_copy(&self) -> Self {
+        self.over(self.weights.flat().copy())
+    }
+
+    pub fn shape(&self) -> &QShape {
+        &self.shape
+    }
+
+    pub fn weights(&self) -> &Weights {
+        &self.weights
+    }
+
+    /// From inputs of shape [times, episodes, ...] to action values of shape [times, episodes,
+    /// actions]. `hidden` carries the recurrent layers' state on, and is empty at the start.
+    pub fn forward(&self, input: &Tensor, hidden: &mut Vec<Tensor>) -> Tensor {
+        let episodes = input.size()[1];
+        let mut earlier = std::mem::take(hidden).into_iter();
+        let mut through = |layers: &[(String, QLayer)], input: Tensor| {
+            layers.iter().fold(input, |input, (name, layer)| match *layer {
+                QLayer::Flatten => input.flatten(1, -1).to_kind(Kind::Float),
+                QLayer::Dense { activation, .. } => {
+                    activate(self.weights.linear(name, &input), activation)
+                }
+                QLayer::Conv { stride, activation, .. } => {
+                    activate(self.convolve(name, &input, stride as i64), activation)
+                }
+                QLayer::Lstm { width } | QLayer::Gru { width } => {
+                    let zeros = || input.new_zeros([episodes, width as i64], options(&input));
+                    let parts = if matches!(layer, QLayer::Lstm { .. }) { 2 } else { 1 };
+                    let state = (0..parts).map(|_| earlier.next().unwrap_or_else(zeros));
+                    let mut state: Vec<_> = state.collect();
+                    let outputs = self.unroll(name, &input.split(episodes, 0), &mut state);
+                    hidden.extend(state);
+                    outputs
+                }
+            })
+        };
+        let mut values = through(&self.plan.trunk, input.flatten(0, 1));
+        if self.shape.dueling {
+            let advantage = through(&self.plan.advantage, values.shallow_clone());
+            let baseline = through(&self.plan.value, values) - advantage.mean_dim(1, true, None);
+            values = advantage + baseline;
+        }
+        values.view([-1, episodes, self.shape.spaces.actions as i64])
+    }
+
+    /// The input for `observations`, which come by time, then episode, then history.
+    pub(super) fn input(&self, observations: &[&Observation], episodes: usize) -> Tensor {
+        let (mut numbers, mut bytes) = (Vec::new(), Vec::new());
+        for observation in observations {
+            match observation {
+                Observation::Numbers(more) => numbers.extend_from_slice(more),
+                Observation::Pixels(more) => bytes.extend_from_slice(more),
+            }
+        }
+        let compute = self.weights.compute();
+        let flat = if bytes.is_empty() { compute.upload(&numbers) } else { compute.upload(&bytes) };
+        let sizes = [episodes, self.shape.history].into_iter();
+        let sizes = sizes.chain(self.shape.spaces.observation.iter().copied());
+        let shape: Vec<_> = [-1].into_iter().chain(sizes.map(|size| size as i64)).collect();
+        let mut input = flat.view(&*shape).movedim_int(2, -2).flatten(-2, -1).to_kind(Kind::Float);
+        if !bytes.is_empty() {
+            input -= 128.0;
+            input /= 64.0;
+        }
+        input
+    }
+
+    pub(super) fn check(&self, seen: &Observation) -> Result<()> {
+        let expected = &self.shape.spaces.observation;
+        ensure!(
+            seen.size() == expected.iter().product::<usize>(),
+            "the observation has {} values, and the network takes the shape {expected:?}",
+            seen.size()
+        );
+        Ok(())
+    }
+
+    /// The action values after one more observation of an episode.
+    pub(crate) fn look(&self, mind: &mut Recollection, seen: &Observation) -> Result<Vec<f32>> {
+        self.check(seen)?;
+        mind.recent.pop_front();
+        mind.recent.resize(self.shape.history, seen.clone());
+        let _no_gradients = tch::no_grad_guard();
+        let upload = |state: &Vec<f32>| self.weights.compute().upload(state).unsqueeze(0);
+        let mut hidden = mind.hidden.iter().map(upload).collect();
+        let values = self.forward(&self.input(&Vec::from_iter(&mind.recent), 1), &mut hidden);
+        mind.hidden = hidden.iter().map(download).collect();
+        Ok(download(&values))
+    }
+
+    /// Images stay channels-last. Only convolutions gain from bf16, so only they use it.
+    fn convolve(&self, layer: &str, images: &Tensor, stride: i64) -> Tensor {
+        let kind = self.weights.compute().kind();
+        let part = |part| self.weights.get(&format!("{layer}.{part}")).to_kind(kind);
+        let images = images.permute([0, 3, 1, 2]).to_kind(kind);
+        images.conv2d(&part("weight"), Some(part("bias")), stride, 0, 1, 1).permute([0, 2, 3, 1])
+    }
+
+    /// `state` has an LSTM's two parts or a GRU's one. Returns the outputs of all the times.
+    fn unroll(&self, layer: &str, times: &[Tensor], state: &mut Vec<Tensor>) -> Tensor {
+        let [w_ih, w_hh, b_ih, b_hh] = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"]
+            .map(|part| self.weights.get(&format!("{layer}.{part}")));
+        let advance = |input: &Tensor| {
+            *state = match &state[..] {
+                [only] => vec![input.gru_cell(only, w_ih, w_hh, Some(b_ih), Some(b_hh))],
+                both => {
+                    let both = Vec::from_iter(both);
+                    <[_; 2]>::from(input.lstm_cell(&both, w_ih, w_hh, Some(b_ih), Some(b_hh)))
+                        .into()
+                }
+            };
+            state[0].shallow_clone()
+        };
+        Tensor::cat(&times.iter().map(advance).collect::<Vec<_>>(), 0)
+    }
+}
+
+fn lay_out(shape: &QShape) -> Result<(QPlan, Layout)> {
+    let plan = shape.plan().map_err(anyhow::Error::msg)?;
+    let layout = Layout::new(plan.shapes.clone());
+    Ok((plan, layout.described(SHAPE_KEY, serde_json::to_string(shape)?)))
+}
+
+fn activate(input: Tensor, activation: Activation) -> Tensor {
+    match activation {
+        Activation::Identity => input,
+        Activation::Relu => input.relu(),
+        Activation::Tanh => input.tanh(),
+        Activation::Sigmoid => input.sigmoid(),
+    }
+}
+
+fn options(like: &Tensor) -> (Kind, tch::Device) {
+    (like.kind(), like.device())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{dqn::Spaces, stream};
+
+    #[test]
+    fn acting_step_by_step_gives_the_values_that_training_unrolls() {
+        let layers = "conv:3:2:1:relu flatten lstm:5 gru:4 dense:6:tanh dense:actions";
+        let spaces = Spaces { observation: vec![3, 3, 2], actions: 4 };
+        let shape = QShape { layers: layers.parse().unwrap(), spaces, history: 2, dueling: true };
+        let network = QNetwork::new(shape, &mut stream(0, 0), Compute::CPU).unwrap();
+        let network = QNetwork::from_safetensors(&network.to_safetensors().unwrap(), Compute::CPU);
+        let (network, mut mind) = (network.unwrap(), Recollection::default());
+        let [a, b, c] =
+            [1, 7, 13].map(|gap| Observation::Pixels((0..18).map(|n| n * gap).collect()));
+
+        let acted = [&a, &b, &c].map(|seen| network.look(&mut mind, seen).unwrap());
+
+        let unrolled = network.forward(&network.input(&[&a, &a, &a, &b, &b, &c], 1), &mut vec![]);
+        assert!(Tensor::from_slice2(&acted).allclose(&unrolled.squeeze(), 0.0, 1e-6, false));
+        assert_ne!(acted[2], network.look(&mut Recollection::default(), &c).unwrap());
+    }
+}

@@ -1,0 +1,67 @@
+//! Playing with a Q-network.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rand::RngExt;
+use towerctl_run::files::{self, Durability};
+
+use super::{Observation, QNetwork, Recollection};
+use crate::{Compute, Generator};
+
+/// Each call that takes an observation is one step of an episode: a network with a history or
+/// recurrent layers remembers it until [`QPolicy::reset`].
+pub struct QPolicy {
+    network: QNetwork,
+    mind: Recollection,
+}
+
+impl QPolicy {
+    pub fn new(network: QNetwork) -> Self {
+        Self { network, mind: Recollection::default() }
+    }
+
+    /// Reads what [`QPolicy::save`] or `towerctl checkpoints export` wrote, onto the CPU.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let network = || QNetwork::from_safetensors(&std::fs::read(&path)?, Compute::CPU);
+        let place = path.as_ref().display();
+        network().map(Self::new).with_context(|| format!("cannot load {place}"))
+    }
+
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        files::replace(path.as_ref(), &self.network.to_safetensors()?, Durability::Synced)
+    }
+
+    pub fn network(&self) -> &QNetwork {
+        &self.network
+    }
+
+    pub fn action_values(&mut self, observation: &Observation) -> Result<Vec<f32>> {
+        self.network.look(&mut self.mind, observation)
+    }
+
+    /// The action with the highest value.
+    pub fn action(&mut self, observation: &Observation) -> Result<usize> {
+        self.action_values(observation).map(|values| best(&values))
+    }
+
+    /// The highest of the action values.
+    pub fn value(&mut self, observation: &Observation) -> Result<f32> {
+        self.action_values(observation).map(|values| values[best(&values)])
+    }
+
+    /// Forgets the episode so far.
+    pub fn reset(&mut self) {
+        self.mind = Recollection::default();
+    }
+}
+
+pub(crate) fn best(values: &[f32]) -> usize {
+    (0..values.len()).max_by(|&left, &right| values[left].total_cmp(&values[right])).unwrap_or(0)
+}
+
+/// The best action, or with probability `epsilon` any action.
+pub(crate) fn mostly_best(values: &[f32], epsilon: f64, generator: &mut Generator) -> usize {
+    let strays = generator.random::<f64>() < epsilon;
+    if strays { generator.random_range(0..values.len()) } else { best(values) }
+}

@@ -1,0 +1,9 @@
+//! The small problems of DeepQLearning.jl's tests, as POMDPModels.jl defines them.
+
+mod tabular;
+mod test_mdp;
+mod tiger;
+
+pub use tabular::Tabular;
+pub use test_mdp::TestMdp;
+pub use tiger::Tiger;

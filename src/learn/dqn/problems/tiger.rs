@@ -1,0 +1,85 @@
+//! A tiger behind one of two doors, which can only be heard, and not always rightly.
+
+use anyhow::Result;
+use rand::RngExt;
+
+use crate::{
+    Generator,
+    dqn::{Environment, Observation, Spaces, Step},
+};
+
+/// The actions are to listen, and to open the left or the right door. It never ends.
+#[derive(Clone)]
+pub struct Tiger {
+    /// For listening, the tiger's door and the other door.
+    rewards: [f64; 3],
+    accuracy: f64,
+    pub(crate) is_right: bool,
+}
+
+impl Tiger {
+    pub const LISTEN: usize = 0;
+
+    pub fn new(rewards: [f64; 3], accuracy: f64) -> Self {
+        Self { rewards, accuracy, is_right: false }
+    }
+
+    fn hear(&self, accuracy: f64, generator: &mut Generator) -> Observation {
+        [f32::from(self.is_right == generator.random_bool(accuracy))].into()
+    }
+}
+
+impl Environment for Tiger {
+    fn spaces(&self) -> Spaces {
+        Spaces { observation: vec![1], actions: 3 }
+    }
+
+    fn discount(&self) -> f64 {
+        0.95
+    }
+
+    fn reset(&mut self, generator: &mut Generator) -> Result<Observation> {
+        self.is_right = generator.random();
+        Ok(self.hear(self.accuracy, generator))
+    }
+
+    fn act(&mut self, action: usize, generator: &mut Generator) -> Result<Step> {
+        let [listening, eaten, safe] = self.rewards;
+        let (mut reward, mut accuracy) = (listening, self.accuracy);
+        if action != Self::LISTEN {
+            reward = if (action == 2) == self.is_right { eaten } else { safe };
+            (self.is_right, accuracy) = (generator.random(), 0.5);
+        }
+        Ok(Step { observation: self.hear(accuracy, generator), reward, terminal: false })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stream;
+
+    /// The mean discounted return of opening once one side has been heard `lead` times more.
+    fn counting(mut tiger: Tiger, lead: i32) -> f64 {
+        const EPISODES: u32 = 4000;
+        let (mut generator, mut total) = (stream(0, 0), 0.0);
+        let vote = |heard| if heard == Observation::from([1.0]) { 1 } else { -1 };
+        for _ in 0..EPISODES {
+            let mut count = vote(tiger.reset(&mut generator).unwrap());
+            for time in 0..200 {
+                let action = if i32::abs(count) < lead { 0 } else { 1 + usize::from(count < 0) };
+                let step = tiger.act(action, &mut generator).unwrap();
+                count = if action == Tiger::LISTEN { count + vote(step.observation) } else { 0 };
+                total += 0.95_f64.powi(time) * step.reward;
+            }
+        }
+        total / f64::from(EPISODES)
+    }
+
+    #[test]
+    fn the_best_policies_earn_the_reference_values() {
+        // Three standard errors.
+        assert!((counting(Tiger::new([-1.0, -100.0, 10.0], 0.85), 2) - 21.443546).abs() < 1.5);
+        assert!((counting(Tiger::new([0.01, -1.0, 0.1], 0.8), 3) - 0.439395).abs() < 0.01);
+    }
+}
