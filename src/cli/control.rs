@@ -1,4 +1,4 @@
-//! The commands that act on one job. Each returns once the job has followed.
+//! The commands that act on a job or a group. Each returns once the jobs have followed.
 
 use std::{
     io::{self, IsTerminal},
@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use towerctl_run::{Home, JobName, settings::Assignment};
 use towerctl_supervisor::{Client, JobAction, JobState, JobView, Receipt};
 
-use crate::progress;
+use crate::{output, progress};
 
 /// Enough for an update or a save of the full network on a slow machine.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -60,6 +60,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Target {
+    /// A job, or a group for all its jobs
     job: JobName,
     /// Return as soon as the job has been told
     #[arg(long)]
@@ -96,18 +97,35 @@ impl Command {
                 (target, JobAction::Delete)
             }
         };
-        let receipt = client.act(&target.job, action.clone())?;
-        let filed = [JobAction::Archive, JobAction::Unarchive, JobAction::Delete].contains(&action);
-        if filed || target.no_wait {
-            return say!("{receipt}");
+        // The last first, so that no queued job takes the turn of one that has just been stopped.
+        let mut jobs = client.jobs_called(&target.job)?;
+        let (mut told, mut refusals) = (Vec::new(), Vec::new());
+        while let Some(job) = jobs.pop() {
+            match client.act(&job.name, action.clone()) {
+                Ok(receipt) => told.push((job.name, receipt)),
+                Err(refusal) => refusals.push(refusal),
+            }
         }
-        let job = wait_for_effect(&mut client, &target.job, &receipt)?;
-        say!("{receipt}\n{}", progress::summary(&job))
+        if let Some(refusal) = refusals.pop_if(|_| told.is_empty()) {
+            return Err(refusal.into());
+        }
+        output::warn(&Vec::from_iter(refusals.iter().rev().map(ToString::to_string)));
+        let filed = [JobAction::Archive, JobAction::Unarchive, JobAction::Delete].contains(&action);
+        told.iter().rev().try_for_each(|(name, receipt)| {
+            if filed || target.no_wait {
+                return say!("{receipt}");
+            }
+            let job = wait_for_effect(&mut client, name, receipt)?;
+            say!("{receipt}\n{}", progress::summary(&job))
+        })
     }
 }
 
 fn confirm_deletion(client: &mut Client, job: &JobName) -> Result<()> {
-    let checkpoints = client.checkpoints(Some(job))?.len();
+    let mut checkpoints = 0;
+    for member in client.jobs_called(job)? {
+        checkpoints += client.checkpoints(Some(&member.name))?.len();
+    }
     say!("Delete {job} with its logs and {checkpoints} checkpoints? [y/N]")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;

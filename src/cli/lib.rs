@@ -5,6 +5,7 @@ mod output;
 
 mod bench;
 mod checkpoints;
+mod compare;
 mod completions;
 mod control;
 mod data;
@@ -66,6 +67,8 @@ enum Command {
     Events(events::Arguments),
     /// Print every point of a job's curves as CSV
     Metrics(metrics::Arguments),
+    /// Print the mean and standard error over the seeds of each setting of a sweep
+    Compare(compare::Arguments),
     /// Draw curves as a PNG or SVG file
     Plot(plot::Arguments),
     /// List, mark, check and use checkpoints
@@ -114,6 +117,7 @@ impl Cli {
             Command::Logs(command) => command.run(home),
             Command::Events(command) => command.run(home),
             Command::Metrics(command) => command.run(home),
+            Command::Compare(command) => command.run(home),
             Command::Plot(command) => command.run(home),
             Command::Checkpoints(command) => command.run(home),
             Command::Predict(command) => command.run(home),

@@ -46,11 +46,7 @@ impl Arguments {
         let mut csv = csv::WriterBuilder::new().has_headers(false).from_writer(io::stdout().lock());
         csv.write_record(["step", "time", "name", "value"])?;
         self.each_point(file, |mut point| {
-            // A spreadsheet would run such a name as a formula.
-            if point.name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-                point.name = format!("'{}", point.name).into();
-            }
-            point.name = crate::output::printable(&point.name).into();
+            point.name = crate::output::inert(&point.name).into();
             Ok(csv.serialize(point)?)
         })?;
         Ok(csv.flush()?)

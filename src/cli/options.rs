@@ -44,7 +44,7 @@ impl Preset {
 
 #[derive(Args)]
 pub struct NewJob {
-    /// Name for the job
+    /// Name for the job, or for the group
     #[arg(long, value_name = "JOB")]
     pub name: Option<JobName>,
     /// Show its progress until it has finished, and fail unless it is done

@@ -35,15 +35,15 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 }
 
 /// Aligned columns. Give the headings, if any, as the first row.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
-    let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+pub fn table(rows: impl IntoIterator<Item = impl Into<Vec<String>>>) -> Result<()> {
+    let rows: Vec<Vec<_>> = rows.into_iter().map(Into::into).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
     rows.iter().try_for_each(|row| {
-        let padded = |(cell, width): (&String, usize)| {
+        let padded = |(cell, width): (&String, &usize)| {
             format!("{cell}{}", " ".repeat(width - cell.width() + 2))
         };
-        line(row.iter().zip(widths).map(padded).collect::<String>().trim_end())
+        line(row.iter().zip(&widths).map(padded).collect::<String>().trim_end())
     })
 }
 
@@ -67,6 +67,14 @@ pub fn printable(text: &str) -> String {
     characters.filter(|&c| !c.is_control() || matches!(c, '\n' | '\t' | '\r')).collect()
 }
 
+/// Text for a CSV file, which a spreadsheet will not run as a formula.
+pub fn inert(text: &str) -> String {
+    let text = printable(text);
+    let is_formula =
+        text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
+    if is_formula { format!("'{text}") } else { text }
+}
+
 /// A reader such as `head` has seen enough.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let of_csv = || match error.downcast_ref::<csv::Error>()?.kind() {
@@ -84,6 +92,12 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 
 pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// In order of first appearance.
+pub fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = std::collections::BTreeSet::new();
+    names.filter(|name| seen.insert(*name)).cloned().collect()
 }
 
 pub fn size(bytes: u64) -> String {

@@ -1,8 +1,10 @@
 //! `towerctl start`.
 
+use std::num::NonZero;
+
 use anyhow::Result;
 use clap::Args;
-use towerctl_run::{Home, Kind, settings::Assignment};
+use towerctl_run::{Home, Kind, Sweep, settings::Assignment};
 use towerctl_supervisor::Client;
 
 use crate::options::{self, NewJob, Preset};
@@ -16,6 +18,12 @@ pub struct Arguments {
     from: Option<String>,
     #[command(flatten)]
     preset: Preset,
+    /// Queue a group with a job for each value, as in rate=0.1,0.2 or seed=1..10. Repeat it for a grid
+    #[arg(long, value_name = "KEY=A,B,C")]
+    sweep: Vec<Sweep>,
+    /// How many of the group's jobs run at once [default: one for each core, or all under Slurm]
+    #[arg(long, value_name = "N", requires = "sweep")]
+    parallel: Option<NonZero<usize>>,
     #[command(flatten)]
     job: NewJob,
 }
@@ -23,9 +31,14 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let from = self.from.map(|reference| Assignment::new("from", reference));
-        let settings = self.preset.layers(&home)?.with(from.as_slice()).job(self.kind)?;
-        let mut client = Client::new(home);
-        let started = client.start(self.job.name.clone(), settings)?;
+        let layers = self.preset.layers(&home)?.with(from.as_slice());
+        let (mut client, name) = (Client::new(home), self.job.name.clone());
+        let started = match &self.sweep[..] {
+            [] => client.start(name, layers.job(self.kind)?)?,
+            sweeps => {
+                client.sweep(name, self.kind, &layers, sweeps, self.parallel.map(NonZero::get))?
+            }
+        };
         self.job.announce(&mut client, &started)
     }
 }

@@ -10,6 +10,7 @@ use crate::output::{self, ago, figure, joined, or_dash, size};
 
 #[derive(Args)]
 pub struct Arguments {
+    /// A job or a group
     job: Option<JobName>,
     /// List archived jobs too
     #[arg(long)]
@@ -23,7 +24,7 @@ impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let mut client = Client::new(home);
         let mut jobs = match &self.job {
-            Some(name) => vec![client.job(name)?],
+            Some(name) => client.jobs_called(name)?,
             None => client.overview()?.jobs,
         };
         jobs.retain(|job| self.all || self.job.is_some() || !job.archived);
@@ -62,6 +63,7 @@ fn to_json(job: &JobView) -> Value {
         "restarts": job.restarts,
         "archived": job.archived,
         "phase": job.phase,
+        "group": job.group,
         "created": job.created,
         "saved_step": job.saved_step,
         "saved_at": job.saved_at,
@@ -85,7 +87,8 @@ fn list(jobs: &[JobView]) -> Result<()> {
             or_dash(progress(job)),
             or_dash(headline(job)),
             or_dash(job.saved_at.map(ago)),
-            job.reason.iter().flat_map(|reason| reason.lines()).take(1).collect(),
+            (job.reason.iter().flat_map(|reason| reason.lines()).map(String::from).next())
+                .unwrap_or_else(|| joined(&job.group, "")),
         ]
     });
     output::headed(["JOB", "KIND", "STATE", "STEP", "PROGRESS", "METRIC", "SAVED", "NOTE"], rows)
@@ -104,6 +107,7 @@ fn describe(job: &JobView) -> Result<()> {
         ("job", format!("{} ({})", job.name, job.kind)),
         ("state", format!("{} since {}", job.state, output::local_time(job.since))),
         ("note", joined(&job.reason, "")),
+        ("group", joined(&job.group, "")),
         ("command", job.command.join(" ")),
         ("step", job.step.to_string()),
         ("progress", joined(progress(job), "")),

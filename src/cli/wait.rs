@@ -1,4 +1,4 @@
-//! `towerctl wait`, and `--wait` for one job.
+//! `towerctl wait`, and `--wait` for a job or a group.
 
 use std::{
     fs::File,
@@ -15,23 +15,34 @@ use crate::{output, progress};
 
 #[derive(Args)]
 pub struct Arguments {
+    /// A job or a group
     job: JobName,
 }
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let mut client = Client::new(home);
-        client.job(&self.job)?;
+        client.jobs_called(&self.job)?;
         for_job(&mut client, &self.job)
     }
 }
 
-/// Succeeds only if the job is done. A paused or parked job is waited for.
+/// Succeeds only if every job of that name is done. A paused or parked job is waited for.
 pub fn for_job(client: &mut Client, name: &JobName) -> Result<()> {
     let overview = progress::follow(client, |overview| {
-        overview.job(name).filter(|job| !job.state.is_finished()).map(|_| vec![name.clone()])
+        let open =
+            || overview.jobs.iter().filter(|job| job.answers_to(name) && !job.state.is_finished());
+        // A group's queue would bury the jobs that run.
+        let shown = open().filter(|job| job.name == *name || job.state != JobState::Queued);
+        open().next().map(|_| shown.map(|job| job.name.clone()).collect())
     })?;
-    let job = overview.job(name).with_context(|| format!("{name} was deleted"))?;
+    let jobs: Vec<_> = overview.jobs.iter().filter(|job| job.answers_to(name)).collect();
+    let job = jobs.iter().find(|job| job.state != JobState::Done).or(jobs.first());
+    let job = job.with_context(|| format!("{name} was deleted"))?;
+    if job.state == JobState::Done && job.name != *name {
+        return say!("{name}: all {} jobs are done; see `towerctl compare {name}`", jobs.len());
+    }
+    let name = &job.name;
     match job.state {
         JobState::Done => say!("{}", progress::summary(job)),
         JobState::Failed => bail!(

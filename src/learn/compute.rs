@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use tch::{Cuda, Device, Kind, Tensor};
 use towerctl_run::{
     RunFile,
-    settings::{self, Precision, Task},
+    settings::{self, Precision},
 };
 use towerctl_tower::Frame;
 
@@ -43,9 +43,9 @@ impl Compute {
     /// What the job computes on. Also gives this process the job's number of threads.
     pub fn of_job(run_file: &RunFile) -> Result<Self> {
         tch::set_num_threads(run_file.threads.map_or(tch::get_num_threads(), |count| count as i32));
-        match run_file.settings.task {
-            Task::Demos(_) => Ok(Self::CPU),
-            _ => Self::select(run_file.settings.shared.device, run_file.precision),
+        match run_file.settings.task.runs_on_gpu() {
+            true => Self::select(run_file.settings.shared.device, run_file.precision),
+            false => Ok(Self::CPU),
         }
     }
 

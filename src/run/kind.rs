@@ -27,6 +27,7 @@ pub enum Kind {
     Gail,
     Eval,
     Dqn,
+    DecisionFocused,
     /// A command of the user's.
     Exec,
     /// Weights or a log brought from elsewhere. It never runs.
@@ -47,6 +48,7 @@ impl Kind {
     pub fn subject_key(self) -> Option<&'static str> {
         match self {
             Self::Dqn => Some("problem"),
+            Self::DecisionFocused => Some("domain"),
             _ => None,
         }
     }
@@ -61,6 +63,7 @@ impl Kind {
             Self::Gail => "fine-tune with an extra reward for playing like the recordings",
             Self::Eval => "score a policy on seeds that training never saw",
             Self::Dqn => "learn action values by deep Q-learning",
+            Self::DecisionFocused => "learn an MDP's missing parameters through its solver",
             Self::Exec => "supervise any command",
             Self::Import => "weights or a log brought from elsewhere",
         }

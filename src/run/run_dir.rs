@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Control, Event, Home, Inputs, JobName, LiveFrame, Settings, Status,
+    Control, Event, Group, Home, Inputs, JobName, LiveFrame, Settings, Status,
     files::{self, Durability, Version, Versioned},
     jsonl::Appender,
     problems,
@@ -34,6 +34,7 @@ pub struct RunFile {
     pub command: Vec<String>,
     #[serde(default)]
     pub inputs: Inputs,
+    pub group: Option<Group>,
     #[serde(flatten)]
     pub settings: Settings,
 }
@@ -41,7 +42,8 @@ pub struct RunFile {
 impl RunFile {
     pub fn new(settings: Settings, inputs: Inputs) -> Self {
         let (threads, precision) = (settings.shared.threads, settings.shared.precision);
-        Self { created: Utc::now(), threads, precision, command: Vec::new(), inputs, settings }
+        let (created, command) = (Utc::now(), Vec::new());
+        Self { created, threads, precision, command, inputs, group: None, settings }
     }
 }
 
@@ -109,7 +111,7 @@ impl RunDir {
     pub fn own_copy(&self, file: &Path) -> Result<PathBuf> {
         let copy = self.path.join("problem").with_extension(file.extension().unwrap_or_default());
         if !copy.try_exists()? {
-            files::replace(&copy, problems::read(file)?.as_bytes(), Durability::Synced)?;
+            files::replace(&copy, &problems::read(file)?, Durability::Synced)?;
         }
         Ok(copy)
     }

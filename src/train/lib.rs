@@ -9,8 +9,9 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use towerctl_learn::{Compute, Prediction, run_task, training::launch};
+use towerctl_learn::{Compute, Prediction, training::launch};
 use towerctl_run::{Activity, CheckpointId, CheckpointRef, Home, JobName};
+use towerctl_studies::run_task;
 use towerctl_tower::data::Recording;
 
 #[derive(Parser)]

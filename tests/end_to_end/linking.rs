@@ -18,7 +18,9 @@ fn users_of(dependency: &str) -> Vec<String> {
         manifest.lines().any(|line| line.split(['.', ' ']).next() == Some(dependency))
     };
     let users = folders.map(Result::unwrap).filter(uses);
-    users.map(|folder| folder.file_name().into_string().unwrap()).collect()
+    let mut names: Vec<_> = users.map(|folder| folder.file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
 }
 
 #[test]
@@ -41,7 +43,8 @@ fn the_trainer_keeps_cuda_and_runs_without_any_variable() {
 
 #[test]
 fn only_the_learning_code_names_tch_and_only_the_supervisor_sled() {
-    assert_eq!(users_of("tch"), ["learn"]);
-    assert_eq!(users_of("towerctl-learn"), ["train"]);
+    assert_eq!(users_of("tch"), ["learn", "studies"]);
+    assert_eq!(users_of("towerctl-learn"), ["studies", "train"]);
+    assert_eq!(users_of("towerctl-studies"), ["train"]);
     assert_eq!(users_of("sled"), ["supervisor"]);
 }

@@ -22,7 +22,7 @@ use towerctl_run::{
 };
 
 use self::figure::{Figure, Job};
-use crate::options;
+use crate::{options, output::distinct};
 
 /// More charts than this would not be readable, and would take much memory to draw.
 const MAX_CHARTS: usize = 24;
@@ -109,10 +109,4 @@ fn load(home: &Home, name: &JobName) -> Result<Job> {
     marks.catch_up().with_context(|| format!("cannot read the events of {name}"))?;
     let featured = run.read_status()?.unwrap_or_default().featured;
     Ok(Job { name: name.clone(), history, marks, featured })
-}
-
-/// In order of first appearance.
-fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
-    names.filter(|name| seen.insert(*name)).cloned().collect()
 }

@@ -36,6 +36,7 @@ pub fn job(name: &JobName, world: &World) -> Vec<Line<'static>> {
     let adjustable =
         job.adjustable.iter().map(|(key, value)| format!("{key} {}", format::number(*value)));
     let facts = [
+        ("group", joined(&job.group, "")),
         ("stops", job.stop_rule.clone()),
         ("saved", saved.unwrap_or("never".into())),
         ("time", time_shares(job)),

@@ -125,6 +125,7 @@ impl Learner {
             ..Report::default()
         };
         report.add("eps", self.epsilon());
+        report.add("rate", self.rate());
         report.add_mean("avg_reward", self.place.recent_returns.iter().copied());
         report.add_mean("loss", lessons.iter().map(|&(loss, _)| loss));
         let largest = lessons.iter().map(|&(_, gradient)| gradient).reduce(f64::max);
@@ -134,6 +135,11 @@ impl Learner {
 
     fn share_done(&self) -> f64 {
         self.place.steps as f64 / self.options.max_steps as f64
+    }
+
+    fn rate(&self) -> f64 {
+        let Options { learning_rate, final_rate_share, .. } = self.options;
+        learning_rate * (1.0 - (1.0 - final_rate_share) * self.share_done())
     }
 
     fn epsilon(&self) -> f64 {
@@ -219,8 +225,9 @@ impl Learner {
     fn learn(&mut self) -> (f64, f64) {
         let Options { batch_size, history, prioritized_replay_beta: beta, .. } = self.options;
         let beta = beta + (1.0 - beta) * self.share_done();
+        let rate = self.rate();
         let batch = self.replay.sample(batch_size, history, beta, &mut self.place.generator);
-        let lesson = self.learning.learn(batch, self.options.learning_rate);
+        let lesson = self.learning.learn(batch, rate);
         self.replay.refresh(lesson.errors());
         (lesson.loss(), lesson.largest_gradient())
     }

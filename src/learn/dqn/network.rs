@@ -75,6 +75,7 @@ impl QNetwork {
         let mut through = |layers: &[(String, QLayer)], input: Tensor| {
             layers.iter().fold(input, |input, (name, layer)| match *layer {
                 QLayer::Flatten => input.flatten(1, -1).to_kind(Kind::Float),
+                QLayer::Normalize { centre, spread } => (input - centre) / spread,
                 QLayer::Dense { activation, .. } => {
                     activate(self.weights.linear(name, &input), activation)
                 }
@@ -112,11 +113,16 @@ impl QNetwork {
         }
         let compute = self.weights.compute();
         let flat = if bytes.is_empty() { compute.upload(&numbers) } else { compute.upload(&bytes) };
-        let sizes = [episodes, self.shape.history].into_iter();
-        let sizes = sizes.chain(self.shape.spaces.observation.iter().copied());
-        let shape: Vec<_> = [-1].into_iter().chain(sizes.map(|size| size as i64)).collect();
-        let mut input = flat.view(&*shape).movedim_int(2, -2).flatten(-2, -1).to_kind(Kind::Float);
+        let shape = |leading: &[usize]| {
+            let sizes = leading.iter().chain(&self.shape.spaces.observation);
+            Vec::from_iter([-1].into_iter().chain(sizes.map(|&size| size as i64)))
+        };
+        let mut input = match self.shape.history {
+            1 => flat.view(&*shape(&[episodes])),
+            history => flat.view(&*shape(&[episodes, history])).movedim_int(2, -2).flatten(-2, -1),
+        };
         if !bytes.is_empty() {
+            input = input.to_kind(Kind::Float);
             input -= 128.0;
             input /= 64.0;
         }

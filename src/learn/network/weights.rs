@@ -152,8 +152,11 @@ impl Weights {
 
     /// Computed in the type of `input`.
     pub fn linear(&self, layer: &str, input: &Tensor) -> Tensor {
-        let part = |part| self.get(&format!("{layer}.{part}")).to_kind(input.kind());
-        input.linear(&part("weight"), Some(part("bias")))
+        let [weight, bias] = [".weight", ".bias"].map(|part| self.get(&[layer, part].concat()));
+        match input.kind() {
+            Kind::Float => input.linear(weight, Some(bias)),
+            kind => input.linear(&weight.to_kind(kind), Some(bias.to_kind(kind))),
+        }
     }
 
     /// The gradient of `loss`, laid out like [`Self::flat`].

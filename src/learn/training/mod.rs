@@ -115,7 +115,9 @@ pub fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Result<St
         }
         session.begin_update()?;
         let mut report = algorithm.update(session)?;
-        report.add("fps", report.frames as f64 / session.update_time().as_secs_f64());
+        if report.frames > 0 {
+            report.add("fps", report.frames as f64 / session.update_time().as_secs_f64());
+        }
         // The last update is tested too, so that the final weights have a score.
         let is_due = |every| session.step().is_multiple_of(every) || session.ends_with(&report);
         let tested = algorithm.test_every().is_some_and(is_due);

@@ -253,7 +253,9 @@ impl Session<'_> {
         let step = self.step();
         let took = self.stopwatch.claim();
         let frames = self.progress.frames + report.frames;
-        report.add("frames", frames as f64);
+        if frames > 0 {
+            report.add("frames", frames as f64);
+        }
         if self.settings.task.rate().is_some() {
             report.add("rate", self.rate());
         }

@@ -61,7 +61,7 @@ struct MoveEntry {
 
 impl Mdp {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&super::read(path)?).with_context(|| path.display().to_string())
+        super::read_text(path, Self::parse)
     }
 
     fn parse(source: &str) -> Result<Self> {

@@ -27,10 +27,15 @@ pub enum Activation {
     Sigmoid,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum QLayer {
     Flatten,
+    /// (input - `centre`) / `spread`, which learns much sooner than inputs far from zero.
+    Normalize {
+        centre: f64,
+        spread: f64,
+    },
     /// Without a width, it has one output for each action.
     Dense {
         width: Option<usize>,
@@ -51,11 +56,11 @@ pub enum QLayer {
 }
 
 /// Written as in `conv:16:4:2:relu flatten lstm:32 dense:actions`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QLayers(pub Vec<QLayer>);
 
 /// All that it takes to build a Q-network. Saved weights carry it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QShape {
     pub layers: QLayers,
     pub spaces: Spaces,
@@ -88,8 +93,9 @@ impl FromStr for QLayers {
         let parse = |word| {
             QLayer::parse(word).ok_or_else(|| {
                 format!(
-                    "flatten, dense:WIDTH, conv:WIDTH:KERNEL:STRIDE, lstm:WIDTH or gru:WIDTH in \
-                     place of {word:?}. A dense or conv layer may end in :relu, :tanh or :sigmoid"
+                    "flatten, normalize:CENTRE:SPREAD, dense:WIDTH, conv:WIDTH:KERNEL:STRIDE, \
+                     lstm:WIDTH or gru:WIDTH in place of {word:?}. A dense or conv layer may end \
+                     in :relu, :tanh or :sigmoid"
                 )
             })
         };
@@ -109,6 +115,10 @@ impl QLayer {
         };
         Some(match word.split(':').collect::<Vec<_>>()[..] {
             ["flatten"] => Self::Flatten,
+            ["normalize", centre, spread] => Self::Normalize {
+                centre: centre.parse().ok().filter(|centre: &f64| centre.is_finite())?,
+                spread: spread.parse().ok().filter(|spread: &f64| spread.is_normal())?,
+            },
             ["dense", width, ref rest @ ..] => Self::Dense {
                 width: if width == "actions" { None } else { Some(size(width)?) },
                 activation: activation(rest)?,
@@ -183,6 +193,7 @@ impl QShape {
         mut declare: impl FnMut(&str, Vec<usize>),
     ) -> Result<Vec<usize>, String> {
         match (layer, input) {
+            (QLayer::Normalize { .. }, _) => Ok(input.to_vec()),
             (QLayer::Flatten, _) => Ok(vec![input.iter().product()]),
             (QLayer::Dense { width, .. }, &[inputs]) => {
                 let width = width.unwrap_or(self.spaces.actions);

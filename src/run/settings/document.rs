@@ -165,6 +165,7 @@ fn text_of(value: &DeValue<'_>) -> Option<String> {
             });
             Some(numbers.collect::<Option<Vec<_>>>()?.join(" ")).filter(|text| !text.is_empty())
         }
-        DeValue::Datetime(_) | DeValue::Table(_) => None,
+        DeValue::Datetime(time) => Some(time.to_string()),
+        DeValue::Table(_) => None,
     }
 }

@@ -26,6 +26,7 @@ pub enum Problem {
     Tiger {
         rewards: [f64; 3],
         accuracy: f64,
+        shows_action: bool,
     },
     TestMdp {
         side: usize,
@@ -46,6 +47,7 @@ pub struct DqnOptions {
     pub input: Option<Vec<usize>>,
     pub history: usize,
     pub learning_rate: f64,
+    pub final_rate_share: f64,
     pub max_steps: u64,
     pub batch_size: usize,
     pub train_freq: u64,
@@ -89,7 +91,7 @@ impl Problem {
     pub fn spaces(&self) -> Option<Spaces> {
         let (observation, actions) = match *self {
             Self::Gridworld => (vec![2], 4),
-            Self::Tiger { .. } => (vec![1], 3),
+            Self::Tiger { shows_action, .. } => (vec![1 + usize::from(shows_action)], 3),
             Self::TestMdp { side, stack, .. } => (vec![side, side, stack], 4),
             Self::Tower { .. } => (vec![84, 84, 3], 12),
             Self::File(_) => return None,
@@ -105,6 +107,7 @@ impl Problem {
         let tiger = Self::Tiger {
             rewards: reader.get("tiger_rewards", three)?,
             accuracy: reader.get("tiger_accuracy", real(0.0..=1.0))?,
+            shows_action: reader.get("tiger_shows_action", switch)?,
         };
         let test_mdp = Self::TestMdp {
             side: reader.get("test_mdp_side", whole(1..=256))?,
@@ -173,6 +176,7 @@ impl DqnOptions {
             input: reader.optional("input", shape)?,
             history: reader.get("history", whole(1..=64))?,
             learning_rate: reader.get("learning_rate", real(0.0..=1e30))?,
+            final_rate_share: share("final_rate_share")?,
             max_steps: steps("max_steps")?,
             batch_size: reader.get("batch_size", whole(1..=65_536))?,
             train_freq: steps("train_freq")?,

@@ -28,7 +28,7 @@ const VARIABLES: [(&str, &str); 3] = [
     ("OBS_TOWER_IMAGE_LABELS", "data.labels"),
 ];
 
-const PATH_KEYS: [&str; 3] = ["env.path", "data.recordings", "data.labels"];
+const PATH_KEYS: [&str; 4] = ["env.path", "data.recordings", "data.labels", "adherence"];
 const MAX_CONFIG_BYTES: u64 = 64 * 1024;
 
 pub fn preset_names() -> impl Iterator<Item = &'static str> {

@@ -3,6 +3,7 @@
 //! Every layer is a list of keys and their text. The text is parsed by the type that the key is
 //! read as, so `1e3` is a count for `stop.updates` and the start of an id for `prior`.
 
+mod decision;
 mod document;
 mod dqn;
 mod layers;
@@ -14,6 +15,7 @@ mod unity;
 
 use std::collections::BTreeMap;
 
+pub use decision::{Backprop, DecisionTask, DeepSolving, Domain, Hessian, Optimality, Patients};
 pub use document::{Assignment, Origin};
 pub use dqn::{DqnOptions, DqnTask, Misfit, Problem};
 pub use layers::{DEFAULT_PRESET, Layers, preset_names};
@@ -27,7 +29,10 @@ pub use tasks::{
 pub use unity::{ResetParameter, Unity};
 
 use self::reader::Reader;
-use crate::{Kind, problems::Mdp};
+use crate::{
+    Kind,
+    problems::{Mdp, read_habits},
+};
 
 /// A mistake in the user's settings. Programs exit with status 2 on it.
 #[derive(Debug, thiserror::Error)]
@@ -77,8 +82,15 @@ impl Settings {
 
     /// Refuses a file of the user's that is missing, or does not go with the other settings.
     pub fn check_files(&self) -> anyhow::Result<()> {
-        if let Task::Dqn(DqnTask { problem: Problem::File(path), options }) = &self.task {
-            options.fit(Mdp::read(path)?.spaces())?;
+        match &self.task {
+            Task::Dqn(DqnTask { problem: Problem::File(path), options }) => {
+                options.fit(Mdp::read(path)?.spaces())?;
+            }
+            Task::DecisionFocused(DecisionTask { patients, .. }) => {
+                let read = |path| read_habits(path, patients.enrolled_before);
+                patients.adherence.as_deref().map(read).transpose()?;
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{
-    DqnTask, Env, Game, Problem, Shared,
+    DecisionTask, Domain, DqnTask, Env, Game, Problem, Shared,
     reader::{FILE, Read, Reader, choice, real, switch, verbatim, whole},
 };
 use crate::{Kind, checkpoint::Manifest};
@@ -26,6 +26,7 @@ pub enum Task {
     Ppo(PpoTask),
     Eval(EvalTask),
     Dqn(DqnTask),
+    DecisionFocused(DecisionTask),
     /// An `exec` job or an import, which has only the shared settings.
     External,
 }
@@ -174,14 +175,19 @@ enum ClassifierMethod {
 }
 
 impl Task {
-    /// `None` for a job that learns nothing.
+    /// Whether it could use a GPU. The studies' tensors are too small to gain from one.
+    pub fn runs_on_gpu(&self) -> bool {
+        !matches!(self, Self::Demos(_) | Self::DecisionFocused(_))
+    }
+
+    /// `None` for a job that learns nothing, or has a schedule of its own.
     pub fn rate(&self) -> Option<Rate> {
         match self {
             Self::Classifier(task) => Some(task.rate),
             Self::Clone(task) => Some(task.rate),
             Self::Ppo(task) => Some(task.rate),
-            Self::Dqn(task) => Some(Rate { initial: task.options.learning_rate, end: None }),
-            Self::Demos(_) | Self::Eval(_) | Self::External => None,
+            Self::DecisionFocused(task) => Some(task.rate),
+            _ => None,
         }
     }
 
@@ -198,6 +204,7 @@ impl Task {
             }
             Kind::Eval => Self::Eval(EvalTask::read(reader, shared)?),
             Kind::Dqn => Self::Dqn(DqnTask::read(reader)?),
+            Kind::DecisionFocused => Self::DecisionFocused(DecisionTask::read(reader, shared)?),
             Kind::Exec | Kind::Import => Self::External,
         })
     }
@@ -207,6 +214,7 @@ impl Task {
 pub(super) fn subjects(kind: Kind) -> impl Iterator<Item = &'static str> {
     let built_in = match kind {
         Kind::Dqn => Problem::NAMES,
+        Kind::DecisionFocused => Domain::VARIANTS,
         _ => &[],
     };
     built_in.iter().copied().chain(kind.subject_key().map(|_| FILE))
@@ -220,7 +228,7 @@ impl Rate {
         })
     }
 
-    fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+    pub(super) fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
         let last = reader.optional("final_rate", real(0.0..=1.0))?;
         let initial = reader.get("rate", real(0.0..=1e30))?;
         Ok(Self { initial, end: last.zip(shared.stop.updates) })

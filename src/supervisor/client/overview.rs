@@ -61,6 +61,16 @@ impl Client {
         Ok(overview.apply(changes))
     }
 
+    /// The job of this name, or else every job of the group, oldest first. At least one.
+    pub fn jobs_called(&mut self, name: &JobName) -> Result<Vec<JobView>, Error> {
+        self.job(name).map(|job| vec![job]).or_else(|refusal| {
+            let Error::Failed(_) = refusal else { return Err(refusal) };
+            let mut jobs = self.overview()?.jobs;
+            jobs.retain(|job| job.answers_to(name));
+            if jobs.is_empty() { Err(refusal) } else { Ok(jobs) }
+        })
+    }
+
     pub fn overview(&mut self) -> Result<Overview, Error> {
         let mut overview = Overview::default();
         self.refresh(&mut overview)?;

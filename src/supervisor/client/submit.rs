@@ -2,7 +2,7 @@
 //! and names and input checkpoints by the supervisor. A refusal leaves nothing behind.
 
 use towerctl_run::{
-    JobName, Kind, Phase, Role, RunDir, Settings,
+    JobName, Kind, Phase, Role, RunDir, Settings, Sweep,
     settings::{Assignment, Game, Layers},
 };
 use towerctl_tower::data::{check_job, needs_demos};
@@ -10,13 +10,35 @@ use towerctl_tower::data::{check_job, needs_demos};
 use super::Client;
 use crate::{
     Error, JobAction, Phases, Started,
-    protocol::{Caller, Naming, PipelineOrder, Request, Submission},
+    protocol::{Caller, Naming, PipelineOrder, Request, Submission, SweepOrder},
 };
 
 impl Client {
     /// Queues a job. Without a name it is called after its kind.
     pub fn start(&mut self, name: Option<JobName>, settings: Settings) -> Result<Started, Error> {
         self.submit(Naming::chosen_or(name, settings.kind().name()), settings, Vec::new())
+    }
+
+    /// Queues a job for each combination of swept values, as one group.
+    pub fn sweep(
+        &mut self,
+        name: Option<JobName>,
+        kind: Kind,
+        layers: &Layers,
+        sweeps: &[Sweep],
+        parallel: Option<usize>,
+    ) -> Result<Started, Error> {
+        let (mut members, mut warnings) = (Vec::new(), Vec::new());
+        for values in Sweep::product(sweeps).map_err(Error::Invalid)? {
+            let settings = layers.clone().with(&values).job(kind)?;
+            warnings.extend(self.check(&settings)?);
+            members.push((values, settings));
+        }
+        warnings.sort();
+        warnings.dedup();
+        let (naming, caller) = (Naming::chosen_or(name, kind.name()), Caller::this_process()?);
+        let order = SweepOrder { naming, members, parallel, caller };
+        Ok(Started { name: self.call(&Request::Sweep(Box::new(order)))?, warnings })
     }
 
     /// Queues a job like the one that made the checkpoint, from its weights and with `changes`.
@@ -125,14 +147,21 @@ impl Client {
         }
     }
 
+    /// Returns the warnings about the job's data.
+    fn check(&self, settings: &Settings) -> Result<Vec<String>, Error> {
+        settings
+            .check_files()
+            .and_then(|()| check_job(settings, &self.home))
+            .map_err(Error::invalid)
+    }
+
     fn submit(
         &mut self,
         naming: Naming,
         settings: Settings,
         command: Vec<String>,
     ) -> Result<Started, Error> {
-        settings.check_files().map_err(Error::invalid)?;
-        let warnings = check_job(&settings, &self.home).map_err(Error::invalid)?;
+        let warnings = self.check(&settings)?;
         let submission = Submission { naming, settings, command, caller: Caller::this_process()? };
         Ok(Started { name: self.call(&Request::Submit(Box::new(submission)))?, warnings })
     }

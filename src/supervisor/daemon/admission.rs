@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{TimeDelta, Utc};
-use towerctl_run::{Home, JobName, Kind, Phase, RunFile, files};
+use towerctl_run::{Group, Home, JobName, Kind, Phase, RunFile, files};
 
 use super::{
     Supervisor,
@@ -19,11 +19,18 @@ use crate::{
     catalog::retention,
     launch::KeeperLock,
     programs::trainer_beside,
-    protocol::{Naming, Submission},
+    protocol::{Naming, Submission, SweepOrder},
 };
 
 /// A run directory is renamed to this before it is emptied, so it is never seen half deleted.
 const DELETED: &str = ".deleted-";
+
+/// What a new job is part of.
+pub enum Company {
+    Alone,
+    Phase(Phase),
+    Group(Group),
+}
 
 pub fn load_jobs(home: &Home) -> Result<BTreeMap<JobName, Job>> {
     files::create_private_dir(&home.runs_dir())?;
@@ -66,11 +73,12 @@ fn remove_in_background(folder: PathBuf) {
 
 impl Supervisor {
     /// Makes the run directory and queues the job, or refuses and leaves nothing.
-    pub(super) fn admit(
-        &mut self,
-        submission: Submission,
-        phase: Option<Phase>,
-    ) -> Result<JobName> {
+    pub(super) fn admit(&mut self, submission: Submission, company: Company) -> Result<JobName> {
+        let (phase, group) = match company {
+            Company::Alone => (None, None),
+            Company::Phase(phase) => (Some(phase), None),
+            Company::Group(group) => (None, Some(group)),
+        };
         let Submission { naming, settings, command, caller } = submission;
         let (name, kind) = (self.free_name(naming)?, settings.kind());
         let inputs = self.catalog.inputs_for(&settings).map_err(Error::invalid)?;
@@ -89,7 +97,7 @@ impl Supervisor {
         let after_others =
             self.jobs.values().map(|job| job.file.created + TimeDelta::microseconds(1));
         let created = after_others.fold(Utc::now(), Ord::max);
-        let file = RunFile { created, command, ..RunFile::new(settings, inputs) };
+        let file = RunFile { created, command, group, ..RunFile::new(settings, inputs) };
         let mut job = Job::new(self.home.run(&name), file, record);
         let written = files::create_private_dir(job.run.path())
             .and_then(|()| caller.write(&job.run))
@@ -102,6 +110,29 @@ impl Supervisor {
         written.with_context(|| format!("{name} was not started"))?;
         self.catalog.add_job(&name, &job.file.inputs);
         self.jobs.insert(name.clone(), job);
+        Ok(name)
+    }
+
+    /// Queues every job of a sweep, or none.
+    pub(super) fn admit_group(&mut self, order: SweepOrder) -> Result<JobName> {
+        let SweepOrder { naming, members, parallel, caller } = order;
+        let (name, digits) = (self.free_name(naming)?, members.len().to_string().len());
+        let mut admitted = Vec::new();
+        for (number, (values, settings)) in (1..).zip(members) {
+            let naming =
+                Naming::Like(format!("{}-{number:0digits$}", name_stem(name.as_str(), 14)));
+            let submission =
+                Submission { naming, settings, command: Vec::new(), caller: caller.clone() };
+            match self
+                .admit(submission, Company::Group(Group { name: name.clone(), values, parallel }))
+            {
+                Ok(job) => admitted.push(job),
+                Err(error) => {
+                    admitted.iter().try_for_each(|job| self.delete(job))?;
+                    return Err(error);
+                }
+            }
+        }
         Ok(name)
     }
 
@@ -148,11 +179,14 @@ impl Supervisor {
     }
 
     fn free_name(&self, naming: Naming) -> Result<JobName, Error> {
-        let is_free =
-            |name: &JobName| !self.jobs.contains_key(name) && is_vacant(self.home.run(name).path());
+        let groups = || self.jobs.values().filter_map(|job| job.file.group.as_ref());
+        let is_taken = |name: &JobName| {
+            self.jobs.contains_key(name) || groups().any(|group| group.name == *name)
+        };
+        let is_free = |name: &JobName| !is_taken(name) && is_vacant(self.home.run(name).path());
         match naming {
             Naming::Exact(name) if is_free(&name) => Ok(name),
-            Naming::Exact(name) if !self.jobs.contains_key(&name) => Err(Error::Invalid(format!(
+            Naming::Exact(name) if !is_taken(&name) => Err(Error::Invalid(format!(
                 "{} already holds other files. Choose another name",
                 self.home.run(&name).path().display()
             ))),
@@ -160,7 +194,7 @@ impl Supervisor {
                 "a job is already called {name}. Choose another name, or resume or delete that job"
             ))),
             Naming::Like(text) => {
-                let stem = name_stem(&text);
+                let stem = name_stem(&text, 8);
                 let numbered = (2..).map(|number: u64| format!("{stem}-{number}"));
                 let mut names = [stem.clone()].into_iter().chain(numbered).map(JobName::try_from);
                 let free = names.find(|name| name.as_ref().map_or(true, is_free));
@@ -170,10 +204,10 @@ impl Supervisor {
     }
 }
 
-/// As much of `text` as can start a name, with room left for a number.
-fn name_stem(text: &str) -> String {
+/// As much of `text` as can start a name, with `room` left for numbers.
+fn name_stem(text: &str, room: usize) -> String {
     let usable = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '-' };
     let characters = text.chars().skip_while(|c| !c.is_alphanumeric()).map(usable);
-    let stem: String = characters.take(JobName::MAX_CHARACTERS - 8).collect();
+    let stem: String = characters.take(JobName::MAX_CHARACTERS - room).collect();
     if stem.is_empty() { "job".to_owned() } else { stem }
 }

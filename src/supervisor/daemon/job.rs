@@ -242,6 +242,7 @@ impl Job {
             restarts: record.restarts,
             archived: record.archived,
             phase: record.phase,
+            group: file.group.clone(),
             inputs: file.inputs.clone(),
             command: file.command.clone(),
             stop_rule: stop_rule(self.kind(), &file.settings.shared.stop),

@@ -10,7 +10,7 @@ use towerctl_run::{
 };
 use towerctl_tower::data::check_job;
 
-use super::{Message, Supervisor, data_stamps::Stamper, job::Stage};
+use super::{Message, Supervisor, admission::Company, data_stamps::Stamper, job::Stage};
 use crate::{
     Error, PhaseState, Phases, PipelineView,
     protocol::{Caller, Naming, PipelineOrder, Submission},
@@ -185,6 +185,9 @@ impl Supervisor {
             return self.resume(run.job()).map(|_| run.job().clone());
         }
         let naming = Naming::Like(phase.name().to_owned());
-        self.admit(Submission { naming, settings, command: Vec::new(), caller }, Some(phase))
+        self.admit(
+            Submission { naming, settings, command: Vec::new(), caller },
+            Company::Phase(phase),
+        )
     }
 }

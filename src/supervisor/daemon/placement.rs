@@ -61,10 +61,9 @@ pub fn place(
 fn wants_gpu(settings: &Settings) -> bool {
     settings.shared.device != Some(Device::Cpu)
         && match &settings.task {
-            Task::Demos(_) => false,
             Task::Eval(eval) => eval.player == Player::Policy,
             Task::External => settings.shared.gpu_memory_bytes > 0,
-            _ => true,
+            task => task.runs_on_gpu(),
         }
 }
 

@@ -1,6 +1,7 @@
 //! Starting queued jobs, oldest first, when there is room for them.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     time::{Duration, Instant},
 };
@@ -36,12 +37,19 @@ impl Supervisor {
         queued.sort_by_key(|job| job.file.created);
         let (mut gpus, mut starting, mut waiting) =
             (self.gpus_with_promises(), Vec::new(), Vec::new());
+        let mut turns = Turns::new(self.jobs.values(), self.machine.cores);
         for job in queued {
             if let Some(time) = job.not_before.filter(|&time| time > Instant::now()) {
                 self.next_poll = self.next_poll.min(time);
                 continue;
             }
-            match self.placement(job, gpus.as_deref()) {
+            let placement = turns
+                .wait(job)
+                .map_or_else(|| self.placement(job, gpus.as_deref()), Placement::Wait);
+            if !matches!(placement, Placement::Wait(_)) {
+                turns.take(job);
+            }
+            match placement {
                 Placement::Wait(reason) => waiting.push((job.run.job().clone(), reason)),
                 Placement::Anywhere => starting.push((job.run.job().clone(), None)),
                 Placement::On(index, why) => {
@@ -123,6 +131,34 @@ impl Supervisor {
         let started = launch.start(&self.program, &job.run, caller, lock);
         job.live.keeper = Some(started.inspect_err(|_| job.enter(Stage::Queued, None))?);
         Ok(())
+    }
+}
+
+/// Keeps a sweep from starting all its jobs at once.
+struct Turns<'a> {
+    running: BTreeMap<&'a JobName, usize>,
+    cores: usize,
+}
+
+impl<'a> Turns<'a> {
+    fn new(jobs: impl Iterator<Item = &'a Job>, cores: usize) -> Self {
+        let mut turns = Self { running: BTreeMap::new(), cores };
+        jobs.filter(|job| job.is_launched()).for_each(|job| turns.take(job));
+        turns
+    }
+
+    fn take(&mut self, job: &'a Job) {
+        if let Some(group) = &job.file.group {
+            *self.running.entry(&group.name).or_default() += 1;
+        }
+    }
+
+    /// Why the job must wait, if it must.
+    fn wait(&self, job: &Job) -> Option<String> {
+        let group = job.file.group.as_ref()?;
+        let limit = group.parallel.unwrap_or(self.cores);
+        (*self.running.get(&group.name)? >= limit)
+            .then(|| format!("waiting for its turn: {} runs {limit} at a time", group.name))
     }
 }
 

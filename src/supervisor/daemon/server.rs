@@ -110,7 +110,7 @@ fn decode(line: Result<String, LinesCodecError>) -> Result<Request> {
 /// Reading drops the keys that this build lacks, and the job would run without them unnoticed.
 fn loses_settings(request: &Request, sent: &str) -> bool {
     let echo = || serde_json::to_string(&Envelope { protocol: PROTOCOL, request });
-    matches!(request, Request::Submit(_) | Request::Pipeline(_))
+    matches!(request, Request::Submit(_) | Request::Sweep(_) | Request::Pipeline(_))
         && !echo().is_ok_and(|echo| echo == sent)
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use towerctl_run::{Inputs, JobName, Kind, Phase, Status};
+use towerctl_run::{Group, Inputs, JobName, Kind, Phase, Status};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
@@ -57,6 +57,7 @@ pub struct JobView {
     pub restarts: u64,
     pub archived: bool,
     pub phase: Option<Phase>,
+    pub group: Option<Group>,
     pub inputs: Inputs,
     /// The program and arguments of an `exec` job.
     pub command: Vec<String>,
@@ -74,6 +75,11 @@ pub struct JobView {
 }
 
 impl JobView {
+    /// Whether `name` is the job's own or its group's.
+    pub fn answers_to(&self, name: &JobName) -> bool {
+        self.name == *name || self.group.as_ref().is_some_and(|group| group.name == *name)
+    }
+
     /// A queued job about which nothing else is known.
     pub fn new(name: JobName, kind: Kind) -> Self {
         Self {
@@ -90,6 +96,7 @@ impl JobView {
             restarts: 0,
             archived: false,
             phase: None,
+            group: None,
             inputs: Inputs::new(),
             command: Vec::new(),
             stop_rule: String::new(),
@@ -158,7 +165,7 @@ pub struct Receipt {
     pub request: Option<u64>,
 }
 
-/// A job was queued.
+/// A job or a group was queued.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Started {
     pub name: JobName,

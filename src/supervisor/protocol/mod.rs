@@ -13,7 +13,7 @@ pub use job::{JobAction, JobState, JobView, Receipt, Started, Usage};
 pub use machine::{DiskView, GpuView, MachineView, SupervisorView};
 pub use pipeline::{PhaseState, PhaseView, Phases, PipelineView};
 pub(crate) use request::{
-    Changes, Envelope, Naming, PipelineOrder, Refusal, Request, Revision, Submission,
+    Changes, Envelope, Naming, PipelineOrder, Refusal, Request, Revision, Submission, SweepOrder,
 };
 
 /// Raised whenever a request or a reply changes shape.

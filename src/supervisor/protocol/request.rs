@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use towerctl_run::{JobName, Phase, Settings};
+use towerctl_run::{JobName, Phase, Settings, settings::Assignment};
 
 use super::{
     Caller, JobAction, JobView, MachineView, Phases, PipelineView, Pruning, SupervisorView,
@@ -34,6 +34,8 @@ pub enum Request {
     },
     /// The job's name.
     Submit(Box<Submission>),
+    /// The group's name.
+    Sweep(Box<SweepOrder>),
     /// Nothing.
     FinishImport {
         job: JobName,
@@ -82,7 +84,7 @@ impl Request {
                 matches!(action, JobAction::Pause | JobAction::Resume | JobAction::Frames { .. })
             }
             Self::Submit(_) | Self::Pipeline(_) | Self::Untag { .. } | Self::Remove { .. } => false,
-            Self::Shutdown => false,
+            Self::Sweep(_) | Self::Shutdown => false,
             _ => true,
         }
     }
@@ -118,6 +120,15 @@ pub struct Submission {
     pub naming: Naming,
     pub settings: Settings,
     pub command: Vec<String>,
+    pub caller: Caller,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SweepOrder {
+    pub naming: Naming,
+    /// Each job's swept values, and the settings that result.
+    pub members: Vec<(Vec<Assignment>, Settings)>,
+    pub parallel: Option<usize>,
     pub caller: Caller,
 }
 

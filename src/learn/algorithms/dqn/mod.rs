@@ -9,7 +9,7 @@ use towerctl_run::{
     EventKind, RunDir,
     checkpoint::{REPLAY_FILE, Score},
     problems::Mdp,
-    settings::{DqnTask, Problem},
+    settings::{DqnTask, Problem, Task},
 };
 
 use self::tower::TowerGame;
@@ -49,9 +49,15 @@ pub(super) fn run(setup: &Setup, task: &DqnTask, session: &mut Session) -> Resul
         [environment.clone(), environment]
     }
     match task.problem {
-        Problem::Tiger { rewards, accuracy } => {
-            train(Dqn::new(setup, task, twice(Tiger::new(rewards, accuracy)), session)?, session)
-        }
+        Problem::Tiger { rewards, accuracy, shows_action } => train(
+            Dqn::new(
+                setup,
+                task,
+                twice(Tiger::new(rewards, accuracy).showing_action(shows_action)),
+                session,
+            )?,
+            session,
+        ),
         Problem::TestMdp { side, stack, max_time } => {
             let worlds = twice(TestMdp::new(side, stack, max_time));
             train(Dqn::new(setup, task, worlds, session)?, session)
@@ -130,7 +136,9 @@ impl<E: Resumable> Algorithm for Dqn<E> {
     type State = State<E::Saved>;
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        self.learner.options.learning_rate = session.rate();
+        if let Task::Dqn(adjusted) = &session.settings().task {
+            self.learner.options.learning_rate = adjusted.options.learning_rate;
+        }
         let mut report = self.learner.update(&mut self.environment, session)?;
         self.environment.tell(session.step(), &mut report);
         Ok(report)

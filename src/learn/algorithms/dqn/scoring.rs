@@ -75,9 +75,15 @@ impl SavedNetwork {
         let is_plain = eval.protocol == Protocol::Seeds && !eval.blank_frames;
         ensure!(is_plain, "protocol and blank_frames are only for the tower");
         match self.task.problem {
-            Problem::Tiger { rewards, accuracy } => {
-                train(Scoring::new(self, Tiger::new(rewards, accuracy), setup, eval), session)
-            }
+            Problem::Tiger { rewards, accuracy, shows_action } => train(
+                Scoring::new(
+                    self,
+                    Tiger::new(rewards, accuracy).showing_action(shows_action),
+                    setup,
+                    eval,
+                ),
+                session,
+            ),
             Problem::TestMdp { side, stack, max_time } => {
                 train(Scoring::new(self, TestMdp::new(side, stack, max_time), setup, eval), session)
             }

@@ -14,6 +14,7 @@ pub struct Tiger {
     /// For listening, the tiger's door and the other door.
     rewards: [f64; 3],
     accuracy: f64,
+    shows_action: bool,
     pub(crate) is_right: bool,
 }
 
@@ -21,17 +22,24 @@ impl Tiger {
     pub const LISTEN: usize = 0;
 
     pub fn new(rewards: [f64; 3], accuracy: f64) -> Self {
-        Self { rewards, accuracy, is_right: false }
+        Self { rewards, accuracy, shows_action: false, is_right: false }
     }
 
-    fn hear(&self, accuracy: f64, generator: &mut Generator) -> Observation {
-        [f32::from(self.is_right == generator.random_bool(accuracy))].into()
+    /// Adds a second number to the observation: 1 if the agent has just opened a door.
+    #[must_use]
+    pub fn showing_action(self, shows_action: bool) -> Self {
+        Self { shows_action, ..self }
+    }
+
+    fn hear(&self, has_opened: bool, generator: &mut Generator) -> Observation {
+        let is_true = generator.random_bool(if has_opened { 0.5 } else { self.accuracy });
+        [self.is_right == is_true, has_opened].map(f32::from)[..=self.shows_action.into()].into()
     }
 }
 
 impl Environment for Tiger {
     fn spaces(&self) -> Spaces {
-        Spaces { observation: vec![1], actions: 3 }
+        Spaces { observation: vec![1 + usize::from(self.shows_action)], actions: 3 }
     }
 
     fn discount(&self) -> f64 {
@@ -40,17 +48,17 @@ impl Environment for Tiger {
 
     fn reset(&mut self, generator: &mut Generator) -> Result<Observation> {
         self.is_right = generator.random();
-        Ok(self.hear(self.accuracy, generator))
+        Ok(self.hear(false, generator))
     }
 
     fn act(&mut self, action: usize, generator: &mut Generator) -> Result<Step> {
         let [listening, eaten, safe] = self.rewards;
-        let (mut reward, mut accuracy) = (listening, self.accuracy);
-        if action != Self::LISTEN {
+        let (mut reward, opens) = (listening, action != Self::LISTEN);
+        if opens {
             reward = if (action == 2) == self.is_right { eaten } else { safe };
-            (self.is_right, accuracy) = (generator.random(), 0.5);
+            self.is_right = generator.random();
         }
-        Ok(Step { observation: self.hear(accuracy, generator), reward, terminal: false })
+        Ok(Step { observation: self.hear(opens, generator), reward, terminal: false })
     }
 }
 

@@ -1,0 +1,146 @@
+//! `towerctl compare`.
+
+use std::{collections::BTreeMap, io};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde::Serialize;
+use towerctl_run::{Group, Home, JobName, Number, mean_and_error};
+use towerctl_supervisor::{Client, JobState, JobView};
+
+use crate::output::{self, figure, inert, joined};
+
+/// How many of a job's featured metrics are compared, unless the user names others.
+const USUAL_METRICS: usize = 2;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The groups of `start --sweep`, or single jobs
+    #[arg(required = true, value_name = "GROUP")]
+    names: Vec<JobName>,
+    /// A metric whose last value is compared. Repeat it for more [default: the first two featured]
+    #[arg(long, short)]
+    metric: Vec<String>,
+    /// Print a line for each setting and metric as CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Print an array of settings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The jobs that differ only in their seed.
+#[derive(Serialize)]
+struct Row {
+    group: JobName,
+    setting: BTreeMap<String, String>,
+    jobs: usize,
+    /// Only these count, since the others' last values are from the middle of their runs.
+    done: usize,
+    metrics: BTreeMap<String, Estimate>,
+}
+
+#[derive(Serialize)]
+struct Estimate {
+    count: usize,
+    mean: Number,
+    standard_error: Option<Number>,
+}
+
+impl Arguments {
+    pub fn run(self, home: Home) -> Result<()> {
+        let (mut client, mut jobs) = (Client::new(home), Vec::<JobView>::new());
+        for name in &self.names {
+            let mut called = client.jobs_called(name)?;
+            called.retain(|job| jobs.iter().all(|known| known.name != job.name));
+            jobs.extend(called);
+        }
+        let metrics = self.metrics(&jobs)?;
+        let alone =
+            |job: &JobView| Group { name: job.name.clone(), values: Vec::new(), parallel: None };
+        let groups: Vec<_> =
+            jobs.iter().map(|job| job.group.clone().unwrap_or(alone(job))).collect();
+        let keys = output::distinct(groups.iter().flat_map(Group::setting).map(|value| &value.key));
+        let rows = Group::by_setting(groups.iter().zip(&jobs)).into_iter();
+        let rows: Vec<_> =
+            rows.map(|(group, repeats)| Row::new(group, &repeats, &metrics)).collect();
+        match self {
+            Self { json: true, .. } => output::json(&rows),
+            Self { csv: true, .. } => print_csv(&rows, &keys, &metrics),
+            _ => print_table(&rows, &keys, &metrics),
+        }
+    }
+
+    fn metrics(&self, jobs: &[JobView]) -> Result<Vec<String>> {
+        let known = output::distinct(jobs.iter().flat_map(|job| job.status.metrics.keys()));
+        ensure!(!known.is_empty(), "there is nothing to compare: no metric has been reported yet");
+        if let Some(unknown) = self.metric.iter().find(|name| !known.contains(name)) {
+            anyhow::bail!("no metric is called {unknown:?}; there are {}", known.join(", "));
+        }
+        let featured =
+            jobs.iter().flat_map(|job| &job.status.featured).filter(|name| known.contains(name));
+        let usual = output::distinct(featured.chain(&known)).into_iter().take(USUAL_METRICS);
+        Ok(if self.metric.is_empty() {
+            usual.collect()
+        } else {
+            output::distinct(self.metric.iter())
+        })
+    }
+}
+
+impl Row {
+    fn new(group: &Group, repeats: &[&JobView], metrics: &[String]) -> Self {
+        let done = || repeats.iter().filter(|job| job.state == JobState::Done);
+        let estimate = |name: &String| {
+            let values: Vec<_> =
+                done().filter_map(|job| Some(job.status.metrics.get(name)?.0)).collect();
+            let (count, (mean, error)) = (values.len(), mean_and_error(&values));
+            let estimate =
+                Estimate { count, mean: Number(mean), standard_error: error.map(Number) };
+            (count > 0).then(|| (name.clone(), estimate))
+        };
+        Self {
+            group: group.name.clone(),
+            setting: group
+                .setting()
+                .map(|swept| (swept.key.clone(), swept.value.clone()))
+                .collect(),
+            jobs: repeats.len(),
+            done: done().count(),
+            metrics: metrics.iter().filter_map(estimate).collect(),
+        }
+    }
+
+    /// The group, and its value of each of `keys`.
+    fn cells(&self, keys: &[String]) -> Vec<String> {
+        let values = keys.iter().map(|key| self.setting.get(key).cloned().unwrap_or_default());
+        [self.group.to_string()].into_iter().chain(values).collect()
+    }
+}
+
+fn print_table(rows: &[Row], keys: &[String], metrics: &[String]) -> Result<()> {
+    let shown = |Estimate { mean, standard_error, .. }: &Estimate| {
+        joined([mean].into_iter().chain(standard_error).map(|number| figure(number.0)), " ± ")
+    };
+    let line = |row: &Row| {
+        let figures = metrics.iter().map(|name| output::or_dash(row.metrics.get(name).map(shown)));
+        [row.cells(keys), vec![format!("{}/{}", row.done, row.jobs)], figures.collect()].concat()
+    };
+    let headings = [&["GROUP".to_owned()], keys, &["DONE".to_owned()], metrics].concat();
+    output::table([headings].into_iter().chain(rows.iter().map(line)))
+}
+
+fn print_csv(rows: &[Row], keys: &[String], metrics: &[String]) -> Result<()> {
+    let mut csv = csv::Writer::from_writer(io::stdout().lock());
+    let figures = ["metric", "count", "mean", "standard_error"];
+    csv.write_record(["group"].into_iter().chain(keys.iter().map(String::as_str)).chain(figures))?;
+    for (row, name) in rows.iter().flat_map(|row| metrics.iter().map(move |name| (row, name))) {
+        let Some(Estimate { count, mean, standard_error }) = row.metrics.get(name) else {
+            continue;
+        };
+        let error = joined(standard_error.map(|error| error.0), "");
+        let figures = [name.clone(), count.to_string(), mean.0.to_string(), error];
+        csv.write_record(row.cells(keys).iter().chain(&figures).map(|cell| inert(cell)))?;
+    }
+    Ok(csv.flush()?)
+}

@@ -1,0 +1,86 @@
+//! A ranger visits one site at a time. θ is each site's chance of gaining a snare in a step.
+
+use anyhow::Result;
+use rand::RngExt;
+use tch::{Kind, Tensor};
+use towerctl_learn::Generator;
+
+use super::{Domain, Outcome, Sizes};
+use crate::tensors::{DOUBLE, normal};
+
+/// The chance of finding a snare that is there.
+const DETECTION: f64 = 0.9;
+
+/// The state has a bit for each site with a snare, and the signal is 1 for a find. The policy
+/// sees each site's probability of holding one.
+pub struct Snares {
+    pub sites: usize,
+}
+
+impl Domain for Snares {
+    fn sizes(&self) -> Sizes {
+        Sizes { entities: self.sites, parameters: 1, actions: self.sites }
+    }
+
+    fn draw(&self, generator: &mut Generator) -> Result<Vec<f64>> {
+        let arrival = |_| {
+            let (mean, spread) = if generator.random_bool(0.2) { (0.8, 0.1) } else { (0.1, 0.05) };
+            (mean + spread * normal(generator)).clamp(0.0, 1.0)
+        };
+        Ok((0..self.sites).map(arrival).collect())
+    }
+
+    fn decode(&self, outputs: Tensor) -> Tensor {
+        outputs
+    }
+
+    fn advance(
+        &self,
+        theta: &[f64],
+        state: &mut u64,
+        visited: usize,
+        generator: &mut Generator,
+    ) -> Outcome {
+        let found = *state >> visited & 1 == 1 && generator.random_bool(DETECTION);
+        *state ^= u64::from(found) << visited;
+        for (site, &arrival) in theta.iter().enumerate() {
+            *state |= u64::from(generator.random::<f64>() < arrival && site != visited) << site;
+        }
+        Outcome { signal: found.into(), reward: if found { 1.0 } else { -1.0 } }
+    }
+
+    fn first_observation(&self, episodes: i64) -> Tensor {
+        Tensor::zeros([episodes, self.sites as i64], DOUBLE)
+    }
+
+    fn observe(
+        &self,
+        theta: &Tensor,
+        belief: &Tensor,
+        actions: &Tensor,
+        signals: &Tensor,
+    ) -> (Tensor, Option<Tensor>) {
+        let (visited, found) = (actions.unsqueeze(1), signals.unsqueeze(1).to_kind(Kind::Bool));
+        let there = belief.gather(1, &visited, false);
+        let finding = &there * DETECTION;
+        let missing = finding.neg() + 1.0;
+        let overlooked = ((there - &finding) / &missing).masked_fill(&found, 0.0);
+        let elsewhere = belief.lerp_tensor(&belief.ones_like(), &theta.view([-1]));
+        (elsewhere.scatter(1, &visited, &overlooked), Some(finding.where_self(&found, &missing)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tensors::{assert_near, numbers};
+
+    #[test]
+    fn a_miss_follows_bayes_and_the_other_sites_fill_up() {
+        let (theta, belief) = (Tensor::from_slice(&[0.3, 0.2]), Tensor::full([2, 2], 0.5, DOUBLE));
+        let [actions, signals] = [[0_i64, 1], [0, 1]].map(|both| Tensor::from_slice(&both));
+        let (belief, likelihood) = Snares { sites: 2 }.observe(&theta, &belief, &actions, &signals);
+        assert_near(&numbers(&belief), &[0.090909, 0.6, 0.65, 0.0], 1e-6);
+        assert_near(&numbers(&likelihood.unwrap()), &[0.55, 0.45], 1e-12);
+    }
+}
