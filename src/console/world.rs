@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::{DateTime, FixedOffset, Utc};
-use ratatui::{style::Style, text::Span};
+use ratatui::text::Span;
 use towerctl_run::{Home, JobName, Kind};
 use towerctl_supervisor::{CheckpointView, JobState, JobView, Overview};
 
@@ -34,6 +34,8 @@ pub struct World {
     pub selected: Option<JobName>,
     /// Their curves are drawn beside the selected job's.
     pub marked: Vec<JobName>,
+    /// Whether a job of a group is drawn without the rest of it.
+    pub ungrouped: bool,
     pub job_filter: Filter,
     pub show_archived: bool,
 }
@@ -52,6 +54,7 @@ impl World {
             digest: None,
             selected: None,
             marked: Vec::new(),
+            ungrouped: false,
             job_filter: Filter::default(),
             show_archived: false,
         }
@@ -97,14 +100,6 @@ impl World {
             let newest = listed.into_iter().max_by_key(|job| job.state.is_live());
             self.selected = newest.map(|job| job.name.clone());
         }
-    }
-
-    /// The marked jobs and then the selected one, each with the style of its curves.
-    pub fn charted(&self) -> Vec<(&JobName, Style)> {
-        let others = self.marked.iter().zip(&theme::CURVES[1..]);
-        let others = others.filter(|(name, _)| Some(*name) != self.selected.as_ref());
-        let selected = self.job().map(|job| (&job.name, &theme::CURVES[0]));
-        others.chain(selected).map(|(name, &style)| (name, style)).collect()
     }
 
     pub fn age(&self, time: DateTime<Utc>) -> String {

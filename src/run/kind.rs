@@ -28,6 +28,7 @@ pub enum Kind {
     Eval,
     Dqn,
     DecisionFocused,
+    Dynamics,
     /// A command of the user's.
     Exec,
     /// Weights or a log brought from elsewhere. It never runs.
@@ -49,6 +50,7 @@ impl Kind {
         match self {
             Self::Dqn => Some("problem"),
             Self::DecisionFocused => Some("domain"),
+            Self::Dynamics => Some("game"),
             _ => None,
         }
     }
@@ -64,6 +66,7 @@ impl Kind {
             Self::Eval => "score a policy on seeds that training never saw",
             Self::Dqn => "learn action values by deep Q-learning",
             Self::DecisionFocused => "learn an MDP's missing parameters through its solver",
+            Self::Dynamics => "follow gradient play in a game, and verify where it ends",
             Self::Exec => "supervise any command",
             Self::Import => "weights or a log brought from elsewhere",
         }

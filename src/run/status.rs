@@ -16,6 +16,8 @@ pub struct Status {
     pub pid: u32,
     pub activity: Activity,
     pub failure: Option<Failure>,
+    /// What a job that is done has found, where its metrics cannot say that.
+    pub conclusion: Option<String>,
     /// Finished updates.
     pub step: u64,
     /// Number of the last request that was met.

@@ -95,6 +95,22 @@ fn deep_q_learning() {
 }
 
 #[test]
+fn decision_focused_learning() {
+    let start = "decision-focused --set domain=tb --set instances=3 --set horizon=4 --set rollouts=8 \
+                 --set solver.train_start=32 --set solver.steps=80 --set solver.warm_steps=40 \
+                 --set solver.demo_steps=80 --set regime=near-optimal --set solver.keep_buffer=true";
+    assert_resumes_exactly(&Sandbox::tiny(), start);
+}
+
+#[test]
+fn dynamics() {
+    run_both_ways(
+        &Sandbox::tiny(),
+        "dynamics --set game=hunters --set rule=optimistic --set start=random",
+    );
+}
+
+#[test]
 fn evaluation() {
     let sandbox = with_networks(&["classifier", "clone"]);
     run_both_ways(&sandbox, "eval --from prior --set episodes=50 --set env.workers=1");

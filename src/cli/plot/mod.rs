@@ -1,6 +1,8 @@
 //! `towerctl plot`: the console's curves as a PNG or SVG file.
 
+mod curves;
 mod figure;
+mod portrait;
 
 use std::{io::Cursor, path::PathBuf};
 
@@ -17,11 +19,12 @@ use towerctl_console::{
     history::{Axis, History, Marks, Smoothing},
 };
 use towerctl_run::{
-    Home, JobName,
+    Group, Home, JobName,
     files::{self, Durability},
 };
+use towerctl_supervisor::Client;
 
-use self::figure::{Figure, Job};
+use self::figure::{Figure, Job, Series};
 use crate::{options, output::distinct};
 
 /// More charts than this would not be readable, and would take much memory to draw.
@@ -29,8 +32,8 @@ const MAX_CHARTS: usize = 24;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The jobs to overlay
-    #[arg(required = true, value_name = "JOB", num_args = 1..=figure::COLOURS.len())]
+    /// The jobs to overlay. A group has a line for each setting, which is the mean over its seeds
+    #[arg(required = true, value_name = "JOB")]
     jobs: Vec<JobName>,
     /// The .png or .svg file to write
     #[arg(long, short, value_name = "FILE", value_parser = image_path)]
@@ -42,6 +45,9 @@ pub struct Arguments {
     #[arg(long, short = 'x', default_value_t)]
     #[arg(value_parser = PossibleValuesParser::new(Axis::VARIANTS).try_map(|name| name.parse::<Axis>()))]
     axis: Axis,
+    /// Draw against this metric instead, which for a game's players gives a phase portrait
+    #[arg(long, value_name = "METRIC", conflicts_with = "axis")]
+    against: Option<String>,
     /// How much to smooth the line
     #[arg(long, default_value_t)]
     #[arg(value_parser = PossibleValuesParser::new(Smoothing::VARIANTS).try_map(|name| name.parse::<Smoothing>()))]
@@ -61,11 +67,28 @@ fn image_path(text: &str) -> Result<PathBuf, &'static str> {
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
-        let jobs = self.jobs.iter().map(|name| load(&home, name)).collect::<Result<Vec<_>>>()?;
+        let mut lines = Vec::new();
+        for name in &self.jobs {
+            lines.extend(lines_of(&home, name)?);
+        }
+        let (count, most) = (lines.len(), figure::COLOURS.len());
+        ensure!(
+            count <= most,
+            "that is {count} lines, and a picture holds {most}: name single jobs"
+        );
+        let load = |(label, names): (String, Vec<JobName>)| {
+            Ok(Series {
+                label,
+                jobs: names.iter().map(|name| load(&home, name)).collect::<Result<_>>()?,
+            })
+        };
+        let series: Vec<_> = lines.into_iter().map(load).collect::<Result<_>>()?;
+        let jobs: Vec<_> = series.iter().flat_map(|series| &series.jobs).collect();
         let usable = jobs.iter().all(|job| job.history.usable(self.axis) == self.axis);
         let figure = Figure {
             metrics: self.metrics(&jobs)?,
-            jobs,
+            series,
+            against: self.against.clone(),
             axis: if usable { self.axis } else { Axis::Updates },
             scale: if self.log { Scale::Logarithmic } else { Scale::Linear },
             smoothing: self.smoothing,
@@ -86,10 +109,12 @@ impl Arguments {
         say!("wrote {} to {}", figure.metrics.join(", "), self.output.display())
     }
 
-    fn metrics(&self, jobs: &[Job]) -> Result<Vec<String>> {
+    fn metrics(&self, jobs: &[&Job]) -> Result<Vec<String>> {
         let known = distinct(jobs.iter().flat_map(|job| job.history.metrics()));
         ensure!(!known.is_empty(), "there is nothing to draw: no metric has been reported yet");
-        if let Some(unknown) = self.metric.iter().find(|name| !known.contains(name)) {
+        if let Some(unknown) =
+            self.metric.iter().chain(&self.against).find(|name| !known.contains(name))
+        {
             anyhow::bail!("no metric is called {unknown:?}; there are {}", known.join(", "));
         }
         ensure!(self.metric.len() <= MAX_CHARTS, "one picture holds at most {MAX_CHARTS} metrics");
@@ -101,6 +126,16 @@ impl Arguments {
     }
 }
 
+/// The label and the jobs of each line. Only a group needs the supervisor.
+fn lines_of(home: &Home, name: &JobName) -> Result<Vec<(String, Vec<JobName>)>> {
+    if home.run(name).path().is_dir() {
+        return Ok(vec![(name.to_string(), vec![name.clone()])]);
+    }
+    let jobs = Client::new(home.clone()).jobs_called(name)?;
+    let members = jobs.iter().filter_map(|job| Some((job.group.as_ref()?, job.name.clone())));
+    Ok(Group::by_setting(members).into_iter().map(|(group, jobs)| (group.label(), jobs)).collect())
+}
+
 fn load(home: &Home, name: &JobName) -> Result<Job> {
     let run = options::existing_run(home, name)?;
     let history = History::load(&run.metrics_path())
@@ -108,5 +143,5 @@ fn load(home: &Home, name: &JobName) -> Result<Job> {
     let mut marks = Marks::new(run.events_path());
     marks.catch_up().with_context(|| format!("cannot read the events of {name}"))?;
     let featured = run.read_status()?.unwrap_or_default().featured;
-    Ok(Job { name: name.clone(), history, marks, featured })
+    Ok(Job { history, marks, featured })
 }

@@ -24,8 +24,7 @@ impl App {
             Message::Presets(presets) => world.presets = Some(presets),
             Message::Course(job, course) => {
                 world.courses.insert(job, course);
-                let charted: Vec<_> =
-                    world.charted().into_iter().map(|(job, _)| job.clone()).collect();
+                let charted = world.charted_jobs();
                 world.courses.retain(|job, _| charted.contains(job));
             }
             Message::Trend(job, trend) => drop(world.trends.insert(job, trend)),

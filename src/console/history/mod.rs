@@ -129,6 +129,17 @@ impl History {
         self.abandoned.iter().filter_map(move |branch| Some(Trace::of(branch, number?, view)))
     }
 
+    /// One metric against another, in order of time. Each point is a slice's last and not its
+    /// mean, which would pull an orbit toward its centre.
+    pub fn path(&self, across: &str, up: &str) -> Vec<(f64, f64)> {
+        let Some((across, up)) = self.decoder.number(across).zip(self.decoder.number(up)) else {
+            return Vec::new();
+        };
+        let points =
+            self.live.iter().map(|slice| (slice.summary(across).last, slice.summary(up).last));
+        points.filter(|(across, up)| across.is_finite() && up.is_finite()).collect()
+    }
+
     /// A copy in which the slices within `window` are read again more finely. `None` if they are
     /// fine enough already, or once `wanted` turns false.
     pub fn refined(

@@ -41,13 +41,21 @@ pub struct Summary {
     pub min: f64,
     pub max: f64,
     sum: f64,
+    /// The last finite value, or else NaN.
+    pub last: f64,
     pub finite: u32,
     pub non_finite: u32,
 }
 
 impl Summary {
-    pub const EMPTY: Self =
-        Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, finite: 0, non_finite: 0 };
+    pub const EMPTY: Self = Self {
+        min: f64::INFINITY,
+        max: f64::NEG_INFINITY,
+        sum: 0.0,
+        last: f64::NAN,
+        finite: 0,
+        non_finite: 0,
+    };
 
     pub fn is_empty(&self) -> bool {
         self.finite == 0 && self.non_finite == 0
@@ -58,11 +66,18 @@ impl Summary {
         self.sum / f64::from(self.finite)
     }
 
-    fn add(&mut self, value: f64) {
-        if value.is_finite() {
-            self.absorb(&Self { min: value, max: value, sum: value, finite: 1, non_finite: 0 });
-        } else {
-            self.non_finite += 1;
+    /// One value, with a band of `margin` to either side.
+    pub fn around(value: f64, margin: f64) -> Self {
+        if !value.is_finite() {
+            return Self { non_finite: 1, ..Self::EMPTY };
+        }
+        Self {
+            min: value - margin,
+            max: value + margin,
+            sum: value,
+            last: value,
+            finite: 1,
+            non_finite: 0,
         }
     }
 
@@ -70,6 +85,7 @@ impl Summary {
         self.min = self.min.min(other.min);
         self.max = self.max.max(other.max);
         self.sum += other.sum;
+        self.last = if other.finite > 0 { other.last } else { self.last };
         self.finite += other.finite;
         self.non_finite += other.non_finite;
     }
@@ -105,7 +121,7 @@ impl Slice {
         slice.lines += 1;
         slice.last = sample.position;
         for &(metric, value) in sample.values {
-            slice.summary_mut(metric).add(value);
+            slice.summary_mut(metric).absorb(&Summary::around(value, 0.0));
         }
     }
 

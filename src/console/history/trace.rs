@@ -1,6 +1,7 @@
 //! One metric reduced to the columns of a picture: a smoothed line within a band of extremes.
 
 use strum::{Display, EnumString, VariantArray, VariantNames};
+use towerctl_run::mean_and_error;
 
 use super::slice::{Axis, Slice, Summary};
 
@@ -29,6 +30,12 @@ impl Interval {
 
     fn join(self, other: Self) -> Self {
         Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+    }
+
+    /// With a margin at either end.
+    #[must_use]
+    pub fn padded(self) -> Self {
+        Self { low: self.at(-0.05), high: self.at(1.05) }
     }
 
     pub fn length(self) -> f64 {
@@ -119,6 +126,31 @@ impl Trace {
             smooth(stretch, deviation);
         }
         Self { points }
+    }
+
+    /// The mean of several jobs' lines, within a band of one standard error. Where a job has not
+    /// come yet, the others stand without it.
+    pub fn pooled(traces: &[Self]) -> Self {
+        let reach = |trace: &&Self| trace.points.last().map_or(f64::MIN, |point| point.x);
+        let furthest = traces.iter().max_by(|left, right| reach(left).total_cmp(&reach(right)));
+        let pool = |&Point { x, .. }: &Point| {
+            let heights: Vec<_> = traces.iter().filter_map(|trace| trace.height_at(x)).collect();
+            let (mean, error) = mean_and_error(&heights);
+            Point { x, summary: Summary::around(mean, error.unwrap_or(0.0)), smoothed: mean }
+        };
+        Self { points: furthest.iter().flat_map(|trace| &trace.points).map(pool).collect() }
+    }
+
+    /// `None` beyond the line's ends.
+    fn height_at(&self, x: f64) -> Option<f64> {
+        let index = self.points.partition_point(|point| point.x < x);
+        let right = self.points.get(index)?;
+        if right.x == x {
+            return Some(right.smoothed);
+        }
+        let left = self.points.get(index.checked_sub(1)?)?;
+        let share = Interval { low: left.x, high: right.x }.share(x);
+        Some(Interval { low: left.smoothed, high: right.smoothed }.at(share))
     }
 
     /// The parts of the line between gaps.

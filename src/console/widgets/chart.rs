@@ -4,11 +4,11 @@ use ratatui::{buffer::Buffer, layout::Rect, style::Style, widgets::Widget};
 
 use super::{
     Scale,
+    axes::Axes,
     dots::{Dots, Layer, Pen},
     ticks_on,
 };
 use crate::{
-    format,
     history::{Axis, History, Interval, MarkKind, Marks, Point, Trace, View},
     theme,
 };
@@ -22,7 +22,16 @@ pub struct Curve {
 }
 
 impl Curve {
-    pub fn new(history: &History, marks: &Marks, metric: &str, view: &View) -> Self {
+    /// One job's curve, or the mean of several jobs' with its standard error as the band.
+    pub fn of(jobs: &[(&History, &Marks)], metric: &str, view: &View) -> Self {
+        if let [(history, marks)] = jobs {
+            return Self::new(history, marks, metric, view);
+        }
+        let traces: Vec<_> = jobs.iter().map(|(history, _)| history.trace(metric, view)).collect();
+        Self { live: Trace::pooled(&traces), abandoned: Vec::new(), marks: Vec::new() }
+    }
+
+    fn new(history: &History, marks: &Marks, metric: &str, view: &View) -> Self {
         let placed = marks
             .iter()
             .filter_map(|mark| Some((history.locate(mark.step, view.axis)?, mark.kind)));
@@ -101,14 +110,7 @@ impl Chart<'_> {
         }
     }
 
-    fn column_of(&self, x: f64, plot: Rect) -> u16 {
-        let dot = (self.window.share(x) * f64::from(2 * plot.width - 1)).round();
-        plot.x + (dot as u16 / 2).min(plot.width - 1)
-    }
-
-    fn draw_bottom(&self, plot: Rect, buffer: &mut Buffer) {
-        let line = format!("└{}", "─".repeat(plot.width.into()));
-        buffer.set_string(plot.x - 1, plot.bottom(), line, theme::DIM);
+    fn draw_marks(&self, axes: &Axes, buffer: &mut Buffer) {
         let marks = self.curves.last().into_iter().flat_map(|(curve, _)| &curve.marks);
         let broken = (self.curves.iter().flat_map(|(curve, _)| &curve.live.points))
             .filter(|point| point.summary.non_finite > 0 && self.window.contains(point.x));
@@ -116,55 +118,30 @@ impl Chart<'_> {
             .chain(broken.map(|point| (point.x, ("!", theme::BAD))))
         {
             let style = Style::reset().patch(style);
-            buffer.set_string(self.column_of(x, plot), plot.bottom(), symbol, style);
-        }
-
-        let mut free = plot.x;
-        for (x, label) in ticks_on(self.axis, self.window, (plot.width / 6).clamp(2, 14).into()) {
-            let width = label.len() as u16;
-            let start = self.column_of(x, plot).saturating_sub(width / 2).max(plot.x);
-            let start = start.min(plot.right().saturating_sub(width));
-            if start >= free {
-                buffer.set_string(start, plot.bottom() + 1, label, theme::DIM);
-                free = start + width + 1;
-            }
+            buffer.set_string(axes.column_of(x), axes.plot.bottom(), symbol, style);
         }
     }
 }
 
 impl Widget for Chart<'_> {
     fn render(self, area: Rect, buffer: &mut Buffer) {
-        let Some(rows @ 1..) = area.height.checked_sub(2) else { return };
         let ranges = self
             .curves
             .iter()
             .filter_map(|(curve, _)| curve.range(self.window, self.scale, self.band));
         let range = Interval::spanning(ranges);
-        let mut ticks = self.scale.ticks(range, (rows / 2 + 1).clamp(3, 12).into());
-        if ticks.len() < 2 {
-            ticks = [range.low, range.high]
-                .map(|end| (end, format::number(self.scale.value(end))))
-                .into();
-        }
-        let gutter = ticks.iter().map(|(_, label)| label.len()).max().unwrap_or(0).max(4);
-        let Some(width @ 1..) = area.width.checked_sub(gutter as u16 + 1) else { return };
-        let plot = Rect { x: area.right() - width, y: area.y, width, height: rows };
-
-        let mut dots = Dots::new(plot);
-        for row in plot.top()..plot.bottom() {
-            buffer.set_string(plot.x - 1, row, "│", theme::DIM);
-            if let Some(x) = self.cursor.filter(|&x| self.window.contains(x)) {
-                buffer.set_string(self.column_of(x, plot), row, "┊", theme::PLAIN);
+        let Some(axes) = Axes::draw(self.window, range, self.scale, area, buffer) else { return };
+        if let Some(x) = self.cursor.filter(|&x| self.window.contains(x)) {
+            for row in axes.plot.top()..axes.plot.bottom() {
+                buffer.set_string(axes.column_of(x), row, "┊", theme::PLAIN);
             }
         }
-        for (place, label) in ticks {
-            let row = plot.y + dots.row_of(range.share(place));
-            buffer.set_string(area.x, row, format!("{label:>gutter$}┤"), theme::DIM);
-        }
+        let mut dots = Dots::new(axes.plot);
         for (curve, style) in self.curves {
             self.draw_curve(curve, *style, range, &mut dots);
         }
         dots.render(buffer);
-        self.draw_bottom(plot, buffer);
+        self.draw_marks(&axes, buffer);
+        axes.label_bottom(|count| ticks_on(self.axis, self.window, count), buffer);
     }
 }

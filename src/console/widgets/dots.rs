@@ -32,11 +32,7 @@ impl Dots {
         Self { area, cells: vec![Default::default(); area.area() as usize] }
     }
 
-    /// The row of cells, from the top, that holds `up`.
-    pub fn row_of(&self, up: f64) -> u16 {
-        (self.dot_at((0.0, up)).1.max(0.0) as u16 / 4).min(self.area.height - 1)
-    }
-
+    /// `from` is the end that lies further left.
     pub fn line(&mut self, from: (f64, f64), to: (f64, f64), pen: Pen) {
         let (from, to) = (self.dot_at(from), self.dot_at(to));
         let row_at = |column: f64| match to.0 - from.0 {

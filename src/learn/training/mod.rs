@@ -37,6 +37,11 @@ pub trait Algorithm {
         Ok(())
     }
 
+    /// What the job has found, in a line. Asked once, when a stop rule holds.
+    fn conclude(&mut self, _session: &mut Session) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     fn state(&self) -> Self::State;
 
     /// The network that is being trained, if there is one.
@@ -111,6 +116,8 @@ pub fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Result<St
     loop {
         if let Some(reason) = session.reason_to_finish() {
             session.save()?;
+            let conclusion = algorithm.conclude(session)?;
+            session.conclude(conclusion);
             return Ok(reason);
         }
         session.begin_update()?;

@@ -233,6 +233,10 @@ impl Session<'_> {
         self.progress.reason_to_finish(&self.settings.shared.stop)
     }
 
+    pub(super) fn conclude(&self, conclusion: Option<String>) {
+        self.monitor.link.board().status.conclusion = conclusion;
+    }
+
     pub(super) fn begin_update(&mut self) -> Result<()> {
         self.pace()?;
         self.settings.clone_from(&self.run_file.settings);

@@ -2,6 +2,7 @@
 //! without libtorch.
 
 mod adherence;
+mod game_file;
 mod mdp;
 mod q_layers;
 
@@ -9,6 +10,7 @@ use std::{fs::File, io::Read, path::Path};
 
 pub use adherence::{Habit, read_habits};
 use anyhow::{Context, Result, ensure};
+pub use game_file::{Controller, Costs, GameFile, Matrix, Mixer, QuadraticCost};
 pub use mdp::{Mdp, MdpState, Move};
 pub(crate) use q_layers::by;
 pub use q_layers::{Activation, QLayer, QLayers, QPlan, QShape, Spaces};

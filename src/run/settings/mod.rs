@@ -6,6 +6,7 @@
 mod decision;
 mod document;
 mod dqn;
+mod dynamics;
 mod layers;
 mod reader;
 mod schema;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 pub use decision::{Backprop, DecisionTask, DeepSolving, Domain, Hessian, Optimality, Patients};
 pub use document::{Assignment, Origin};
 pub use dqn::{DqnOptions, DqnTask, Misfit, Problem};
+pub use dynamics::{DynamicsTask, Formula, GameChoice, Opening, Rule};
 pub use layers::{DEFAULT_PRESET, Layers, preset_names};
 pub use schema::{Field, fields};
 use serde::{Deserialize, Serialize};
@@ -90,6 +92,7 @@ impl Settings {
                 let read = |path| read_habits(path, patients.enrolled_before);
                 patients.adherence.as_deref().map(read).transpose()?;
             }
+            Task::Dynamics(task) => task.check_game()?,
             _ => {}
         }
         Ok(())

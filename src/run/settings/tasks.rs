@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{
-    DecisionTask, Domain, DqnTask, Env, Game, Problem, Shared,
+    DecisionTask, Domain, DqnTask, DynamicsTask, Env, Game, Problem, Shared,
+    dynamics::game_names,
     reader::{FILE, Read, Reader, choice, real, switch, verbatim, whole},
 };
 use crate::{Kind, checkpoint::Manifest};
@@ -27,6 +28,7 @@ pub enum Task {
     Eval(EvalTask),
     Dqn(DqnTask),
     DecisionFocused(DecisionTask),
+    Dynamics(DynamicsTask),
     /// An `exec` job or an import, which has only the shared settings.
     External,
 }
@@ -177,7 +179,7 @@ enum ClassifierMethod {
 impl Task {
     /// Whether it could use a GPU. The studies' tensors are too small to gain from one.
     pub fn runs_on_gpu(&self) -> bool {
-        !matches!(self, Self::Demos(_) | Self::DecisionFocused(_))
+        !matches!(self, Self::Demos(_) | Self::DecisionFocused(_) | Self::Dynamics(_))
     }
 
     /// `None` for a job that learns nothing, or has a schedule of its own.
@@ -205,6 +207,7 @@ impl Task {
             Kind::Eval => Self::Eval(EvalTask::read(reader, shared)?),
             Kind::Dqn => Self::Dqn(DqnTask::read(reader)?),
             Kind::DecisionFocused => Self::DecisionFocused(DecisionTask::read(reader, shared)?),
+            Kind::Dynamics => Self::Dynamics(DynamicsTask::read(reader, shared)?),
             Kind::Exec | Kind::Import => Self::External,
         })
     }
@@ -213,11 +216,12 @@ impl Task {
 /// The values of [`Kind::subject_key`] that can have a table of their own.
 pub(super) fn subjects(kind: Kind) -> impl Iterator<Item = &'static str> {
     let built_in = match kind {
-        Kind::Dqn => Problem::NAMES,
-        Kind::DecisionFocused => Domain::VARIANTS,
-        _ => &[],
+        Kind::Dqn => Problem::NAMES.to_vec(),
+        Kind::DecisionFocused => Domain::VARIANTS.to_vec(),
+        Kind::Dynamics => game_names(),
+        _ => Vec::new(),
     };
-    built_in.iter().copied().chain(kind.subject_key().map(|_| FILE))
+    built_in.into_iter().chain(kind.subject_key().map(|_| FILE))
 }
 
 impl Rate {

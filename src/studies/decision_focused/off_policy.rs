@@ -7,19 +7,23 @@ use super::episodes::Episodes;
 
 pub struct Estimate {
     pub value: Tensor,
-    /// Summed over the steps, so it lies between steps and steps × episodes.
+    /// Summed over the steps, so unguarded it lies between steps and steps × episodes.
     pub effective_size: Tensor,
 }
 
 impl Estimate {
-    /// `log_probabilities` are those of the logged actions under the policy to score.
-    pub fn of(log_probabilities: &Tensor, logged: &Episodes, discount: f64) -> Self {
-        // Normalised in log space, so no product of ratios can vanish or overflow.
-        let ratios =
-            (log_probabilities - &logged.log_probabilities).cumsum(0, None).softmax(1, None);
+    /// `log_probabilities` are those of the logged actions under the policy to score. `guard` is
+    /// added to both denominators, so steps that the policy would hardly reach count for little.
+    pub fn of(log_probabilities: &Tensor, logged: &Episodes, discount: f64, guard: f64) -> Self {
+        // All in log space, so that no product of ratios can vanish or overflow.
+        let ratios = (log_probabilities - &logged.log_probabilities).cumsum(0, None);
+        let guarded_sum =
+            |terms: &Tensor| terms.pad([0, 1], "constant", guard.ln()).logsumexp(1, true);
+        let shares = (&ratios - guarded_sum(&ratios)).exp();
+        let sizes = ratios.logsumexp(1, true) * 2.0 - guarded_sum(&(&ratios * 2.0));
         Self {
-            value: (&ratios * &logged.rewards * logged.discounts(discount)).sum(None),
-            effective_size: ratios.square().sum_dim_intlist(1, false, None).reciprocal().sum(None),
+            value: (shares * &logged.rewards * logged.discounts(discount)).sum(None),
+            effective_size: sizes.exp().sum(None),
         }
     }
 
@@ -45,6 +49,7 @@ mod tests {
             &policy.view([2, 2]).log(),
             &Episodes { actions, signals, rewards, log_probabilities },
             0.95,
+            0.0,
         )
     }
 

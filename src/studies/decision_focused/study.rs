@@ -62,7 +62,8 @@ impl Study {
         let log_policy = logged.taken(&(action_values * task.softness).log_softmax(2, None));
         Assessment {
             loss: logged.predictive_loss(&reading),
-            soft: Estimate::of(&log_policy, logged, task.discount).penalised(task.ess_weight),
+            soft: Estimate::of(&log_policy, logged, task.discount, task.ratio_guard)
+                .penalised(task.ess_weight),
         }
     }
 

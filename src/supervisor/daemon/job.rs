@@ -262,6 +262,9 @@ impl Job {
             (JobState::Pausing, Wanted::Parked, _) => "parking",
             (JobState::Pausing, Wanted::Stopped, _) => "stopping",
             (JobState::Paused, ..) if self.kind() == Kind::Exec => "its processes are frozen",
+            (JobState::Done, ..) if self.status.conclusion.is_some() => {
+                return self.status.conclusion.clone();
+            }
             _ => return self.waiting.clone().or_else(|| self.record.reason.clone()),
         };
         Some(passing.to_owned())

@@ -42,7 +42,7 @@ pub struct JobView {
     pub name: JobName,
     pub kind: Kind,
     pub state: JobState,
-    /// Why it waits, parked or failed, as a sentence.
+    /// Why it waits, parked or failed, or what it has found, as a sentence.
     pub reason: Option<String>,
     /// When it entered this state.
     pub since: DateTime<Utc>,

@@ -21,12 +21,13 @@ const SCREENS: [(&str, &str); 7] = [
     ("workers", "6"),
 ];
 
-const DIALOGS: [(&str, &str); 10] = [
+const DIALOGS: [(&str, &str); 11] = [
     ("job", "\n"),
     ("new_job", "n"),
     ("kill", "K"),
     ("phase", "2\n"),
     ("clear_rates", "3/floor\n\n"),
+    ("portrait", "3v"),
     ("checkpoint", "4\n"),
     ("diff", "4d"),
     ("bad_filter", "5/flor>1\n"),

@@ -154,3 +154,19 @@ fn old_figures_say_how_old_they_are() {
     cut_off.app.receive(Message::Overview(FIXTURE.overview.clone().into()));
     cut_off.shows("Reconnected").hides("No supervisor");
 }
+
+#[test]
+fn the_seeds_of_a_group_are_one_curve_with_their_standard_error() {
+    let mut overview = super::FIXTURE.overview.clone();
+    for (seed, job) in overview.jobs.iter_mut().skip(2).enumerate() {
+        let values = vec![towerctl_run::settings::Assignment::new("seed", seed)];
+        job.group =
+            Some(towerctl_run::Group { name: "study".parse().unwrap(), values, parallel: None });
+    }
+    let mut rig = Rig::new((80, 24));
+    rig.app.receive(Message::Overview(overview.into()));
+
+    // At the end `low` has gained 9.5 and `tail` 3.4.
+    rig.press("3\n").shows("━ study ×2  6.").shows("standard error 3.");
+    rig.press("u").hides("study").shows("━ tail  3.");
+}

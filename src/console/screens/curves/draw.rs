@@ -22,7 +22,7 @@ use crate::{
     history::View,
     screens::{Place, cell, draw_without_job, filter_note},
     theme,
-    widgets::{Chart, Curve, Scale, floor_bars, placeholder, put, rule},
+    widgets::{Chart, Curve, Orbit, Portrait, Scale, floor_bars, placeholder, put, rule, wrap},
     world::{World, metric},
 };
 
@@ -33,9 +33,13 @@ const TILE_HEIGHT: u16 = 10;
 impl Curves {
     pub(super) fn draw_screen(&self, world: &World, place: Place, buffer: &mut Buffer) {
         let Some(job) = world.job() else { return draw_without_job(world, place.area, buffer) };
-        let [top, body] = Layout::vertical([Length(place.alone.into()), Fill(1)]).areas(place.area);
         let Some(course) = selected_course(world) else { return };
-        put(self.status(world, course, place), top, buffer);
+        // A group's legend can be long.
+        let mut status = wrap(&self.status(world, course, place), place.area.width, 1);
+        status.truncate(if place.alone { 3 } else { 0 });
+        let [top, body] =
+            Layout::vertical([Length(status.len() as u16), Fill(1)]).areas(place.area);
+        status.into_iter().zip(top.rows()).for_each(|(line, row)| put(line, row, buffer));
 
         let (tiles, selected) = self.tiles(world);
         if let Some(problem) = &course.problem {
@@ -61,8 +65,12 @@ impl Curves {
 
     /// The job, the jobs overlaid on it, and how the charts are drawn.
     fn status(&self, world: &World, course: &Course, place: Place) -> Line<'static> {
-        let mut settings =
-            vec![format!("by {}", self.axis(world)), format!("smoothing {}", self.smoothing)];
+        let mut settings = match self.against(world) {
+            Some(metric) => vec![format!("by {metric}")],
+            None => {
+                vec![format!("by {}", self.axis(world)), format!("smoothing {}", self.smoothing)]
+            }
+        };
         settings.extend((self.scale == Scale::Logarithmic).then(|| "log scale".to_owned()));
         settings.extend(self.band_hidden.then(|| "no band".to_owned()));
         settings.extend(
@@ -81,8 +89,10 @@ impl Curves {
             }
             .into(),
         );
-        for (job, style) in world.charted().into_iter().rev().skip(1) {
-            line.extend([Span::styled(format!("━ {job}"), style), Span::styled(" · ", theme::DIM)]);
+        let is_title = |label: &str| world.job().is_some_and(|job| job.name.as_str() == label);
+        for series in world.charted().into_iter().rev().filter(|series| !is_title(&series.label)) {
+            let entry = Span::styled(format!("━ {}", series.label), series.style);
+            line.extend([entry, Span::styled(" · ", theme::DIM)]);
         }
         line.push_span(Span::styled(settings.join(" · "), theme::DIM));
         line.extend(filter_note(&self.filter));
@@ -129,6 +139,9 @@ impl Curves {
             );
             match tile {
                 Tile::ClearRates => floor_bars(&course.floors.records(), body, buffer),
+                Tile::Metric(name) if let Some(across) = self.against(world) => {
+                    self.draw_portrait((across, name), world, body, buffer);
+                }
                 Tile::Metric(name) => {
                     let view = self.view(world, Chart::columns(body));
                     self.chart(&curves(name, &view, world), &view, None).render(body, buffer);
@@ -154,6 +167,10 @@ impl Curves {
                 buffer,
             );
         };
+        if let Some(across) = self.against(world) {
+            let body = rule(title, Line::default(), area, buffer);
+            return self.draw_portrait((across, name), world, body, buffer);
+        }
         let view = self.view(world, Chart::columns(area));
         let curves = curves(name, &view, world);
         let body = rule(title, legend(&curves), area, buffer);
@@ -170,6 +187,22 @@ impl Curves {
         {
             put(line, row, buffer);
         }
+    }
+
+    /// Every job has its own path, since a mean of paths is one that no job took.
+    fn draw_portrait(
+        &self,
+        (across, up): (&str, &str),
+        world: &World,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) {
+        let mut orbits = Vec::new();
+        for series in world.charted() {
+            let orbit = |course: &Course| Orbit::new(&course.history, across, up, self.scale);
+            orbits.extend(series.courses(world).map(|course| (orbit(course), series.style)));
+        }
+        Portrait { orbits: &orbits, scale: self.scale }.render(area, buffer);
     }
 
     fn chart<'a>(
@@ -200,11 +233,7 @@ impl Curves {
     }
 }
 
-/// One for each charted job, the selected job's last.
+/// One for each series, the selected job's last.
 fn curves(metric: &str, view: &View, world: &World) -> Vec<(Curve, Style)> {
-    let curve = |(job, style)| {
-        let course = world.courses.get(job)?;
-        Some((Curve::new(&course.history, &course.marks, metric, view), style))
-    };
-    world.charted().into_iter().filter_map(curve).collect()
+    world.charted().iter().map(|series| (series.curve(metric, view, world), series.style)).collect()
 }

@@ -35,6 +35,8 @@ pub struct Curves {
     enlarged: bool,
     filter: Filter,
     axis: Axis,
+    /// The metric that stands in for the axis.
+    against: Option<String>,
     scale: Scale,
     smoothing: Smoothing,
     band_hidden: bool,
@@ -55,11 +57,7 @@ fn selected_course(world: &World) -> Option<&Course> {
 }
 
 fn courses(world: &World) -> impl Iterator<Item = &Course> {
-    world
-        .charted()
-        .into_iter()
-        .filter_map(|(job, _)| world.courses.get(job))
-        .map(|course| &**course)
+    world.charted_jobs().into_iter().filter_map(|job| world.courses.get(&job).map(|it| &**it))
 }
 
 fn next<T: VariantArray + PartialEq + Copy>(present: T) -> T {
@@ -86,10 +84,27 @@ impl Curves {
             .chain(rest.into_iter().map(metric))
             .collect();
         // A metric against itself is only a diagonal.
-        let axis = self.axis(world).to_string();
+        let axis = self.against(world).map_or_else(|| self.axis(world).to_string(), String::from);
         tiles.retain(|tile| tile.name() != axis && self.filter.accepts_text(tile.name()));
         let index = tiles.iter().position(|tile| Some(tile) == self.selected.as_ref());
         (tiles, index.unwrap_or(0))
+    }
+
+    /// The metric to draw against, unless the selected job has none of that name.
+    fn against(&self, world: &World) -> Option<&str> {
+        let is_known = |name: &&str| selected_course(world).is_some_and(|it| it.history.has(name));
+        self.against.as_deref().filter(is_known)
+    }
+
+    /// The chosen metric's own chart goes, so the selection moves on to the next.
+    fn toggle_against(&mut self, world: &World) {
+        let (tiles, index) = self.tiles(world);
+        match (self.against(world), tiles.get(index)) {
+            (None, Some(Tile::Metric(name))) => {
+                (self.against, self.selected) = (Some(name.clone()), tiles.get(index + 1).cloned());
+            }
+            _ => self.against = None,
+        }
     }
 
     /// The chosen axis if every charted job has it, else updates.
@@ -215,6 +230,9 @@ impl Pane for Curves {
             Action::ZoomIn => self.zoom_by(0.5, world),
             Action::ZoomOut => self.zoom_by(2.0, world),
             Action::ZoomReset => (self.zoom, self.cursor) = (None, None),
+            Action::Against => self.toggle_against(world),
+            Action::Ungroup => world.ungrouped ^= true,
+            Action::Axis if self.against(world).is_some() => self.against = None,
             Action::Axis => {
                 (self.axis, self.zoom, self.cursor) = (next(self.axis(world)), None, None);
             }
@@ -231,8 +249,10 @@ impl Pane for Curves {
         Ok(())
     }
 
-    fn offers(&self, action: Action, _: &World) -> bool {
+    fn offers(&self, action: Action, world: &World) -> bool {
         match action {
+            Action::Ungroup => world.job().is_some_and(|job| job.group.is_some()),
+            Action::ZoomIn | Action::Smooth | Action::Band => self.against(world).is_none(),
             Action::Enter | Action::Filter => !self.enlarged,
             Action::ZoomOut => self.zoom.is_some(),
             _ => true,
@@ -240,7 +260,7 @@ impl Pane for Curves {
     }
 
     fn want(&self, world: &World, wants: &mut Wants) {
-        let jobs = world.charted().into_iter().rev().map(|(job, _)| job.clone()).collect();
+        let jobs = world.charted_jobs();
         wants.courses =
             CourseWish { jobs, zoom: self.zoom(world).map(|zoom| (self.measured_on, zoom)) };
     }

@@ -26,22 +26,25 @@ pub fn legend(curves: &[(Curve, Style)]) -> Line<'static> {
     kinds.into_iter().flat_map(entry).skip(1).collect()
 }
 
-/// Where `x` is, and then each charted job's values there, the selected job's first.
+/// Where `x` is, and then each series' values there, the selected job's first.
 pub fn read_out(metric: &str, x: f64, view: &View, world: &World) -> Vec<Line<'static>> {
-    let jobs = world.charted();
-    let width = |name: &str| Span::raw(name).width();
-    let widest = jobs.iter().map(|(job, _)| width(job.as_str())).max().unwrap_or(0);
-    let values = jobs.iter().rev().filter_map(|&(job, style)| {
-        let trace = world.courses.get(job)?.history.trace(metric, view);
+    let charted = world.charted();
+    let width = |label: &str| Span::raw(label).width();
+    let widest = charted.iter().map(|series| width(&series.label)).max().unwrap_or(0);
+    let values = charted.iter().rev().map(|series| {
+        let trace = series.curve(metric, view, world).live;
         let reach = view.window.length() / view.columns as f64;
         let span = Interval::around(
             trace.points.iter().flat_map(|point| [point.x - reach, point.x + reach]),
         );
         let point = trace.nearest(x).filter(|_| span.is_some_and(|span| span.contains(x)));
-        let padding = " ".repeat(widest - width(job.as_str()));
-        let mut line = Line::from(Span::styled(format!(" ━ {job}{padding}  "), style));
-        line.extend(point.map_or(vec!["-".into()], describe));
-        Some(line)
+        let (label, padding) = (&series.label, " ".repeat(widest - width(&series.label)));
+        let mut line = Line::from(Span::styled(format!(" ━ {label}{padding}  "), series.style));
+        line.extend(point.map_or(
+            vec!["-".into()],
+            if series.jobs.len() > 1 { describe_mean } else { describe },
+        ));
+        line
     });
     selected_course(world)
         .map(|course| position(x, view, course))
@@ -64,6 +67,12 @@ fn position(x: f64, view: &View, course: &Course) -> Line<'static> {
     let event =
         mark.map(|mark| Span::styled(format!("  {}", mark.text), Chart::symbol(mark.kind).1));
     [Span::raw(place)].into_iter().chain(event).collect()
+}
+
+fn describe_mean(point: &Point) -> Vec<Span<'static>> {
+    let error = format::number(point.summary.max - point.smoothed);
+    let mean = Span::styled(format::number(point.smoothed), theme::STRONG);
+    vec![mean, Span::styled("  standard error ", theme::DIM), error.into()]
 }
 
 fn describe(point: &Point) -> Vec<Span<'static>> {

@@ -56,14 +56,23 @@ fn the_undamped_gradient_is_the_exact_one() {
     }
 }
 
+/// How much more the second action is worth than the first.
+const PREFERENCE: [f64; 4] = [-1.0, 1.0, -1.0, 1.0];
+
 #[test]
-fn every_pass_finds_that_a_reward_favours_its_own_action() {
-    for condition in [Optimality::PolicyGradient, Optimality::Bellman] {
-        for hessian in [Hessian::Full, Hessian::Woodbury, Hessian::Identity] {
-            let found = through((condition, hessian, 1.0), [-1.0, 1.0, -1.0, 1.0]);
-            assert!(found[1] > found[0].max(0.0), "{condition:?} {hessian:?}: {found:?}");
-        }
+fn each_policy_gradient_pass_finds_that_a_reward_favours_its_own_action() {
+    for hessian in [Hessian::Full, Hessian::Woodbury, Hessian::Identity] {
+        let found = through((Optimality::PolicyGradient, hessian, 1.0), PREFERENCE);
+        assert!(found[0] < 0.0 && found[1] > 0.0, "{hessian:?}: {found:?}");
     }
+}
+
+#[test]
+fn without_residuals_woodbury_is_the_full_bellman_pass_and_heavy_damping_makes_it_the_identity() {
+    let pass = |hessian, damping| through((Optimality::Bellman, hessian, damping), PREFERENCE);
+    assert_near(&pass(Hessian::Woodbury, 1.0), &pass(Hessian::Full, 1.0), 1e-8);
+    let rescaled = Vec::from_iter(pass(Hessian::Woodbury, 1e6).iter().map(|slope| slope * 1e6));
+    assert_near(&rescaled, &pass(Hessian::Identity, 1.0), 1e-3);
 }
 
 #[test]

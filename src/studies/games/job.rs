@@ -1,0 +1,153 @@
+//! The `dynamics` job: one step of a rule in each update, and a verdict at the end.
+
+use anyhow::{Context, Result};
+use tch::Tensor;
+use towerctl_learn::training::{Algorithm, Report, Session, Setup, train};
+use towerctl_run::{
+    EventKind, RunDir,
+    files::{self, Durability},
+    problems::GameFile,
+    settings::{DynamicsTask, GameChoice, Opening, Task},
+};
+
+use super::{Learner, Outcome, Rule, Verdict, catalogue::Entry, nash_near, stackelberg_near};
+use crate::tensors::{normal, number, numbers};
+
+/// A player with more parameters than this has no curve for each.
+const MAX_COORDINATES: usize = 4;
+/// Play is at rest once its field is this share of the tolerance, so that a verdict has room.
+const AT_REST: f64 = 0.01;
+
+pub fn run(setup: &Setup, task: &DynamicsTask, session: &mut Session) -> Result<String> {
+    let entry = match &task.game {
+        GameChoice::BuiltIn(source) => Entry::from_file(GameFile::parse(source)?),
+        GameChoice::File(path) => Entry::from_file(GameFile::read(&setup.run.own_copy(path)?)?),
+        GameChoice::Formula(formula) => Entry::from_formula(*formula, setup.settings.shared.seed),
+    };
+    task.check(entry.game.sizes())?;
+    let equilibria = equilibria(&entry, task, 0);
+    let mut generator = setup.generator();
+    let start = match &task.start {
+        Opening::Usual => entry.start.clone(),
+        Opening::Random => entry.start.iter().map(|usual| usual + normal(&mut generator)).collect(),
+        Opening::Equilibrium => {
+            equilibria.first().context("this game has no known equilibrium to start on")?.clone()
+        }
+        Opening::Point(point) => point.clone(),
+    };
+    let learner = setup.state()?.unwrap_or_else(|| Learner::new(&start));
+    train(
+        Dynamics { entry, task: task.clone(), learner, equilibria, run: setup.run.clone() },
+        session,
+    )
+}
+
+struct Dynamics {
+    entry: Entry,
+    task: DynamicsTask,
+    learner: Learner,
+    equilibria: Vec<Vec<f64>>,
+    run: RunDir,
+}
+
+/// Those near the game's guesses: Stackelberg's under that rule, and else Nash's.
+fn equilibria(entry: &Entry, task: &DynamicsTask, step: u64) -> Vec<Vec<f64>> {
+    let (game, leader) = match task.rule {
+        Rule::Stackelberg { leader, .. } => (&entry.game, Some(leader)),
+        _ => (&entry.game, None),
+    };
+    let find = |guess: &Vec<f64>| {
+        let x = match leader {
+            Some(leader) => stackelberg_near(game, leader, guess, step)?,
+            None => nash_near(game, guess, step)?,
+        };
+        let verdict = Verdict::at(&game.at(&x, step).ok()?, &[1.0], task.tolerance).ok()?;
+        let sought = leader.map_or(&verdict.nash, |leader| &verdict.stackelberg[leader]);
+        // Gradient play can also rest on a Stackelberg equilibrium that is no Nash equilibrium.
+        let leads = verdict.stackelberg.iter().any(|finding| finding.outcome == Outcome::Holds);
+        (sought.outcome != Outcome::Fails || leads).then_some(x)
+    };
+    entry.guesses.iter().filter_map(find).collect()
+}
+
+impl Dynamics {
+    /// For the step of this number, counted from 1.
+    fn rates(&self, step: u64) -> Vec<f64> {
+        let DynamicsTask { rates, rate_decays, .. } = &self.task;
+        let pairs = rates.iter().cycle().zip(rate_decays.iter().cycle());
+        pairs
+            .take(self.entry.game.sizes().len())
+            .map(|(rate, &decay)| rate / (step as f64).powf(decay))
+            .collect()
+    }
+
+    fn advance(&mut self) -> Result<Report> {
+        let rates = self.rates(self.learner.steps + 1);
+        let field_norm = self.learner.step(&self.entry.game, self.task.rule, &rates)?;
+        let (Entry { game, finite, varies_with_time, .. }, Learner { x, steps, .. }) =
+            (&self.entry, &self.learner);
+        if *varies_with_time {
+            self.equilibria = equilibria(&self.entry, &self.task, *steps);
+        }
+        let (here, x) = (game.at(x, *steps)?, Tensor::from_slice(x));
+        let vectors = game.split(&x);
+
+        let mut report = Report::default();
+        for (player, vector) in
+            (1..).zip(&vectors).filter(|(_, vector)| vector.numel() <= MAX_COORDINATES)
+        {
+            for (index, value) in (1..).zip(numbers(vector)) {
+                let suffix = if vector.numel() > 1 { format!("_{index}") } else { String::new() };
+                report.add(format!("x{player}{suffix}"), value);
+            }
+        }
+        (1..)
+            .zip(here.costs())
+            .for_each(|(player, cost)| report.add(format!("cost{player}"), cost));
+        report.add("gradient_norm", number(&here.form().norm()));
+        report.add("field_norm", field_norm);
+        let distances =
+            self.equilibria.iter().map(|known| number(&x.dist(&Tensor::from_slice(known))));
+        report
+            .metrics
+            .extend(distances.reduce(f64::min).map(|nearest| ("distance".into(), nearest)));
+        if let Some(finite) = finite {
+            report.add("exploitability", finite.exploitability(&vectors, *steps));
+            let chances = (1..).zip(finite.first_actions(&vectors));
+            chances.for_each(|(player, chance)| report.add(format!("p{player}"), chance));
+        }
+        let is_at_rest = field_norm < AT_REST * self.task.tolerance && !varies_with_time;
+        report.completion = is_at_rest.then_some(1.0);
+        Ok(report)
+    }
+}
+
+impl Algorithm for Dynamics {
+    type State = Learner;
+
+    fn update(&mut self, session: &mut Session) -> Result<Report> {
+        if let Task::Dynamics(adjusted) = &session.settings().task {
+            self.task.rates.clone_from(&adjusted.rates);
+        }
+        let report = self.advance();
+        session.spent_on("learning");
+        report
+    }
+
+    fn conclude(&mut self, session: &mut Session) -> Result<Option<String>> {
+        let Learner { x, steps, .. } = &self.learner;
+        let verdict =
+            Verdict::at(&self.entry.game.at(x, *steps)?, &self.rates(*steps), self.task.tolerance)?;
+        files::write_json(&self.run.path().join("verdict.json"), &verdict, Durability::Synced)?;
+        verdict.to_string().lines().try_for_each(|line| session.tell(EventKind::Note, line))?;
+        Ok(Some(format!("verdict: {}", verdict.headline())))
+    }
+
+    fn state(&self) -> Learner {
+        self.learner.clone()
+    }
+
+    fn featured(&self) -> &'static [&'static str] {
+        &["distance", "exploitability", "gradient_norm", "cost1", "cost2"]
+    }
+}
