@@ -15,9 +15,13 @@ PEERS := $(CACHE)/peers-$(firstword $(shell cat tests/peers/requirements*.txt | 
 # The peers also import torch: from the wheel that holds LIBTORCH, if one does, or else from ours.
 PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORCH)/..),$(TORCH_HOME))
 
+MATURIN := $(shell grep -o 'maturin==[0-9.]*' pyproject.toml)
+# A folder of its own, since the wheel's trainer looks for libtorch only where pip puts it.
+WHEEL_TARGET ?= target/wheel
+
 # Every target of this file whose name starts with acceptance-.
 ACCEPTANCE_PARTS := $(shell sed -n 's/^\(acceptance-[a-z-]*\):.*/\1/p' Makefile)
-.PHONY: run build test lint chromium peers acceptance $(ACCEPTANCE_PARTS)
+.PHONY: run build wheel test lint chromium peers acceptance $(ACCEPTANCE_PARTS)
 .PHONY: bench bench-catalog bench-console bench-data bench-dqn
 
 run: build
@@ -26,10 +30,19 @@ run: build
 build: | $(NEEDS_LIBTORCH)
 	cargo build --release --locked
 
+wheel: export TOWERCTL_WHEEL := 1
+wheel: export CARGO_TARGET_DIR := $(WHEEL_TARGET)
+wheel: | $(NEEDS_LIBTORCH)
+	python3 -m venv target/maturin && target/maturin/bin/pip install --quiet $(MATURIN)
+	rm -rf target/wheel-data
+	cargo run --release --locked -- man target/wheel-data/data/share/man/man1
+	target/maturin/bin/maturin build --release --out target/wheels
+
 test: chromium peers | $(NEEDS_LIBTORCH)
 	$(WITH_LIBTORCH) cargo test --workspace --locked --no-fail-fast \
 		$$(command -v chromium >/dev/null && echo --features browser) \
-		$$(command -v Xvfb >/dev/null && command -v xdpyinfo >/dev/null && echo --features xvfb)
+		$$(command -v Xvfb >/dev/null && command -v xdpyinfo >/dev/null && echo --features xvfb) \
+		$$(PATH="$$PATH:/usr/sbin" command -v slurmctld >/dev/null && echo --features slurm)
 
 # Only root can install it. For anyone else who lacks it, the tests go on without the browser's.
 chromium:
@@ -61,6 +74,15 @@ acceptance-quick: build
 
 acceptance-cpu: build
 	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" cpu phases
+
+acceptance-dqn: build
+	tests/benchmarks/studies.sh "$(RELEASE)/towerctl" dqn
+
+acceptance-decision-focused: build
+	tests/benchmarks/studies.sh "$(RELEASE)/towerctl" gridworld snare tb
+
+acceptance-install: | $(NEEDS_LIBTORCH)
+	tests/install.sh
 
 acceptance-crash: | $(NEEDS_LIBTORCH)
 	CRASH_ROUNDS=$${CRASH_ROUNDS:-500} cargo test --release --locked --test end_to_end -- \

@@ -16,6 +16,7 @@ mod game_check;
 mod import_log;
 mod logs;
 mod machine;
+mod man;
 mod metrics;
 mod options;
 mod pipeline;
@@ -35,6 +36,7 @@ use std::{io::Write, path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use towerctl_run::{Home, JobName, settings::SettingsError};
+use towerctl_supervisor::{Under, keep};
 
 /// A console for long reinforcement-learning runs. With no command it opens the console.
 #[derive(Parser)]
@@ -98,9 +100,15 @@ enum Command {
     Supervisor(supervisor::Command),
     /// Print a completion script for a shell
     Completions(completions::Arguments),
-    /// Be the parent of one job. Only the supervisor runs this
+    /// Print the man page, or write one for each command
+    Man(man::Arguments),
+    /// Be the parent of one job. Only the supervisor and Slurm run this
     #[command(hide = true)]
-    Keep { job: JobName },
+    Keep {
+        job: JobName,
+        #[arg(long)]
+        slurm: bool,
+    },
 }
 
 impl Cli {
@@ -131,7 +139,10 @@ impl Cli {
             Command::Bench(command) => command.run(&home),
             Command::Supervisor(command) => command.run(home),
             Command::Completions(command) => command.run(),
-            Command::Keep { job } => towerctl_supervisor::keep(&home.run(&job)),
+            Command::Man(command) => command.run(),
+            Command::Keep { job, slurm } => {
+                keep(&home.run(&job), if slurm { Under::Slurm } else { Under::Supervisor })
+            }
         }
     }
 }

@@ -53,6 +53,15 @@ pub struct Exit {
     pub time: DateTime<Utc>,
     pub code: Option<i32>,
     pub signal: Option<i32>,
+    /// It left because its time in Slurm was nearly up, and is to go on.
+    #[serde(default)]
+    pub out_of_time: bool,
+}
+
+impl Exit {
+    pub fn now(code: Option<i32>, signal: Option<i32>) -> Self {
+        Self { time: Utc::now(), code, signal, out_of_time: false }
+    }
 }
 
 impl RunDir {
@@ -166,6 +175,14 @@ impl RunDir {
 
     pub fn write_exit(&self, exit: &Exit) -> Result<()> {
         files::write_json(&self.exit_path(), exit, Durability::Synced)
+    }
+
+    /// Before a launch, so that the last one's end is not taken for its own.
+    pub fn clear_exit(&self) -> Result<()> {
+        match std::fs::remove_file(self.exit_path()) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     pub fn read_exit(&self) -> Result<Option<Exit>> {

@@ -1,4 +1,4 @@
-//! One launch of a job on this machine: starting its keeper, finding it again, and ending it.
+//! One launch of a job. On this machine: starting its keeper, finding it again, and ending it.
 //!
 //! This is all that the supervisor knows of processes. The rest of a job is its run directory.
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use towerctl_run::{RunDir, files};
 
 use crate::{
-    process::{Identity, LAUNCH_VARIABLE, ProcessTable, boot_id},
+    process::{Identity, LAUNCH_VARIABLE, ProcessTable, boot_id, host_name},
     protocol::Caller,
 };
 
@@ -25,6 +25,16 @@ pub struct Launch {
     boot: String,
     /// The card that the queue picked, by NVML's index.
     pub gpu: Option<usize>,
+    /// The machine of the supervisor that made it.
+    host: Option<String>,
+    pub batch: Option<Batch>,
+}
+
+/// A launch through Slurm.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    /// Slurm's, once it is known to have taken the job.
+    pub id: Option<u64>,
 }
 
 /// `keeper.json`, which the keeper writes once the job's process exists.
@@ -55,16 +65,35 @@ impl KeeperLock {
             Err(TryLockError::Error(error)) => Err(error).context("cannot lock keeper.lock"),
         }
     }
+
+    /// For a keeper under Slurm, which inherits nothing. Some cluster file systems have no locks,
+    /// and then Slurm alone keeps the job from running twice.
+    pub fn wait_for(run: &RunDir) -> Result<Self> {
+        let file = files::open_append(&run.path().join("keeper.lock"))?;
+        file.lock().ok();
+        Ok(Self(file))
+    }
 }
 
 impl Launch {
-    pub fn new(gpu: Option<usize>) -> Self {
+    pub fn new(gpu: Option<usize>, batch: Option<Batch>) -> Self {
         let id = format!("{}-{}", std::process::id(), chrono::Utc::now().timestamp_micros());
-        Self { id, boot: boot_id(), gpu }
+        Self { id, boot: boot_id(), gpu, host: Some(host_name()), batch }
     }
 
-    pub fn is_of_this_boot(&self) -> bool {
-        self.boot == boot_id()
+    /// Whether its pids mean anything here and now.
+    pub fn is_local(&self) -> bool {
+        self.batch.is_none() && self.boot == boot_id()
+    }
+
+    /// Whether this machine has restarted under it, or is another one altogether.
+    pub fn has_lost_its_machine(&self) -> bool {
+        self.batch.is_none() && !self.is_local()
+    }
+
+    /// The machine that it runs on, if a supervisor on another one started it there.
+    pub fn other_host(&self) -> Option<&str> {
+        self.host.as_deref().filter(|&host| self.has_lost_its_machine() && host != host_name())
     }
 
     pub fn start(
@@ -90,10 +119,19 @@ impl Launch {
             .with_context(|| format!("cannot start {}", towerctl.display()))
     }
 
-    /// `None` until this launch's keeper has started its child.
+    /// Whether its keeper has ever started a child, on whatever machine.
+    pub fn has_begun(&self, run: &RunDir) -> bool {
+        self.kept_anywhere(run).is_some()
+    }
+
+    /// `None` until this launch's keeper has started its child on this machine.
     pub fn kept(&self, run: &RunDir) -> Option<Kept> {
+        self.kept_anywhere(run).filter(|_| self.is_local())
+    }
+
+    fn kept_anywhere(&self, run: &RunDir) -> Option<Kept> {
         let kept: Kept = files::read_json(&Kept::path(run)).ok()??;
-        (kept.launch == self.id && self.is_of_this_boot()).then_some(kept)
+        (kept.launch == self.id).then_some(kept)
     }
 
     /// The processes that have outlived the keeper.

@@ -16,14 +16,16 @@ mod machine;
 mod process;
 mod programs;
 mod protocol;
+mod slurm;
 mod socket;
 
 pub use client::{Client, Overview};
 pub use daemon::{Mode, supervise};
 pub use error::Error;
-pub use keeper::keep;
+pub use keeper::{Under, keep};
 pub use programs::trainer_command;
 pub use protocol::{
     CheckpointView, DiskView, GpuView, JobAction, JobState, JobView, MachineView, PROTOCOL,
-    PhaseState, PhaseView, Phases, PipelineView, Pruning, Receipt, Started, SupervisorView, Usage,
+    PhaseState, PhaseView, Phases, PipelineView, Pruning, Receipt, SlurmView, Started,
+    SupervisorView, Usage,
 };

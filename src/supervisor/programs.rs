@@ -1,17 +1,23 @@
-//! Where the programs are.
+//! Where the trainer is, and whether it has the libtorch that it needs.
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+
+/// The release that tch is built for. Its patch releases are alike.
+const LIBTORCH_RELEASE: &str = "2.11.";
+const ADVICE: &str = "Run `pip install torch==2.11.0`: into the environment of towerctl's wheel, or \
+                      else anywhere, and set LIBTORCH to its torch folder";
 
 /// Runs `towerctl-train`, which sits beside this program.
 pub fn trainer_command() -> Result<Command> {
     let towerctl = env::current_exe().context("cannot find this program's own file")?;
-    let mut trainer = Command::new(trainer_beside(&towerctl)?);
+    check_trainer(&towerctl)?;
+    let mut trainer = with_libtorch(&trainer_beside(&towerctl)?)?;
     // libtorch's idle threads spin for milliseconds by default, and training then runs 20 times
     // slower as soon as another program wants a core. OpenMP reads this before `main`.
     if ["GOMP_SPINCOUNT", "OMP_WAIT_POLICY"].iter().all(|name| env::var_os(name).is_none()) {
@@ -20,8 +26,57 @@ pub fn trainer_command() -> Result<Command> {
     Ok(trainer)
 }
 
-pub(crate) fn trainer_beside(towerctl: &Path) -> Result<PathBuf> {
+/// Asks the loader what it would link, since the trainer would die before it could explain.
+pub(crate) fn check_trainer(towerctl: &Path) -> Result<()> {
+    let mut trace = with_libtorch(&trainer_beside(towerctl)?)?;
+    let traced = trace
+        .env("LD_TRACE_LOADED_OBJECTS", "1")
+        .output()
+        .context("cannot start towerctl-train")?;
+    let listing = String::from_utf8_lossy(&traced.stdout);
+    for (library, place) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
+        if place == "not found" {
+            bail!("training needs libtorch, and {library} is not found. {ADVICE}");
+        } else if let ("libtorch_cpu.so", Some((path, _address))) =
+            (library, place.rsplit_once(" ("))
+            && let Some(folder) = Path::new(path).ancestors().nth(2)
+            && let Some(version) = version_in(folder).filter(|it| !it.starts_with(LIBTORCH_RELEASE))
+        {
+            bail!(
+                "the libtorch in {} is version {version}, which will not do. {ADVICE}",
+                folder.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+fn trainer_beside(towerctl: &Path) -> Result<PathBuf> {
     let path = towerctl.with_file_name("towerctl-train");
-    ensure!(path.is_file(), "{} is missing: `make build` makes both programs", path.display());
+    ensure!(path.is_file(), "{} is missing: keep the two programs together", path.display());
     Ok(path)
+}
+
+/// `LIBTORCH` comes before the place that the trainer was built to look in.
+fn with_libtorch(trainer: &Path) -> Result<Command> {
+    let mut command = Command::new(trainer);
+    if let Some(folder) = env::var_os("LIBTORCH").filter(|folder| !folder.is_empty()) {
+        let others = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        // An empty entry would mean the working directory.
+        let others = env::split_paths(&others).filter(|path| !path.as_os_str().is_empty());
+        let own = std::path::absolute(folder)?.join("lib");
+        command.env("LD_LIBRARY_PATH", env::join_paths([own].into_iter().chain(others))?);
+    }
+    Ok(command)
+}
+
+/// As PyPI's wheel states it, or PyTorch's archive.
+fn version_in(folder: &Path) -> Option<String> {
+    let read = |name| fs::read_to_string(folder.join(name)).ok();
+    let stated = read("version.py").and_then(|source| {
+        Some(source.lines().find_map(|line| line.strip_prefix("__version__ = "))?.to_owned())
+    });
+    stated
+        .or_else(|| read("build-version"))
+        .map(|text| text.trim().trim_matches(['\'', '"']).to_owned())
 }

@@ -14,6 +14,7 @@ mod dynamics;
 mod evaluation;
 mod exec;
 mod format_1;
+mod hosts;
 mod imports;
 mod labeler;
 mod learning;
@@ -23,6 +24,8 @@ mod pipeline;
 mod recorder;
 mod refusals;
 mod resume;
+#[cfg(feature = "slurm")]
+mod slurm;
 mod supervision;
 mod support;
 mod sweeps;

@@ -42,6 +42,7 @@ pub fn job(name: &JobName, world: &World) -> Vec<Line<'static>> {
         ("time", time_shares(job)),
         ("command", job.command.join(" ")),
         ("device", job.status.device.clone()),
+        ("slurm", joined(&job.slurm, "")),
         (
             "process",
             job.pid

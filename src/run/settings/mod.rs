@@ -11,6 +11,7 @@ mod layers;
 mod reader;
 mod schema;
 mod shared;
+mod slurm;
 mod tasks;
 mod unity;
 
@@ -24,6 +25,7 @@ pub use layers::{DEFAULT_PRESET, Layers, preset_names};
 pub use schema::{Field, fields};
 use serde::{Deserialize, Serialize};
 pub use shared::{Data, Device, Env, Game, Guards, Precision, Restart, Saving, Shared, Stop};
+pub use slurm::Slurm;
 pub use tasks::{
     ClassifierTask, CloneTask, DemosTask, EvalTask, Gail, MixMatch, Network, Player, PpoTask,
     Protocol, Rate, Regularizer, Task, Testing,
@@ -80,6 +82,15 @@ impl Settings {
     /// A copy with some values changed, checked like any other settings.
     pub fn with(&self, changes: &[Assignment]) -> Result<Self, SettingsError> {
         Layers::stored(self.kind, &self.values).with(changes).job(self.kind)
+    }
+
+    pub fn wants_gpu(&self) -> bool {
+        self.shared.device != Some(Device::Cpu)
+            && match &self.task {
+                Task::Eval(eval) => eval.player == Player::Policy,
+                Task::External => self.shared.gpu_memory_bytes > 0,
+                task => task.runs_on_gpu(),
+            }
     }
 
     /// Refuses a file of the user's that is missing, or does not go with the other settings.

@@ -22,7 +22,8 @@ impl Field {
     /// Whether it has any effect on an `exec` job.
     pub fn governs_commands(&self) -> bool {
         let keys = ["stop.updates", "stop.time", "gpu.memory", "guard.disk", "guard.command"];
-        keys.contains(&self.key) || self.key.starts_with("restart.") || self.key == "device"
+        let families = ["device", "tensorboard", "restart.", "launcher", "slurm."];
+        keys.contains(&self.key) || families.iter().any(|family| self.key.starts_with(family))
     }
 }
 

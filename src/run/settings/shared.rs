@@ -5,8 +5,8 @@ use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use super::Unity;
 use super::reader::{Read, Reader, bytes, choice, duration, real, switch, verbatim, whole};
+use super::{Slurm, Unity};
 use crate::Home;
 
 /// `None` stands for `auto` or `none` throughout.
@@ -27,6 +27,8 @@ pub struct Shared {
     pub restart: Restart,
     pub gpu_memory_bytes: u64,
     pub guards: Guards,
+    /// Set for `launcher=slurm`.
+    pub slurm: Option<Slurm>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,6 +142,7 @@ impl Shared {
                 backoff: reader.get("restart.backoff", duration)?,
             },
             gpu_memory_bytes: reader.get("gpu.memory", bytes)?,
+            slurm: Slurm::read(reader)?,
             guards: Guards {
                 entropy: reader.optional("guard.entropy", real(0.0..=100.0))?,
                 kl: reader.optional("guard.kl", real(0.0..=100.0))?,

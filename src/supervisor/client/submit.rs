@@ -3,13 +3,14 @@
 
 use towerctl_run::{
     JobName, Kind, Phase, Role, RunDir, Settings, Sweep,
-    settings::{Assignment, Game, Layers},
+    settings::{Assignment, Game, Layers, Task},
 };
 use towerctl_tower::data::{check_job, needs_demos};
 
 use super::Client;
 use crate::{
     Error, JobAction, Phases, Started,
+    programs::check_trainer,
     protocol::{Caller, Naming, PipelineOrder, Request, Submission, SweepOrder},
 };
 
@@ -28,6 +29,7 @@ impl Client {
         sweeps: &[Sweep],
         parallel: Option<usize>,
     ) -> Result<Started, Error> {
+        check_trainer(&self.program)?;
         let (mut members, mut warnings) = (Vec::new(), Vec::new());
         for values in Sweep::product(sweeps).map_err(Error::Invalid)? {
             let settings = layers.clone().with(&values).job(kind)?;
@@ -106,6 +108,7 @@ impl Client {
     /// Has the supervisor run phases of the recipe. Returns warnings about the user's data.
     pub fn run_pipeline(&mut self, phases: Phases, layers: &Layers) -> Result<Vec<String>, Error> {
         let settings = layers.phases()?;
+        check_trainer(&self.program)?;
         let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
         let mut readers = match phases {
             // The supervisor checks the others as their turn comes, when their data exists.
@@ -162,6 +165,9 @@ impl Client {
         command: Vec<String>,
     ) -> Result<Started, Error> {
         let warnings = self.check(&settings)?;
+        if settings.task != Task::External {
+            check_trainer(&self.program)?;
+        }
         let submission = Submission { naming, settings, command, caller: Caller::this_process()? };
         Ok(Started { name: self.call(&Request::Submit(Box::new(submission)))?, warnings })
     }

@@ -96,7 +96,11 @@ impl Supervisor {
             return Ok("is killed");
         }
         job.leave(Wanted::Stopped)?;
-        Ok(if job.kind() == Kind::Exec { "is sent SIGTERM" } else { "saves and stops" })
+        Ok(match job.kind() {
+            _ if job.is_pending() => "leaves Slurm's queue",
+            Kind::Exec => "is sent SIGTERM",
+            _ => "saves and stops",
+        })
     }
 }
 
@@ -121,8 +125,8 @@ impl Job {
     fn pause(&mut self) -> Result<&'static str> {
         self.require_staying()?;
         self.want(Wanted::Paused)?;
-        Ok(match (self.record.stage, self.kind()) {
-            (Stage::Queued, _) => "will hold as soon as it has started",
+        Ok(match (self.state(), self.kind()) {
+            (JobState::Queued, _) => "will hold as soon as it has started",
             (_, Kind::Exec) => {
                 "has all its processes frozen. Clocks run on, so its own timeouts may fire on resume"
             }
@@ -138,6 +142,7 @@ impl Job {
             self.enter(Stage::Parked, None);
         }
         Ok(match (self.record.stage, self.kind()) {
+            _ if self.is_pending() => "leaves Slurm's queue",
             (Stage::Launched, Kind::Exec) => "is sent SIGTERM; resume runs its command again",
             (Stage::Launched, _) => "saves and frees its memory",
             _ => "is parked",
@@ -202,6 +207,12 @@ impl Job {
         self.file.settings.with(&[Assignment::new(&key, value)]).map_err(Error::from)?;
         self.require(self.record.stage != Stage::Done, "fork it with the new value")?;
         self.try_change(|record| record.adjusted.extend([(key.clone(), value)]))?;
+        if self.is_pending() {
+            let met = self.status.met;
+            return self
+                .tell(|control| control.ask(Request::Adjust { key, value }, met))
+                .map(|_| None);
+        }
         let is_listening = self.is_launched() && self.require_staying().is_ok();
         is_listening.then(|| self.ask(Request::Adjust { key, value })).transpose()
     }

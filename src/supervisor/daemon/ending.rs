@@ -13,7 +13,7 @@ use super::{
     Supervisor,
     job::{Intent, Job, Stage},
 };
-use crate::protocol::Caller;
+use crate::{launch::Launch, protocol::Caller, slurm::Sighting};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 /// A command saves no checkpoints, so running for this long ends its series of crashes.
@@ -70,6 +70,37 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departur
     }
 }
 
+/// What Slurm's word adds, for a job that was neither done nor told to leave.
+fn judge_by_slurm(
+    sighting: &Sighting,
+    wanted: Wanted,
+    status: &Status,
+    exit: Option<&Exit>,
+) -> Option<Ending> {
+    let has_saved = status.activity == Activity::Parked;
+    let state = match sighting {
+        Sighting::Refused(cause) => return Some(Ending::Failed(cause.clone())),
+        // It may have been cancelled, which a restart would defy.
+        Sighting::Forgotten if has_saved || exit.is_none() => {
+            return Some(Ending::Stopped(Some("Slurm no longer knows how it ended")));
+        }
+        Sighting::Ended(state) => state.as_str(),
+        _ => return None,
+    };
+    let is_out_of_time = exit.is_some_and(|exit| exit.out_of_time);
+    Some(match state {
+        "CANCELLED" | "REVOKED" => Ending::Stopped(Some("it was cancelled in Slurm")),
+        "DEADLINE" => Ending::Stopped(Some("its deadline in Slurm has passed")),
+        "OUT_OF_MEMORY" => Ending::Crashed("it needed more than slurm.memory".to_owned()),
+        "COMPLETED" | "FAILED" if !is_out_of_time => return None,
+        _ if wanted == Wanted::Paused => {
+            Ending::Parked(Some("it was paused when its allocation ended"))
+        }
+        _ if has_saved => Ending::Interrupted("its allocation has ended, so it is submitted again"),
+        _ => Ending::Crashed(format!("Slurm ended it with {state} before it could save")),
+    })
+}
+
 fn describe(exit: &Exit) -> String {
     match (exit.code, exit.signal.map(signal_hook::low_level::signal_name)) {
         (Some(code), _) => format!("it exited with status {code}"),
@@ -90,21 +121,16 @@ impl Supervisor {
     pub(super) fn end_launch(&mut self, name: &JobName) -> Result<()> {
         let saved = self.catalog.newest(name).map(|(reference, _)| reference.step);
         let job = self.job_mut(name)?;
-        if let Some(mut keeper) = std::mem::take(&mut job.live).keeper {
+        let live = std::mem::take(&mut job.live);
+        if let Some(mut keeper) = live.keeper {
             // It has let go of its lock, so this is no real wait.
             keeper.wait()?;
         }
         let exit = job.run.read_exit().ok().flatten();
         job.record.exit_code =
             exit.as_ref().and_then(|exit| exit.code.or(exit.signal.map(|signal| 128 + signal)));
-        let is_this_boot = job.record.launch.as_ref().is_some_and(|last| last.is_of_this_boot());
-        let how = match &exit {
-            _ if !is_this_boot => Departure::Reboot,
-            Some(exit) => Departure::Exit(exit),
-            None => Departure::Vanished,
-        };
-        let (stage, reason) = match judge(job.control.wanted, job.record.intent, &job.status, &how)
-        {
+        let ending = job.judge(exit.as_ref(), live.standing.sighting.as_ref());
+        let (stage, reason) = match ending {
             Ending::Done => (Stage::Done, None),
             Ending::Failed(message) => {
                 // A guard that fails a job has run the user's command already.
@@ -153,9 +179,32 @@ impl Supervisor {
 }
 
 impl Job {
+    fn judge(&self, exit: Option<&Exit>, sighting: Option<&Sighting>) -> Ending {
+        let (wanted, intent, status) = (self.control.wanted, self.record.intent, &self.status);
+        let how = match exit {
+            _ if self.record.launch.as_ref().is_none_or(Launch::has_lost_its_machine) => {
+                Departure::Reboot
+            }
+            Some(exit) => Departure::Exit(exit),
+            None => Departure::Vanished,
+        };
+        let usual = judge(wanted, intent, status, &how);
+        let Some(sighting) = sighting.filter(|_| intent.is_none()) else { return usual };
+        let has_begun =
+            self.record.launch.as_ref().is_some_and(|launch| launch.has_begun(&self.run));
+        match (usual, wanted) {
+            (usual @ (Ending::Done | Ending::Failed(_)), _) => usual,
+            (_, Wanted::Parked) if !has_begun => Ending::Parked(Some("it had not started")),
+            (_, Wanted::Stopped) if !has_begun => Ending::Stopped(Some("it had not started")),
+            (usual, Wanted::Parked | Wanted::Stopped) => usual,
+            (usual, _) => judge_by_slurm(sighting, wanted, status, exit).unwrap_or(usual),
+        }
+    }
+
     /// A job that ended in good order has recorded that itself.
     fn explain(&self, kind: EventKind, reason: Option<&str>) -> Option<String> {
-        if !matches!(self.status.activity, Activity::Parked | Activity::Stopped) {
+        let said = (self.status.activity, kind);
+        if !matches!(said, (Activity::Parked, EventKind::Parked) | (Activity::Stopped, _)) {
             self.note(kind, reason?);
         }
         reason.map(str::to_owned)
@@ -231,17 +280,13 @@ mod tests {
 
     use super::*;
 
-    fn exit(code: Option<i32>, signal: Option<i32>) -> Exit {
-        Exit { time: chrono::Utc::now(), code, signal }
-    }
-
     fn ending(wanted: Wanted, activity: Activity, how: &Departure) -> Ending {
         judge(wanted, None, &Status { activity, ..Status::default() }, how)
     }
 
     #[test]
     fn an_exit_that_the_job_did_not_announce_is_a_crash_whatever_its_status() {
-        let clean = exit(Some(0), None);
+        let clean = Exit::now(Some(0), None);
         let judged = ending(Wanted::Running, Activity::Running, &Departure::Exit(&clean));
         assert_eq!(judged, Ending::Crashed("it exited with status 0".to_owned()));
     }
@@ -259,12 +304,32 @@ mod tests {
 
     #[test]
     fn a_failure_is_tried_again_only_if_the_job_says_that_it_could_help() {
-        let (failed, text) = (exit(Some(1), None), || "why".to_owned());
+        let (failed, text) = (Exit::now(Some(1), None), || "why".to_owned());
         for (retry, expected) in [(true, Ending::Crashed(text())), (false, Ending::Failed(text()))]
         {
             let failure = Some(Failure { message: text(), retry });
             let status = Status { activity: Activity::Failed, failure, ..Status::default() };
             assert_eq!(judge(Wanted::Running, None, &status, &Departure::Exit(&failed)), expected);
+        }
+    }
+
+    #[test]
+    fn only_an_end_that_nobody_chose_brings_a_job_back_from_slurm() {
+        let after = |sighting: Sighting, wanted, activity| {
+            judge_by_slurm(&sighting, wanted, &Status { activity, ..Status::default() }, None)
+                .unwrap()
+        };
+        for state in ["PREEMPTED", "TIMEOUT", "NODE_FAIL"] {
+            let after = |wanted, activity| after(Sighting::Ended(state.into()), wanted, activity);
+            assert!(matches!(after(Wanted::Running, Activity::Parked), Ending::Interrupted(_)));
+            assert!(matches!(after(Wanted::Running, Activity::Running), Ending::Crashed(_)));
+            assert!(matches!(after(Wanted::Paused, Activity::Parked), Ending::Parked(_)));
+        }
+        for sighting in [Sighting::Ended("CANCELLED".into()), Sighting::Forgotten] {
+            assert!(matches!(
+                after(sighting, Wanted::Running, Activity::Parked),
+                Ending::Stopped(_)
+            ));
         }
     }
 

@@ -11,7 +11,7 @@ use towerctl_run::{
     settings::{DEFAULT_PRESET, Layers, Stop},
 };
 
-use super::data_stamps::DataStamps;
+use super::{cluster::Standing, data_stamps::DataStamps};
 use crate::{
     JobState, JobView, Usage,
     catalog::Catalog,
@@ -90,6 +90,7 @@ pub struct Live {
     /// If this supervisor started it, and so must reap it.
     pub keeper: Option<Child>,
     pub kept: Option<Kept>,
+    pub standing: Standing,
     pub usage: Option<Usage>,
     pub cpu: Option<CpuSample>,
     /// Since when processes have outlived their keeper.
@@ -166,6 +167,7 @@ impl Job {
         let is_holding = self.status.activity == Activity::Paused;
         match (self.record.stage, self.control.wanted, self.record.intent) {
             (Stage::Queued, ..) | (Stage::Launched, _, Some(Intent::Relaunch)) => JobState::Queued,
+            (_, Wanted::Running | Wanted::Paused, None) if self.is_pending() => JobState::Queued,
             (Stage::Launched, Wanted::Running, None) => JobState::Running,
             (Stage::Launched, Wanted::Paused, None) if is_holding => JobState::Paused,
             (Stage::Launched, ..) => JobState::Pausing,
@@ -237,6 +239,7 @@ impl Job {
             created: file.created,
             step: self.status.step,
             pid: live.kept.as_ref().map(|kept| kept.child.pid.cast_unsigned()),
+            slurm: self.slurm_view(),
             dir: run.path().to_owned(),
             exit_code: record.exit_code,
             restarts: record.restarts,
@@ -256,6 +259,9 @@ impl Job {
     }
 
     fn reason(&self) -> Option<String> {
+        if let Some(reason) = self.slurm_reason().filter(|_| self.is_launched()) {
+            return Some(reason);
+        }
         let passing = match (self.state(), self.control.wanted, self.record.intent) {
             (_, _, Some(Intent::Kill)) => "being killed",
             (_, _, Some(Intent::Relaunch)) => "it starts again as soon as it has saved",
@@ -269,6 +275,13 @@ impl Job {
         };
         Some(passing.to_owned())
     }
+}
+
+/// The id of the launch that the supervisor is waiting on, if any.
+pub fn present_launch(run: &RunDir) -> Result<Option<String>> {
+    let record: Option<Record> = files::read_json(&record_path(run))?;
+    let launched = record.filter(|record| record.stage == Stage::Launched);
+    Ok(launched.and_then(|record| record.launch).map(|launch| launch.id))
 }
 
 fn record_path(run: &RunDir) -> PathBuf {

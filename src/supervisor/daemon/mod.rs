@@ -3,6 +3,7 @@
 mod actions;
 mod admission;
 mod checkpoints;
+mod cluster;
 mod data_stamps;
 mod ending;
 mod job;
@@ -27,12 +28,16 @@ use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 use towerctl_run::{FolderWatch, Home, JobName};
 
+pub(crate) use self::job::present_launch;
 use self::{
+    cluster::Rounds,
     job::Job,
     pipeline::{Checked, Pipeline},
     tenancy::Tenancy,
 };
-use crate::{SupervisorView, catalog::Catalog, log, machine::Machine, protocol::Request, socket};
+use crate::{
+    SupervisorView, catalog::Catalog, log, machine::Machine, protocol::Request, slurm, socket,
+};
 
 /// Events from the file system are only a shortcut. Everything is looked at this often anyway.
 const POLL: Duration = Duration::from_secs(1);
@@ -52,6 +57,7 @@ enum Message {
     Request(Request, oneshot::Sender<String>),
     Changed(JobName),
     Checked(Vec<Checked>),
+    Slurm(Vec<slurm::Answer>),
     Shutdown,
 }
 
@@ -64,6 +70,7 @@ struct Supervisor {
     catalog: Catalog,
     pipeline: Pipeline,
     machine: Machine,
+    rounds: Rounds,
     watch: FolderWatch,
     mailbox: Sender<Message>,
     /// Counts the changes that clients have been told of.
@@ -83,7 +90,8 @@ pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
         let advice = "it must be a folder that you can write to, or choose another with --home";
         format!("cannot use {} ({advice})", home.path().display())
     };
-    let Some(tenancy) = Tenancy::take(home).with_context(cannot_use)? else {
+    Tenancy::check_host(home)?;
+    let Some(mut tenancy) = Tenancy::take(home).with_context(cannot_use)? else {
         anyhow::ensure!(
             mode == Mode::Detached,
             "this home already has a supervisor; `towerctl supervisor stop` ends it, and no job"
@@ -102,7 +110,7 @@ pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
     drop(starter);
     server.spawn(mailbox);
     log!("version {} is supervising {}", supervisor.identity.version, home.path().display());
-    supervisor.run(&messages, &tenancy);
+    supervisor.run(&messages, &mut tenancy);
     Ok(())
 }
 
@@ -142,6 +150,7 @@ impl Supervisor {
             catalog,
             pipeline: Pipeline::load(home),
             machine: Machine::new(home),
+            rounds: Rounds::default(),
             watch: FolderWatch::new(move |path| {
                 if let Some(job) = job_that_reported(&path) {
                     notices.send(Message::Changed(job)).ok();
@@ -161,17 +170,18 @@ impl Supervisor {
         Ok(supervisor)
     }
 
-    fn run(&mut self, messages: &Receiver<Message>, tenancy: &Tenancy) {
+    fn run(&mut self, messages: &Receiver<Message>, tenancy: &mut Tenancy) {
         loop {
             match messages.recv_timeout(self.next_poll.saturating_duration_since(Instant::now())) {
                 Ok(Message::Request(request, reply)) => drop(reply.send(self.answer(request))),
                 Ok(Message::Changed(job)) => self.look_at(&job),
                 Ok(Message::Checked(checked)) => self.start_checked_phases(checked),
+                Ok(Message::Slurm(answers)) => self.take_answers(answers),
                 Ok(Message::Shutdown) => return log!("stopping; jobs go on"),
                 Err(_) => {}
             }
             if Instant::now() >= self.next_poll {
-                if !tenancy.is_held() {
+                if !tenancy.renew() {
                     return;
                 }
                 self.poll();
@@ -186,6 +196,7 @@ impl Supervisor {
         self.look_at_all();
         self.measure_if_older_than(Duration::from_secs(30));
         self.start_queued_jobs();
+        self.ask_slurm_if_due();
         // The data sets change without a word to the supervisor.
         self.pipeline.view = None;
     }

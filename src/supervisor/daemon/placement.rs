@@ -1,16 +1,13 @@
 //! Choosing a GPU for a job, or saying why it must wait.
 
 use bytesize::ByteSize;
-use towerctl_run::{
-    Settings,
-    settings::{Device, Player, Task},
-};
+use towerctl_run::{Settings, settings::Device};
 
 use crate::GpuView;
 
 #[derive(Debug, PartialEq)]
 pub enum Placement {
-    /// It needs no GPU, or there is none to choose.
+    /// It needs no GPU, or there is none to choose, or Slurm chooses.
     Anywhere,
     /// The card's index, and a sentence that says why.
     On(usize, String),
@@ -23,7 +20,7 @@ pub fn place(
     visible: Option<&[usize]>,
     gpus: Option<&[GpuView]>,
 ) -> Placement {
-    if !wants_gpu(settings) {
+    if !settings.wants_gpu() || settings.shared.slurm.is_some() {
         return Placement::Anywhere;
     }
     let Some(gpus) = gpus else {
@@ -56,15 +53,6 @@ pub fn place(
             size(best.others_bytes())
         ))
     }
-}
-
-fn wants_gpu(settings: &Settings) -> bool {
-    settings.shared.device != Some(Device::Cpu)
-        && match &settings.task {
-            Task::Eval(eval) => eval.player == Player::Policy,
-            Task::External => settings.shared.gpu_memory_bytes > 0,
-            task => task.runs_on_gpu(),
-        }
 }
 
 #[cfg(test)]

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
     time::{Duration, Instant},
 };
 
@@ -19,7 +18,7 @@ use super::{
 };
 use crate::{
     GpuView, JobState,
-    launch::{KeeperLock, Launch},
+    launch::{Batch, KeeperLock, Launch},
     protocol::Caller,
 };
 
@@ -102,7 +101,9 @@ impl Supervisor {
     /// An equal share for every trainer that will be computing.
     fn share_of_cores(&self, is_starting: impl Fn(&JobName) -> bool) -> usize {
         let computes = |(name, job): &(&JobName, &Job)| {
-            job.kind() != Kind::Exec && (job.state() == JobState::Running || is_starting(name))
+            job.kind() != Kind::Exec
+                && job.file.settings.shared.slurm.is_none()
+                && (job.state() == JobState::Running || is_starting(name))
         };
         (self.machine.cores / self.jobs.iter().filter(computes).count().max(1)).max(1)
     }
@@ -114,10 +115,13 @@ impl Supervisor {
         threads: usize,
     ) -> Result<()> {
         let job = self.jobs.get_mut(name).context("no such job")?;
-        let lock = KeeperLock::take(&job.run)?.context("its last keeper is still there")?;
+        let cpus = job.file.settings.shared.slurm.as_ref().map(|slurm| slurm.cpus);
+        let take_lock = || KeeperLock::take(&job.run)?.context("its last keeper is still there");
+        let lock = cpus.is_none().then(take_lock).transpose()?;
         let caller = Caller::read(&job.run)?;
-        job.clear_last_launch(threads)?;
-        let launch = Launch::new(card.as_ref().map(|&(index, _)| index));
+        job.clear_last_launch(cpus.unwrap_or(threads))?;
+        let launch =
+            Launch::new(card.as_ref().map(|&(index, _)| index), cpus.map(|_| Batch::default()));
         // On record first. A launch that then never happens looks like a crash, and is retried.
         job.try_change(|record| {
             (record.stage, record.since) = (Stage::Launched, chrono::Utc::now());
@@ -128,6 +132,8 @@ impl Supervisor {
             job.note(EventKind::Note, why);
         }
         self.watch.add(job.run.path());
+        // Under Slurm, the next round submits it.
+        let Some(lock) = lock else { return Ok(()) };
         let started = launch.start(&self.program, &job.run, caller, lock);
         job.live.keeper = Some(started.inspect_err(|_| job.enter(Stage::Queued, None))?);
         Ok(())
@@ -156,7 +162,8 @@ impl<'a> Turns<'a> {
     /// Why the job must wait, if it must.
     fn wait(&self, job: &Job) -> Option<String> {
         let group = job.file.group.as_ref()?;
-        let limit = group.parallel.unwrap_or(self.cores);
+        let limit =
+            group.parallel.or(job.file.settings.shared.slurm.is_none().then_some(self.cores))?;
         (*self.running.get(&group.name)? >= limit)
             .then(|| format!("waiting for its turn: {} runs {limit} at a time", group.name))
     }
@@ -179,10 +186,7 @@ impl Job {
             self.run.write_run_file(&file)?;
         }
         self.file = file;
-        match fs::remove_file(self.run.exit_path()) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-            _ => {}
-        }
+        self.run.clear_exit()?;
         let status = Status {
             heartbeat: chrono::Utc::now(),
             pid: 0,

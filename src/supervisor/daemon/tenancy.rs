@@ -1,20 +1,55 @@
-//! The lock that gives a home one supervisor.
+//! What gives a home one supervisor: a lock, and a lease that names its machine.
+//!
+//! On a shared file system a lock may hold on one machine only, and sled must never be open twice.
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::PathBuf,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
-use towerctl_run::{Home, files};
+use towerctl_run::{
+    Home,
+    files::{self, Durability},
+};
+
+use crate::process::host_name;
+
+const LEASE_FILE: &str = "supervisor.host";
+const RENEWAL: Duration = Duration::from_secs(10);
+/// Twice as long as NFS may show another machine an old copy of the file.
+const LEASE: Duration = Duration::from_secs(120);
 
 pub struct Tenancy {
-    file: File,
-    path: PathBuf,
+    lock: File,
+    lock_path: PathBuf,
+    lease_path: PathBuf,
+    host: String,
+    renewed: Instant,
 }
 
 impl Tenancy {
+    /// Refuses a home that a supervisor on another machine holds.
+    pub fn check_host(home: &Home) -> Result<()> {
+        let path = home.path().join(LEASE_FILE);
+        let Some(holder) = fs::read_to_string(&path).ok().filter(|holder| *holder != host_name())
+        else {
+            return Ok(());
+        };
+        // Both times are the file server's, whatever the machines' clocks say.
+        let now = tempfile::tempfile_in(home.path())?.metadata()?.modified()?;
+        ensure!(
+            now.duration_since(path.metadata()?.modified()?).is_ok_and(|age| age > LEASE),
+            "{} is supervised from the machine {holder}. Use it there, or run `towerctl supervisor \
+             stop` there. If that machine is down, try again in {} s",
+            home.path().display(),
+            LEASE.as_secs()
+        );
+        Ok(())
+    }
+
     /// Creates the home if need be. `None` if another supervisor has it.
     pub fn take(home: &Home) -> Result<Option<Self>> {
         files::create_private_dir(home.path())?;
@@ -24,20 +59,48 @@ impl Tenancy {
         if fs::read_dir(home.path())?.flatten().all(|entry| entry.path() == home.config_path()) {
             fs::set_permissions(home.path(), Permissions::from_mode(0o700))?;
         }
-        let path = home.path().join("supervisor.lock");
-        let file = files::open_append(&path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self { file, path })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error.into()),
+        let (lock_path, lease_path) =
+            (home.path().join("supervisor.lock"), home.path().join(LEASE_FILE));
+        let lock = files::open_append(&lock_path)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
         }
+        let mut tenancy =
+            Self { lock, lock_path, lease_path, host: host_name(), renewed: Instant::now() };
+        tenancy.write_lease();
+        Ok(Some(tenancy))
     }
 
-    /// `false` once the home has been deleted or moved, when the lock keeps nobody out any more.
-    pub fn is_held(&self) -> bool {
-        match (self.path.metadata(), self.file.metadata()) {
+    /// `false` once the home has been deleted or moved, or another machine has taken it over.
+    pub fn renew(&mut self) -> bool {
+        let has_lock = match (self.lock_path.metadata(), self.lock.metadata()) {
             (Ok(named), Ok(held)) => named.ino() == held.ino(),
             (Err(error), _) | (_, Err(error)) => error.kind() != std::io::ErrorKind::NotFound,
+        };
+        let is_held = has_lock && !self.is_taken_over();
+        if is_held && self.renewed.elapsed() >= RENEWAL {
+            self.write_lease();
+        }
+        is_held
+    }
+
+    fn is_taken_over(&self) -> bool {
+        fs::read_to_string(&self.lease_path).is_ok_and(|holder| holder != self.host)
+    }
+
+    /// On a full disk the lease lapses, and the lock is all that is left.
+    fn write_lease(&mut self) {
+        files::replace(&self.lease_path, self.host.as_bytes(), Durability::Cached).ok();
+        self.renewed = Instant::now();
+    }
+}
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        if !self.is_taken_over() {
+            fs::remove_file(&self.lease_path).ok();
         }
     }
 }

@@ -11,8 +11,9 @@ use super::{
     job::{Intent, Job, Stage},
 };
 use crate::{
-    launch::KeeperLock,
+    launch::{KeeperLock, Launch},
     process::{ProcessTable, signal_all},
+    slurm::Sighting,
 };
 
 /// How long a job whose keeper was killed has to save before it is killed too.
@@ -20,6 +21,9 @@ const ORPHAN_GRACE: Duration = Duration::from_secs(30);
 /// A shutdown parks jobs with SIGTERM, and those must run again after the reboot. So a job that
 /// parks unasked counts as parked for good only if the machine is still up this much later.
 const SHUTDOWN_WINDOW: Duration = Duration::from_secs(120);
+
+/// A job on another machine is taken for dead after this long without a heartbeat or a lock.
+const REMOTE_SILENCE: chrono::TimeDelta = chrono::TimeDelta::minutes(3);
 
 enum Processes {
     Alive,
@@ -103,7 +107,7 @@ impl Job {
     }
 
     fn settle_unasked_park(&mut self) -> Result<()> {
-        if self.record.launch.as_ref().is_some_and(|launch| !launch.is_of_this_boot()) {
+        if self.record.launch.as_ref().is_some_and(Launch::has_lost_its_machine) {
             self.note(EventKind::Note, "it was running when the machine shut down, so it goes on");
             self.enter(Stage::Queued, None);
         } else if self.entered.elapsed() > SHUTDOWN_WINDOW {
@@ -125,9 +129,37 @@ impl Job {
         self.status = status;
     }
 
+    /// Only Slurm knows whether a job that has ended will run again, unless it is done.
+    fn processes_in_slurm(&self) -> Processes {
+        let is_done = self.status.activity == Activity::Done && self.run.exit_path().exists();
+        let has_ended = self.live.standing.sighting.as_ref().is_some_and(Sighting::is_final);
+        if is_done || has_ended { Processes::Gone } else { Processes::Alive }
+    }
+
+    /// The home has moved to this machine, and the job's files are all that reaches the other.
+    fn processes_on(&mut self, host: &str) -> Result<Processes> {
+        if self.record.intent == Some(Intent::Kill) {
+            self.want(Wanted::Stopped)?;
+        }
+        self.waiting = Some(format!("it runs on {host}"));
+        self.read_status();
+        let is_heard = chrono::Utc::now() - self.status.heartbeat < REMOTE_SILENCE;
+        let lives = is_heard || matches!(KeeperLock::take(&self.run), Ok(None));
+        Ok(if lives && !self.run.exit_path().try_exists()? {
+            Processes::Alive
+        } else {
+            Processes::Gone
+        })
+    }
+
     /// Also sees to a kill that was asked for, and to processes that have lost their keeper.
     fn processes(&mut self) -> Result<Processes> {
         let Some(launch) = self.record.launch.clone() else { return Ok(Processes::Gone) };
+        if launch.batch.is_some() {
+            return Ok(self.processes_in_slurm());
+        } else if let Some(host) = launch.other_host() {
+            return self.processes_on(host);
+        }
         let is_killed = self.record.intent == Some(Intent::Kill);
         // A file system that fails to answer must not pass for a keeper that has died.
         let has_keeper = self.run.path().try_exists()? && KeeperLock::take(&self.run)?.is_none();
@@ -146,7 +178,7 @@ impl Job {
             let is_brief = has_exited && self.live.hurry();
             return Ok(if is_brief { Processes::Leaving } else { Processes::Alive });
         }
-        if has_exited || !launch.is_of_this_boot() {
+        if has_exited || !launch.is_local() {
             return Ok(Processes::Gone);
         }
         let table = ProcessTable::read();

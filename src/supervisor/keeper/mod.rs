@@ -1,6 +1,7 @@
 //! The keeper: the detached parent of one job. It logs the output, records how the job ended,
 //! and leaves none of its processes behind. It needs nothing from the supervisor.
 
+mod allocation;
 mod output;
 mod proxy;
 mod tree;
@@ -15,7 +16,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use signal_hook::{
-    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ},
     iterator::Signals,
 };
 use towerctl_run::{
@@ -38,12 +39,26 @@ const CANNOT_START: i32 = 127;
 enum Wake {
     Look,
     Terminate,
+    /// Slurm's warning that the time limit is near.
+    OutOfTime,
 }
 
-/// Runs the job to its end. The supervisor starts this, with the job's lock as standard input.
-pub fn keep(run: &RunDir) -> Result<()> {
+/// Who has started the keeper.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Under {
+    /// It passes the job's lock as standard input.
+    Supervisor,
+    Slurm,
+}
+
+/// Runs the job to its end.
+pub fn keep(run: &RunDir, under: Under) -> Result<()> {
     let (sender, wakes) = mpsc::channel();
-    forward_signals(sender.clone())?;
+    forward_signals(sender.clone(), under)?;
+    let _lock = (under == Under::Slurm).then(|| allocation::enter(run)).transpose()?;
+    if under == Under::Supervisor {
+        rustix::process::setsid().context("cannot leave the supervisor's session")?;
+    }
     let file = run.read_run_file()?;
     let (terminal, device) = output::open_terminal().context("cannot open a pseudo-terminal")?;
     let mut tree = match start(run, &file, device) {
@@ -54,6 +69,7 @@ pub fn keep(run: &RunDir) -> Result<()> {
     let drained = output::pump(terminal, run, proxy.as_ref().map(Proxy::parser));
     let _watch = proxy.as_ref().map(|_| watch_control(run, sender));
 
+    let mut out_of_time = false;
     let exit = loop {
         if let Some(exit) = tree.reap() {
             break exit;
@@ -61,10 +77,12 @@ pub fn keep(run: &RunDir) -> Result<()> {
         if let Some(proxy) = &mut proxy {
             proxy.follow(&mut tree);
         }
-        match (wakes.recv_timeout(POLL), &mut proxy) {
-            (Ok(Wake::Terminate), Some(proxy)) => proxy.end(Activity::Parked, &mut tree),
-            (Ok(Wake::Terminate), None) => tree.terminate_child(),
-            _ => {}
+        let wake = wakes.recv_timeout(POLL);
+        out_of_time |= matches!(wake, Ok(Wake::OutOfTime));
+        match (wake, &mut proxy) {
+            (Ok(Wake::Look) | Err(_), _) => {}
+            (_, Some(proxy)) => proxy.end(Activity::Parked, &mut tree),
+            (_, None) => tree.terminate_child(),
         }
     };
     tree.clear();
@@ -73,15 +91,17 @@ pub fn keep(run: &RunDir) -> Result<()> {
     if let Some(proxy) = proxy {
         proxy.finish(&exit);
     }
-    run.write_exit(&exit)
+    run.write_exit(&Exit { out_of_time, ..exit })?;
+    if out_of_time { allocation::go_on_in_another(run) } else { Ok(()) }
 }
 
-fn forward_signals(sender: Sender<Wake>) -> Result<()> {
+fn forward_signals(sender: Sender<Wake>, under: Under) -> Result<()> {
     // Catching SIGXFSZ turns a file size limit into a failed write.
-    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
+    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGXFSZ])?;
     std::thread::spawn(move || {
         signals.forever().try_for_each(|signal| match signal {
             SIGTERM | SIGINT => sender.send(Wake::Terminate),
+            SIGUSR1 if under == Under::Slurm => sender.send(Wake::OutOfTime),
             SIGCHLD => sender.send(Wake::Look),
             _ => Ok(()),
         })
@@ -137,5 +157,5 @@ fn record_failed_start(run: &RunDir, error: &anyhow::Error) -> Result<()> {
     run.record(&Event::new(EventKind::Failed, status.step, &message))?;
     (status.activity, status.failure) = (Activity::Failed, Some(Failure { message, retry: false }));
     run.write_status(&status, Durability::Synced)?;
-    run.write_exit(&Exit { time: chrono::Utc::now(), code: Some(CANNOT_START), signal: None })
+    run.write_exit(&Exit::now(Some(CANNOT_START), None))
 }

@@ -28,9 +28,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Detaches this process, makes it the heir of every orphan below it, and starts the child.
+    /// Makes this process the heir of every orphan below it, and starts the child.
     pub fn grow(mut command: Command, launch: String) -> Result<Self> {
-        system::setsid().context("cannot leave the supervisor's session")?;
         system::set_child_subreaper(Some(system::getpid()))?;
         let program = command.get_program().to_owned();
         let child = command.spawn().with_context(|| format!("cannot start {program:?}"))?.id();
@@ -49,7 +48,7 @@ impl Tree {
         while let Ok(Some((pid, status))) = system::wait(WaitOptions::NOHANG) {
             if pid.as_raw_pid() == self.child.pid {
                 let (code, signal) = (status.exit_status(), status.terminating_signal());
-                exit = Some(Exit { time: chrono::Utc::now(), code, signal });
+                exit = Some(Exit::now(code, signal));
             }
         }
         if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {

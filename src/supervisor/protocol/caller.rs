@@ -1,6 +1,10 @@
 //! Where, and with which variables, a client ran. The jobs that it asks for run the same way.
 
-use std::{ffi::OsString, path::PathBuf, process::Command};
+use std::{
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    process::Command,
+};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -41,9 +45,13 @@ impl Caller {
         command.env_clear().envs(self.variables).current_dir(directory.unwrap_or("/".into()));
     }
 
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.variables.iter().find(|(known, _)| known == name).map(|(_, value)| &**value)
+    }
+
     /// The cards that `CUDA_VISIBLE_DEVICES` lists by number, if it is set.
     pub fn visible_gpus(&self) -> Option<Vec<usize>> {
-        let (_, list) = self.variables.iter().find(|(name, _)| name == "CUDA_VISIBLE_DEVICES")?;
+        let list = self.variable("CUDA_VISIBLE_DEVICES")?;
         Some(list.to_string_lossy().split(',').map_while(|item| item.trim().parse().ok()).collect())
     }
 }

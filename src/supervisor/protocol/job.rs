@@ -11,7 +11,7 @@ use towerctl_run::{Group, Inputs, JobName, Kind, Phase, Status};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum JobState {
-    /// Waiting for GPU memory, for disk space, or to restart after a crash.
+    /// Waiting for GPU memory, disk space, its turn or Slurm, or to restart after a crash.
     #[default]
     Queued,
     Running,
@@ -48,8 +48,9 @@ pub struct JobView {
     pub since: DateTime<Utc>,
     pub created: DateTime<Utc>,
     pub step: u64,
-    /// The trainer's or the command's, while it lives.
+    /// The trainer's or the command's, while it lives on the supervisor's machine.
     pub pid: Option<u32>,
+    pub slurm: Option<SlurmView>,
     pub dir: PathBuf,
     /// How its last process ended. A signal shows as 128 plus its number, as in a shell.
     pub exit_code: Option<i32>,
@@ -91,6 +92,7 @@ impl JobView {
             created: DateTime::default(),
             step: 0,
             pid: None,
+            slurm: None,
             dir: PathBuf::new(),
             exit_code: None,
             restarts: 0,
@@ -106,6 +108,20 @@ impl JobView {
             status: Status::default(),
             usage: None,
         }
+    }
+}
+
+/// The job's present or last submission.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlurmView {
+    pub id: u64,
+    pub node: Option<String>,
+}
+
+impl fmt::Display for SlurmView {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "job {}", self.id)?;
+        self.node.iter().try_for_each(|node| write!(formatter, " on {node}"))
     }
 }
 

@@ -9,7 +9,7 @@ mod request;
 
 pub(crate) use caller::Caller;
 pub use checkpoint::{CheckpointView, Pruning};
-pub use job::{JobAction, JobState, JobView, Receipt, Started, Usage};
+pub use job::{JobAction, JobState, JobView, Receipt, SlurmView, Started, Usage};
 pub use machine::{DiskView, GpuView, MachineView, SupervisorView};
 pub use pipeline::{PhaseState, PhaseView, Phases, PipelineView};
 pub(crate) use request::{

@@ -17,6 +17,7 @@ use super::{TOWERCTL, processes, wait_for};
 pub struct Sandbox {
     folder: TempDir,
     home: PathBuf,
+    further_variables: Vec<(&'static str, OsString)>,
 }
 
 /// A command that has ended.
@@ -67,7 +68,18 @@ impl Sandbox {
     /// `home` is relative to the sandbox's folder, and does not exist yet.
     pub fn with_home(home: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { home: folder.path().join(home), folder }
+        Self { home: folder.path().join(home), folder, further_variables: Vec::new() }
+    }
+
+    #[cfg(feature = "slurm")]
+    pub fn set_variable(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.further_variables.push((name, value.into()));
+    }
+
+    /// Writes the home's config.toml.
+    pub fn configure(&self, text: &str) {
+        towerctl_run::files::create_private_dir(&self.home).unwrap();
+        std::fs::write(self.home().config_path(), text).unwrap();
     }
 
     /// The working directory of every command, for the test's own files.
@@ -85,12 +97,13 @@ impl Sandbox {
 
     /// The whole environment of the programs, for tests that start them some other way.
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
-        vec![
+        let usual = [
             ("PATH", std::env::var_os("PATH").unwrap_or_default()),
             ("HOME", self.path().into()),
             ("TOWERCTL_HOME", self.home.clone().into()),
             (processes::MARKER, self.path().into()),
-        ]
+        ];
+        [&usual[..], &self.further_variables].concat()
     }
 
     /// Any program, with the sandbox's folder and variables. It ends with the sandbox.

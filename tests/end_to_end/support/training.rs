@@ -5,7 +5,6 @@ use std::fs;
 use towerctl_run::{
     Checkpoint, CheckpointRef, Inputs, Kind,
     checkpoint::{Draft, Model, ModelRole, Score, WEIGHTS_FILE},
-    files,
     settings::{Layers, Network},
 };
 
@@ -32,9 +31,12 @@ impl Sandbox {
     /// A home whose config.toml makes every job tiny. It has no data.
     pub fn tiny() -> Self {
         let sandbox = Self::new();
-        files::create_private_dir(sandbox.home().path()).unwrap();
-        fs::write(sandbox.home().config_path(), TINY).unwrap();
+        sandbox.make_tiny();
         sandbox
+    }
+
+    pub fn make_tiny(&self) {
+        self.configure(TINY);
     }
 
     /// A tiny home in which policies can be trained, as the tag `classifier` is there.

@@ -1,0 +1,87 @@
+//! What a job asks of Slurm. config/full.toml says what each setting means.
+
+use std::time::Duration;
+
+use strum::{EnumString, VariantNames};
+
+use super::reader::{Read, Reader, bytes, choice, duration, verbatim, whole};
+
+/// With these, one submission is no longer one job that squeue lists at once.
+const UNWORKABLE_FLAGS: [&str; 8] =
+    ["--array", "-a", "--clusters", "-M", "--wait", "-W", "--wrap", "--test-only"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Slurm {
+    pub partition: Option<String>,
+    pub account: Option<String>,
+    /// As `--gpus` takes it. `None` is one for a job that can use one.
+    pub gpus: Option<String>,
+    pub cpus: usize,
+    pub memory_bytes: Option<u64>,
+    pub time: Option<Duration>,
+    /// How long before its time limit the job is told to save.
+    pub warning: Duration,
+    pub flags: Vec<String>,
+    pub poll: Duration,
+}
+
+#[derive(PartialEq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+enum Launcher {
+    Local,
+    Slurm,
+}
+
+impl Slurm {
+    /// `None` for a job that runs on the supervisor's machine.
+    pub(super) fn read(reader: &Reader) -> Read<Option<Self>> {
+        const USUAL_WARNING: Duration = Duration::from_secs(180);
+        const LONGEST_WARNING: Duration = Duration::from_secs(65_535);
+        let time = reader.optional("slurm.time", duration)?;
+        let usual = time.map_or(USUAL_WARNING, |time| USUAL_WARNING.min(time / 4));
+        let warning = reader.optional("slurm.warning", duration)?.unwrap_or(usual);
+        let leaves_time = warning < time.unwrap_or(LONGEST_WARNING).min(LONGEST_WARNING);
+        reader.require(leaves_time, "slurm.warning", "it must be less than slurm.time and 18h")?;
+        let slurm = Self {
+            partition: reader.optional("slurm.partition", verbatim)?,
+            account: reader.optional("slurm.account", verbatim)?,
+            gpus: match reader.text("slurm.gpus") {
+                "none" => Some("0".to_owned()),
+                _ => reader.optional("slurm.gpus", gpus)?,
+            },
+            cpus: reader.get("slurm.cpus", whole(1..=1024))?,
+            memory_bytes: reader.optional("slurm.memory", bytes)?,
+            time,
+            warning,
+            flags: reader.optional("slurm.flags", flags)?.unwrap_or_default(),
+            poll: reader.get("slurm.poll", duration)?,
+        };
+        Ok((reader.get::<Launcher>("launcher", choice)? == Launcher::Slurm).then_some(slurm))
+    }
+}
+
+fn gpus(text: &str) -> Result<String, String> {
+    let count = text.rsplit(':').next().unwrap_or_default().parse::<u16>();
+    count
+        .map(|_| text.to_owned())
+        .map_err(|_| "auto, a count, or a type and a count as in a100:1".to_owned())
+}
+
+/// A word without a dash would be taken for the batch script.
+fn flags(text: &str) -> Result<Vec<String>, String> {
+    let words = shlex::split(text).filter(|words| words.iter().all(|word| word.starts_with('-')));
+    let words =
+        words.ok_or("flags with their values attached, as in --qos=long --constraint=a100")?;
+    let is_used = |flag: &&str| {
+        let is_short = flag.len() == 2;
+        words.iter().any(|word| {
+            word.split('=').next() == Some(flag) || (is_short && word.starts_with(flag))
+        })
+    };
+    match UNWORKABLE_FLAGS.into_iter().find(is_used) {
+        Some(flag) => {
+            Err(format!("flags other than {flag}, with which the job cannot be followed"))
+        }
+        None => Ok(words),
+    }
+}

@@ -1,0 +1,163 @@
+//! The jobs that run under Slurm: when to ask about them, and what to make of the answers.
+
+use std::time::{Duration, Instant};
+
+use towerctl_run::{EventKind, Wanted};
+
+use super::{
+    Message, Supervisor,
+    job::{Intent, Job},
+};
+use crate::{
+    SlurmView,
+    launch::Batch,
+    slurm::{self, Answer, Order, Sighting, Wish},
+};
+
+/// The wait between rounds starts here whenever something has changed, and then doubles.
+const SHORTEST_WAIT: Duration = Duration::from_secs(3);
+
+/// Rounds are one at a time, on a thread of their own, since Slurm can take a minute to fail.
+#[derive(Default)]
+pub struct Rounds {
+    is_under_way: bool,
+    last_ended: Option<Instant>,
+    /// Since the last change.
+    count: u32,
+}
+
+/// What is known of a launch under Slurm.
+#[derive(Default)]
+pub struct Standing {
+    pub sighting: Option<Sighting>,
+    /// Why the last round could not tell.
+    trouble: Option<String>,
+    /// What the job's files and its user said when last looked at.
+    seems_to_run: bool,
+    wish: Option<Wish>,
+}
+
+impl Supervisor {
+    pub(super) fn ask_slurm_if_due(&mut self) {
+        let (mut has_news, mut longest_wait) = (false, None::<Duration>);
+        for job in self.jobs.values_mut().filter(|job| job.is_in_slurm()) {
+            has_news |= job.notice_changes();
+            let poll = job.file.settings.shared.slurm.iter().map(|slurm| slurm.poll);
+            longest_wait = poll.chain(longest_wait).min();
+        }
+        let rounds = &mut self.rounds;
+        rounds.count = if has_news { 0 } else { rounds.count };
+        let Some(wait) =
+            longest_wait.map(|longest| longest.min(SHORTEST_WAIT * (1 << rounds.count.min(16))))
+        else {
+            return;
+        };
+        if rounds.is_under_way || rounds.last_ended.is_some_and(|ended| ended.elapsed() < wait) {
+            return;
+        }
+        // The round that a change calls for is followed by one more that soon, to see its effect.
+        (rounds.is_under_way, rounds.count) =
+            (true, rounds.count.saturating_add(u32::from(!has_news)));
+        let mut jobs: Vec<_> = self.jobs.values().filter(|job| job.is_in_slurm()).collect();
+        jobs.sort_by_key(|job| job.file.created);
+        let orders = jobs.into_iter().filter_map(Job::order).collect();
+        let (program, mailbox) = (self.program.clone(), self.mailbox.clone());
+        std::thread::spawn(move || {
+            mailbox.send(Message::Slurm(slurm::reconcile(orders, &program))).ok()
+        });
+    }
+
+    pub(super) fn take_answers(&mut self, answers: Vec<Answer>) {
+        (self.rounds.is_under_way, self.rounds.last_ended) = (false, Some(Instant::now()));
+        for Answer { job: name, launch, outcome } in answers {
+            let is_current =
+                |job: &&mut Job| job.record.launch.as_ref().is_some_and(|its| its.id == launch);
+            if let Some(job) =
+                self.jobs.get_mut(&name).filter(is_current).filter(|job| job.is_launched())
+            {
+                job.take_answer(outcome);
+                self.look_at(&name);
+            }
+        }
+    }
+}
+
+impl Job {
+    pub(super) fn is_in_slurm(&self) -> bool {
+        self.is_launched() && self.batch().is_some()
+    }
+
+    /// Slurm has it, or is about to, and has given it no node.
+    pub(super) fn is_pending(&self) -> bool {
+        let Standing { sighting, seems_to_run, .. } = &self.live.standing;
+        self.is_in_slurm()
+            && sighting.as_ref().map_or(!seems_to_run, |it| matches!(it, Sighting::Waiting(_)))
+    }
+
+    pub(super) fn slurm_view(&self) -> Option<SlurmView> {
+        let node = match &self.live.standing.sighting {
+            Some(Sighting::Running(node)) => Some(node.clone()).filter(|node| !node.is_empty()),
+            _ => None,
+        };
+        Some(SlurmView { id: self.batch()?.id?, node })
+    }
+
+    pub(super) fn slurm_reason(&self) -> Option<String> {
+        match (&self.live.standing, self.batch()?.id) {
+            (Standing { trouble: Some(trouble), .. }, _) => {
+                Some(format!("Slurm is asked again shortly: {trouble}"))
+            }
+            (Standing { sighting: Some(Sighting::Waiting(reason)), .. }, Some(id)) => {
+                Some(format!("waiting in Slurm as job {id}: {reason}"))
+            }
+            _ => self.is_pending().then(|| "waiting to hear from Slurm".to_owned()),
+        }
+    }
+
+    fn batch(&self) -> Option<Batch> {
+        self.record.launch.as_ref()?.batch
+    }
+
+    fn wish(&self) -> Wish {
+        match (self.record.intent, self.control.wanted) {
+            (Some(Intent::Kill), _) => Wish::Kill,
+            (_, Wanted::Parked | Wanted::Stopped) => Wish::Leave,
+            (_, Wanted::Running | Wanted::Paused) => Wish::Run,
+        }
+    }
+
+    fn order(&self) -> Option<Order> {
+        let (run, settings) = (self.run.clone(), self.file.settings.clone());
+        Some(Order { run, settings, launch: self.record.launch.clone()?, wish: self.wish() })
+    }
+
+    /// Whether Slurm has something new to hear or to tell. Files are cheaper to ask than it is.
+    fn notice_changes(&mut self) -> bool {
+        let has_begun =
+            self.record.launch.as_ref().is_some_and(|launch| launch.has_begun(&self.run));
+        let now = (has_begun && !self.run.exit_path().exists(), Some(self.wish()));
+        let standing = &mut self.live.standing;
+        if now == (standing.seems_to_run, standing.wish) {
+            return false;
+        }
+        if now.0 && !standing.seems_to_run {
+            standing.sighting = None;
+        }
+        (standing.seems_to_run, standing.wish) = now;
+        self.touch();
+        true
+    }
+
+    fn take_answer(&mut self, outcome: Result<(Option<u64>, Sighting), String>) {
+        self.touch();
+        self.live.standing.trouble = outcome.as_ref().err().cloned();
+        let Ok((id, sighting)) = outcome else { return };
+        self.live.standing.sighting = Some(sighting);
+        if let Some(batch) = self.record.launch.as_mut().and_then(|launch| launch.batch.as_mut())
+            && let (None, Some(id)) = (batch.id, id)
+        {
+            (batch.id, self.is_unsaved) = (Some(id), true);
+            self.note(EventKind::Note, format!("submitted to Slurm as job {id}"));
+        }
+    }
+}
