@@ -3,6 +3,7 @@
 //! The file is kept as at most a few thousand [`Slice`]s. Each remembers where its lines are, so
 //! a roll-back can cut one exactly, and a zoom can read the ones in view again more finely.
 
+mod block;
 mod decoder;
 mod floors;
 mod marks;
@@ -14,17 +15,16 @@ mod trace;
 use std::{
     collections::VecDeque,
     io,
-    ops::ControlFlow,
     path::{Path, PathBuf},
 };
 
 pub use floors::{ClearRates, FloorRecord};
 pub use marks::{Mark, MarkKind, Marks};
 pub use slice::{Axis, Position, Summary};
-use towerctl_run::{MetricLine, jsonl::Follower};
+use towerctl_run::MetricLine;
 pub use trace::{Interval, Point, Smoothing, Trace, View};
 
-use self::{decoder::Decoder, slice::Slice};
+use self::{block::Block, decoder::Decoder, slice::Slice};
 
 /// Twice what the widest picture needs, since coarsening halves them.
 const SLICES: usize = 2048;
@@ -72,17 +72,19 @@ impl History {
     /// Reads about `budget` more bytes of the file, or up to its end.
     pub fn read_more(&mut self, budget: u64) -> io::Result<()> {
         let limit = self.offset.saturating_add(budget);
-        let mut follower = Follower::from_offset(self.path.clone(), self.offset);
-        let (mut start, mut outcome) = (self.offset, Ok(()));
-        follower.read_lines_to(|text, end| {
-            if let Ok(line) = MetricLine::parse(text) {
-                outcome = self.add(&line, std::mem::replace(&mut start, end)..end);
+        while self.offset < limit {
+            let block = Block::read(&self.path, self.offset, limit)?;
+            let mut start = self.offset;
+            for (line, end) in block.parse() {
+                self.add(&line, std::mem::replace(&mut start, end)..end)?;
+                self.offset = end;
             }
-            let more = outcome.is_ok() && end < limit;
-            if more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
-        self.offset = follower.offset();
-        outcome
+            self.offset = block.end;
+            if !block.is_full {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// In order of first appearance.

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     ops::Deref,
     process::Child,
+    time::{Duration, Instant},
 };
 
 use rustix::process::Signal;
@@ -11,6 +12,8 @@ use rustix::process::Signal;
 use crate::support::{Ran, Sandbox, signal, wait_until};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/slurm.sh");
+/// For the clean-up, which must not fail.
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Its sandbox submits every job to it. A job takes two of its four cores.
 pub struct Cluster {
@@ -109,6 +112,15 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("{}\n{}", self.log("slurmctld"), self.log("slurmd"));
+        }
+        // A job's slurmstepd is none of the sandbox's, and would wait long for a lost controller.
+        if self.controller.is_some() {
+            self.run("supervisor stop");
+            self.slurm("scancel --me --full --signal=KILL");
+            let left = Instant::now();
+            wait_until("an empty queue", || {
+                self.slurm("squeue -h").is_empty() || left.elapsed() > PATIENCE
+            });
         }
         self.sandbox.kill_everything();
         for mut daemon in self.others.drain(..).chain(self.controller.take()) {
