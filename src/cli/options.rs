@@ -74,6 +74,9 @@ pub fn job_stem(file: &Path) -> String {
 /// For commands that read a job's files, and so work while the supervisor does not.
 pub fn existing_run(home: &Home, job: &JobName) -> Result<RunDir> {
     let run = home.run(job);
-    ensure!(run.path().is_dir(), "no job is called {job}; `towerctl status` lists them");
+    ensure!(
+        run.path().is_dir(),
+        "no job is called {job}; `towerctl status` lists them, also those of a group"
+    );
     Ok(run)
 }

@@ -150,7 +150,7 @@ pub const TABLE: &[(Scope, &[Binding])] = {
             key("0", ZoomReset, "", "Show the whole run"),
             key("x", Axis, "axis", "Draw against frames, updates or time"),
             key("v", Against, "versus", "Draw the other metrics against this one, or stop that"),
-            key("u", Ungroup, "ungroup", "Draw a job of a sweep alone, or with its group"),
+            key("u", Ungroup, "group", "Draw a job of a sweep alone, or with its group"),
             key("y", LogScale, "log", "Logarithmic scale on or off"),
             key("m", Smooth, "smooth", "Smoothing: light, medium, heavy or off"),
             key("b", Band, "band", "Hide the min/max band and fit the line, or show it"),

@@ -10,8 +10,8 @@ use crate::{
     Control, Event, Group, Home, Inputs, JobName, LiveFrame, Settings, Status,
     files::{self, Durability, Version, Versioned},
     jsonl::Appender,
-    problems,
-    settings::Precision,
+    problems::{self, Habit},
+    settings::{Precision, Task},
 };
 
 #[derive(Clone, Debug)]
@@ -47,20 +47,26 @@ impl RunFile {
     }
 }
 
+/// `patients.json`
+#[derive(Serialize, Deserialize)]
+struct Patients {
+    habits: Vec<Habit>,
+}
+
 /// `exit.json`: how the job's process last ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
     pub time: DateTime<Utc>,
     pub code: Option<i32>,
     pub signal: Option<i32>,
-    /// It left because its time in Slurm was nearly up, and is to go on.
+    /// Its time in Slurm was nearly up, and it could not requeue itself.
     #[serde(default)]
-    pub out_of_time: bool,
+    pub resubmit: bool,
 }
 
 impl Exit {
     pub fn now(code: Option<i32>, signal: Option<i32>) -> Self {
-        Self { time: Utc::now(), code, signal, out_of_time: false }
+        Self { time: Utc::now(), code, signal, resubmit: false }
     }
 }
 
@@ -115,14 +121,28 @@ impl RunDir {
         self.path.join("tensorboard")
     }
 
-    /// The job's own copy of the user's `file`, made at the first call, so that a later edit
-    /// cannot change a job that is under way.
-    pub fn own_copy(&self, file: &Path) -> Result<PathBuf> {
-        let copy = self.path.join("problem").with_extension(file.extension().unwrap_or_default());
-        if !copy.try_exists()? {
-            files::replace(&copy, &problems::read(file)?, Durability::Synced)?;
+    /// The job's own copy of the user's MDP or game.
+    pub fn problem_path(&self) -> PathBuf {
+        self.path.join("problem.toml")
+    }
+
+    fn patients_path(&self) -> PathBuf {
+        self.path.join("patients.json")
+    }
+
+    /// Keeps what the job needs of the user's files, so that a later edit does not reach it. Of
+    /// a table of patients, that is only their habits.
+    pub fn keep_problem(&self, task: &Task) -> Result<()> {
+        if let Some(file) = task.problem_file() {
+            files::replace(&self.problem_path(), &problems::read(file)?, Durability::Synced)?;
         }
-        Ok(copy)
+        let Some(habits) = task.read_habits()? else { return Ok(()) };
+        files::write_json(&self.patients_path(), &Patients { habits }, Durability::Synced)
+    }
+
+    pub fn read_habits(&self) -> Result<Vec<Habit>> {
+        let kept: Option<Patients> = files::read_json(&self.patients_path())?;
+        Ok(kept.context("the job's patients.json is gone")?.habits)
     }
 
     /// The logs of Unity's games.

@@ -13,9 +13,9 @@ fn a_users_mdp_is_learnt_scored_forked_and_exported_without_its_file() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path().join("machine.toml"), MACHINE).unwrap();
     sandbox.ok("start dqn --wait --set problem=machine.toml --set max_steps=3000");
+    fs::remove_file(sandbox.path().join("machine.toml")).unwrap();
     sandbox.ok("checkpoints fork dqn:best --wait --set max_steps=100 --set learning_rate=0");
     assert!(sandbox.weights("dqn-fork:latest") == sandbox.weights("dqn:best"));
-    fs::remove_file(sandbox.path().join("machine.toml")).unwrap();
 
     sandbox.ok("start eval --from dqn:best --wait --set episodes=200");
 
@@ -24,6 +24,7 @@ fn a_users_mdp_is_learnt_scored_forked_and_exported_without_its_file() {
     let near = |name: &str, margin| (metrics[name].as_f64().unwrap() - optimal).abs() < margin;
     assert!(near("optimal_value", 1e-6) && near("greedy_value", 1e-6), "{metrics}");
     assert!(near("mean_discounted", 0.4), "{metrics}");
+    sandbox.run("watch dqn:best --gif a.gif").fails(1, "cannot play a Q-network");
     sandbox.ok("checkpoints export dqn:best machine.safetensors");
     let exported = fs::read(sandbox.path().join("machine.safetensors")).unwrap();
     assert!(String::from_utf8_lossy(&exported).contains("towerctl.qnetwork"));

@@ -27,6 +27,23 @@ fn a_users_game_comes_to_rest_and_gets_its_verdict() {
 }
 
 #[test]
+fn a_queued_job_keeps_its_game_and_a_step_of_zero_is_not_yet_rest() {
+    let sandbox = Sandbox::new();
+    let path = sandbox.path().join("bowl.toml");
+    fs::write(&path, "type = 'quadratic'\nstart = [1]\nplayer = [{ size = 1, quadratic = [[5]] }]")
+        .unwrap();
+    // At this rate, the second optimistic step is exactly zero.
+    sandbox.ok(
+        "start dynamics --set game=bowl.toml --set rule=optimistic --sweep seed=0,1 --parallel 1",
+    );
+    fs::remove_file(path).unwrap();
+
+    sandbox.ok("wait dynamics");
+
+    assert_eq!(sandbox.job("dynamics-2")["reason"], "verdict: differential Nash, stable");
+}
+
+#[test]
 fn play_that_breaks_down_ends_with_the_cause_and_finite_curves() {
     let sandbox = Sandbox::new();
     for (name, settings, expected) in [

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use towerctl_play::{Agent, Animation, Screen, stop_flag};
 use towerctl_run::{
@@ -61,6 +61,8 @@ impl Arguments {
         let inputs = resolve_inputs(&settings, |reference| {
             client.borrow_mut().find(reference)?.open(&home)
         })?;
+        let has_classifier = inputs.contains_key(&Role::Classifier);
+        ensure!(has_classifier, "watch cannot play a Q-network; `checkpoints evaluate` scores one");
         let trained_on = Checkpoint::open(&home, &inputs[&Role::From])?.manifest.game;
         if trained_on != env.game {
             output::warn(&[format!(

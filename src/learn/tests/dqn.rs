@@ -68,6 +68,34 @@ fn a_recurrent_network_learns_the_grid_world() {
 }
 
 #[test]
+fn a_recurrent_agent_listens_twice_and_beats_every_policy_without_a_memory() {
+    let mut tiger = Tiger::new([-1.0, -100.0, 10.0], 0.85).showing_action(true);
+    let options = Options {
+        max_steps: 24_000,
+        final_rate_share: 0.0,
+        batch_size: 128,
+        train_freq: 16,
+        target_update_freq: 400,
+        trace_length: 6,
+        eps_end: 0.1,
+        eval_freq: 24_000,
+        reward_scale: 0.01,
+        ..recurrent("gru:32 dense:32:relu dense:actions")
+    };
+    let mut trial = Trial::new(&options, &tiger, 99);
+    let mut policy =
+        Solver::new(Options { num_ep_eval: 1, ..options }).solve(tiger.clone()).unwrap();
+
+    // After an opening, it hears the tiger on the right twice.
+    let actions =
+        [[0.0, 1.0], [1.0, 0.0], [1.0, 0.0]].map(|seen| policy.action(&seen.into()).unwrap());
+    assert_eq!(actions, [Tiger::LISTEN, Tiger::LISTEN, 1]);
+    // Without a memory, an opening loses 6.5 at best, so listening for ever earns most: -19.9.
+    let played = greedy_rollouts(&mut policy, &mut tiger, &mut trial).unwrap();
+    assert!(played.extras[Evaluation::DISCOUNTED] > 10.0, "{played:?}");
+}
+
+#[test]
 fn the_tigers_episodes_never_end_and_still_train_a_policy_that_is_logged_and_loaded() {
     let options = Options {
         learning_rate: 1e-4,

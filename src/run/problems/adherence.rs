@@ -11,9 +11,11 @@ const COLUMNS: [&str; 2] = ["EnrollmentDate", "AdherenceString"];
 const SHORT_HISTORY: usize = 30;
 /// All that a spreadsheet keeps of what it takes for a number.
 const SIGNIFICANT_DIGITS: usize = 15;
-const DATE_FORMATS: [&str; 12] = [
+/// A title or a `sep=` line may come before the headings.
+const MAX_TITLE_ROWS: usize = 10;
+const DATE_FORMATS: [&str; 13] = [
     "%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y",
-    "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y",
+    "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y",
 ];
 
 /// The chance that a patient keeps to what they did the day before.
@@ -36,7 +38,7 @@ pub fn read_habits(path: &Path, before: Option<NaiveDate>) -> Result<Vec<Habit>>
 
 fn habits(table: &[u8], before: Option<NaiveDate>) -> Result<Vec<Habit>> {
     let mut rows = rows(table)?;
-    rows.iter().try_for_each(Row::check_history)?;
+    rows.iter().try_for_each(Row::check_digits)?;
     rows.retain(|row| row.history.len() > SHORT_HISTORY);
     ensure!(!rows.is_empty(), "no AdherenceString has more than {SHORT_HISTORY} digits");
     if let Some(cutoff) = before {
@@ -44,6 +46,15 @@ fn habits(table: &[u8], before: Option<NaiveDate>) -> Result<Vec<Habit>> {
         rows.retain(|_| is_early.next() == Some(true));
         ensure!(!rows.is_empty(), "nobody enrolled before {cutoff}: change enrolled_before");
     }
+    if let Some(row) = rows
+        .iter()
+        .find(|row| row.history.bytes().skip(SIGNIFICANT_DIGITS).all(|digit| digit == b'0'))
+    {
+        bail!(row.rounded());
+    }
+    rows.retain(|row| row.days().len() > 1);
+    let shows = |day| rows.iter().any(|row| row.days().contains(&day));
+    ensure!(shows(0) && shows(1), "it must show both misses, as 6, and doses, as 1, 4, 5, 8 or 9");
     Ok(rows.iter().map(Row::habit).collect())
 }
 
@@ -53,22 +64,28 @@ fn rows(table: &[u8]) -> Result<Vec<Row>> {
         |cell: &[u8]| String::from_utf8_lossy(cell).trim_matches(['\'', '"', '=']).to_owned();
     for delimiter in *b",;\t" {
         let mut reader = csv::ReaderBuilder::new();
-        reader.delimiter(delimiter).flexible(true).trim(csv::Trim::All);
-        let mut reader = reader.from_reader(table);
-        let headings = reader.byte_headers()?;
-        let find = |name: &str| {
-            headings.iter().position(|heading| heading.eq_ignore_ascii_case(name.as_bytes()))
+        reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+        let mut records = reader.from_reader(table).into_byte_records();
+        let columns = |headings: csv::ByteRecord| {
+            let find = |name: &str| {
+                headings.iter().position(|it| it.eq_ignore_ascii_case(name.as_bytes()))
+            };
+            find(COLUMNS[0]).zip(find(COLUMNS[1]))
         };
-        let [Some(enrolled), Some(history)] = COLUMNS.map(find) else { continue };
+        let found = records.by_ref().take(MAX_TITLE_ROWS).flatten().find_map(columns);
+        let Some((enrolled, history)) = found else { continue };
         let row = |record: csv::Result<csv::ByteRecord>| {
             let record = record?;
             let cell = |column| text(record.get(column).unwrap_or_default());
             let line = record.position().map_or(0, csv::Position::record) + 1;
             Ok(Row { line, enrolled: cell(enrolled), history: cell(history) })
         };
-        return reader.byte_records().map(row).collect();
+        return records.map(row).collect();
     }
-    bail!("its first line must name the columns {}. Save it as CSV UTF-8", COLUMNS.join(" and "))
+    bail!(
+        "one of its first rows must name the columns {}. Save it as CSV UTF-8",
+        COLUMNS.join(" and ")
+    )
 }
 
 /// The order of day and month is whichever fits every row.
@@ -96,26 +113,32 @@ fn enrolled_before(rows: &[Row], cutoff: NaiveDate) -> Result<Vec<bool>> {
 }
 
 impl Row {
-    fn check_history(&self) -> Result<()> {
+    fn check_digits(&self) -> Result<()> {
         let Self { line, history, .. } = self;
-        let is_rounded = history.len() > SHORT_HISTORY
-            && history.bytes().skip(SIGNIFICANT_DIGITS).all(|digit| digit == b'0');
-        ensure!(
-            !is_rounded && !history.to_ascii_uppercase().contains("E+"),
-            "row {line}: a spreadsheet has rounded AdherenceString to {history}. Import the \
-             original again, with that column as text"
-        );
+        ensure!(!history.to_ascii_uppercase().contains("E+"), self.rounded());
         let all_digits = history.bytes().all(|digit| digit.is_ascii_digit());
         ensure!(all_digits, "row {line}: AdherenceString must be one digit for each day");
         Ok(())
     }
 
-    /// Each count starts at 1. A digit that is neither a miss nor a dose is passed over.
-    fn habit(&self) -> Habit {
+    fn rounded(&self) -> String {
+        let Self { line, history, .. } = self;
+        format!(
+            "row {line}: a spreadsheet has rounded AdherenceString to {history}, it seems. Import \
+             the original again with that column as text, or else remove the row"
+        )
+    }
+
+    /// 0 for a miss and 1 for a dose. Other digits are passed over.
+    fn days(&self) -> Vec<usize> {
         let known = self.history.bytes().filter(|digit| b"614589".contains(digit));
-        let days: Vec<_> = known.map(|digit| usize::from(digit != b'6')).collect();
+        known.map(|digit| usize::from(digit != b'6')).collect()
+    }
+
+    /// Each count starts at 1.
+    fn habit(&self) -> Habit {
         let mut counts = [[1.0; 2]; 2];
-        days.windows(2).for_each(|pair| counts[pair[0]][pair[1]] += 1.0);
+        self.days().windows(2).for_each(|pair| counts[pair[0]][pair[1]] += 1.0);
         let stays = |state: usize| counts[state][state] / (counts[state][0] + counts[state][1]);
         Habit { stays_lapsed: stays(0), stays_adhering: stays(1) }
     }
@@ -142,7 +165,7 @@ mod tests {
             b"\xef\xbb\xbfEnrollmentDate;Name;AdherenceString\r\n31.07.2017;Ren\xe9;\"#\"\r\n;;\r\n",
             b"id, adherencestring ,ENROLLMENTDATE\r1,'#,7/31/17 0:00\r2,'#,8/2/17 0:00",
             b"EnrollmentDate\tAdherenceString\n31-Jul-17\t\"=\"\"#\"\"\"\n\n",
-            b"EnrollmentDate,AdherenceString\n2/3/2016,#\n",
+            b"sep=,\nOur patients\nEnrollmentDate,AdherenceString\n2/3/2016,#\n",
         ] {
             assert_eq!(read(table), Ok(vec![expected]), "{}", table.escape_ascii());
         }
@@ -157,6 +180,7 @@ mod tests {
             ("3/9/2017,#", "could be day or month first"),
             ("2017-01-01,#\nsoon,#", "row 3: write the date \"soon\""),
             ("2024-01-01,#", "change enrolled_before"),
+            ("2017-01-01,10110111011101101111011101110111", "both misses, as 6"),
             ("", "more than 30 digits"),
         ] {
             let error = read(format!("{}\n{rows}", COLUMNS.join(",")).as_bytes()).unwrap_err();

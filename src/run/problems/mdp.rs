@@ -1,6 +1,9 @@
 //! A Markov decision process as tables, from a user's file or built in.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -68,6 +71,8 @@ impl Mdp {
         let file: MdpFile = super::parse_toml(source)?;
         ensure!((0.0..=1.0).contains(&file.discount), "discount must be from 0 to 1");
         ensure!(file.states.len() <= MAX_STATES, "it has more than {MAX_STATES} states");
+        let distinct = BTreeSet::from_iter(&file.actions).len();
+        ensure!(distinct == file.actions.len(), "actions names one of them twice");
         let names: Vec<_> = file.states.keys().collect();
         let states = (file.states.iter().enumerate()).map(|(index, (name, entry))| {
             entry.resolve(index, &names, &file.actions).with_context(|| format!("state {name:?}"))

@@ -8,7 +8,8 @@ mod q_layers;
 
 use std::{fs::File, io::Read, path::Path};
 
-pub use adherence::{Habit, read_habits};
+pub use adherence::Habit;
+pub(crate) use adherence::read_habits;
 use anyhow::{Context, Result, ensure};
 pub use game_file::{Controller, Costs, GameFile, Matrix, Mixer, QuadraticCost};
 pub use mdp::{Mdp, MdpState, Move};

@@ -236,7 +236,7 @@ impl DynamicsTask {
         let side = reader.get("hunting_side", whole(2..=7))?;
         let states = Formula::hunting_states(count, side);
         let excess = format!(
-            "with {count} hunters that is {states} states, of at most {}",
+            "with {count} hunters that is {states} states, of at most {}. Lower it or hunter_count",
             Formula::MAX_STATES
         );
         reader.require(states <= Formula::MAX_STATES, "hunting_side", &excess)?;

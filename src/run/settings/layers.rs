@@ -13,12 +13,13 @@ use crate::{Home, Kind, Phase};
 pub const DEFAULT_PRESET: &str = "quick";
 
 const QUICK: &str = include_str!("../../../config/quick.toml");
+const DQN: &str = include_str!("../../../config/dqn.toml");
 
 /// The files of each override config/full.toml, in turn.
 const PRESETS: &[(&str, &[&str])] = &[
-    ("quick", &[QUICK]),
-    ("cpu", &[QUICK, include_str!("../../../config/cpu.toml")]),
-    ("gpu", &[include_str!("../../../config/gpu.toml")]),
+    ("quick", &[QUICK, DQN]),
+    ("cpu", &[QUICK, DQN, include_str!("../../../config/cpu.toml")]),
+    ("gpu", &[include_str!("../../../config/gpu.toml"), DQN]),
     ("full", &[]),
 ];
 

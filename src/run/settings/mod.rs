@@ -33,10 +33,7 @@ pub use tasks::{
 pub use unity::{ResetParameter, Unity};
 
 use self::reader::Reader;
-use crate::{
-    Kind,
-    problems::{Mdp, read_habits},
-};
+use crate::{Kind, problems::Mdp};
 
 /// A mistake in the user's settings. Programs exit with status 2 on it.
 #[derive(Debug, thiserror::Error)]
@@ -99,12 +96,8 @@ impl Settings {
             Task::Dqn(DqnTask { problem: Problem::File(path), options }) => {
                 options.fit(Mdp::read(path)?.spaces())?;
             }
-            Task::DecisionFocused(DecisionTask { patients, .. }) => {
-                let read = |path| read_habits(path, patients.enrolled_before);
-                patients.adherence.as_deref().map(read).transpose()?;
-            }
             Task::Dynamics(task) => task.check_game()?,
-            _ => {}
+            task => drop(task.read_habits()?),
         }
         Ok(())
     }

@@ -6,9 +6,18 @@ use strum::{EnumString, VariantNames};
 
 use super::reader::{Read, Reader, bytes, choice, duration, verbatim, whole};
 
-/// With these, one submission is no longer one job that squeue lists at once.
-const UNWORKABLE_FLAGS: [&str; 8] =
-    ["--array", "-a", "--clusters", "-M", "--wait", "-W", "--wrap", "--test-only"];
+/// With the first two, the warning would not fit the limit. With the others, one submission is no
+/// longer one job that squeue lists at once.
+const UNWORKABLE_FLAGS: [(&str, Option<&str>); 8] = [
+    ("--time", Some("-t")),
+    ("--signal", None),
+    ("--array", Some("-a")),
+    ("--clusters", Some("-M")),
+    ("--wait", Some("-W")),
+    ("--help", Some("-h")),
+    ("--wrap", None),
+    ("--test-only", None),
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Slurm {
@@ -72,14 +81,18 @@ fn flags(text: &str) -> Result<Vec<String>, String> {
     let words = shlex::split(text).filter(|words| words.iter().all(|word| word.starts_with('-')));
     let words =
         words.ok_or("flags with their values attached, as in --qos=long --constraint=a100")?;
-    let is_used = |flag: &&str| {
-        let is_short = flag.len() == 2;
-        words.iter().any(|word| {
-            word.split('=').next() == Some(flag) || (is_short && word.starts_with(flag))
+    // sbatch also takes the start of a flag's name.
+    let is_used = |&(long, short): &(&str, Option<&str>)| {
+        let mut names = words.iter().filter_map(|word| word.split('=').next());
+        names.any(|name| {
+            long.starts_with(name) || short.is_some_and(|short| name.starts_with(short))
         })
     };
     match UNWORKABLE_FLAGS.into_iter().find(is_used) {
-        Some(flag) => {
+        Some(("--time" | "--signal", _)) => {
+            Err("no time or signal: set slurm.time and slurm.warning".to_owned())
+        }
+        Some((flag, _)) => {
             Err(format!("flags other than {flag}, with which the job cannot be followed"))
         }
         None => Ok(words),

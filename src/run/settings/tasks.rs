@@ -1,16 +1,20 @@
 //! The settings of each kind of job. config/full.toml says what each one means.
 
-use std::ops::Range;
+use std::{ops::Range, path::Path};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{
-    DecisionTask, Domain, DqnTask, DynamicsTask, Env, Game, Problem, Shared,
+    DecisionTask, Domain, DqnTask, DynamicsTask, Env, Game, GameChoice, Problem, Shared,
     dynamics::game_names,
     reader::{FILE, Read, Reader, choice, real, switch, verbatim, whole},
 };
-use crate::{Kind, checkpoint::Manifest};
+use crate::{
+    Kind,
+    checkpoint::Manifest,
+    problems::{Habit, read_habits},
+};
 
 /// Frames in one gradient step. More would not fit any GPU.
 const MAX_BATCH: usize = 65_536;
@@ -177,6 +181,22 @@ enum ClassifierMethod {
 }
 
 impl Task {
+    /// The user's MDP or game.
+    pub fn problem_file(&self) -> Option<&Path> {
+        match self {
+            Self::Dqn(DqnTask { problem: Problem::File(path), .. })
+            | Self::Dynamics(DynamicsTask { game: GameChoice::File(path), .. }) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// From the user's table of patients, if the job has one.
+    pub(crate) fn read_habits(&self) -> anyhow::Result<Option<Vec<Habit>>> {
+        let Self::DecisionFocused(DecisionTask { patients, .. }) = self else { return Ok(None) };
+        let read = |path| read_habits(path, patients.enrolled_before);
+        patients.adherence.as_deref().map(read).transpose()
+    }
+
     /// Whether it could use a GPU. The studies' tensors are too small to gain from one.
     pub fn runs_on_gpu(&self) -> bool {
         !matches!(self, Self::Demos(_) | Self::DecisionFocused(_) | Self::Dynamics(_))

@@ -34,7 +34,7 @@ fn every_preset_resolves_and_every_key_has_help() {
 
 #[test]
 fn presets_name_only_real_keys() {
-    for preset in preset_names() {
+    for preset in preset_names().chain(["dqn"]) {
         let path = format!("{}/../../config/{preset}.toml", env!("CARGO_MANIFEST_DIR"));
         from_config(&std::fs::read(path).unwrap(), &[]).unwrap();
     }

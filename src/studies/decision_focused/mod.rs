@@ -19,7 +19,7 @@ use towerctl_learn::{
 use towerctl_run::{
     EventKind,
     checkpoint::{REPLAY_FILE, Score},
-    problems::{Habit, read_habits},
+    problems::Habit,
     settings::{DecisionTask, Domain},
 };
 
@@ -41,7 +41,6 @@ struct DecisionFocused {
     study: Study,
     /// Drawn again from the seed when the job resumes.
     instances: Vec<Instance>,
-    habits: Vec<Habit>,
     predictor: Weights,
     adam: Adam,
     warm: Vec<WarmStart>,
@@ -52,7 +51,6 @@ struct DecisionFocused {
 
 #[derive(Serialize, Deserialize)]
 struct State {
-    habits: Vec<Habit>,
     solutions: Vec<Option<Vec<f64>>>,
     generator: Generator,
     picked: Option<(u64, Epoch)>,
@@ -80,17 +78,12 @@ enum Pass {
 impl DecisionFocused {
     fn new(setup: &Setup, task: &DecisionTask, session: &mut Session) -> Result<Self> {
         let seed = setup.settings.shared.seed;
-        let state = match setup.state()? {
-            Some(state) => state,
-            None => State {
-                habits: habits(task, seed, session)?,
-                solutions: vec![None; task.instances],
-                generator: setup.generator(),
-                picked: None,
-            },
-        };
-        let State { habits, solutions, generator, picked } = state;
-        let study = Study::new(task, &habits, seed)?;
+        let State { solutions, generator, picked } = setup.state()?.unwrap_or_else(|| State {
+            solutions: vec![None; task.instances],
+            generator: setup.generator(),
+            picked: None,
+        });
+        let study = Study::new(task, &habits(setup, task, session)?, seed)?;
         let instances =
             instances::draw(&*study.domain, &*study.solver, task, seed, &mut || session.pace())?;
         let widths = [FEATURES, FEATURES, study.domain.sizes().parameters];
@@ -105,7 +98,7 @@ impl DecisionFocused {
         let mut buffers = buffers.into_iter();
         let warm = |weights| WarmStart { weights, replay: buffers.next().flatten() };
         let warm = solutions.into_iter().map(warm).collect();
-        Ok(Self { study, instances, habits, predictor, adam, warm, generator, picked })
+        Ok(Self { study, instances, predictor, adam, warm, generator, picked })
     }
 
     fn epoch(&mut self, pass: Pass, session: &mut Session) -> Result<Epoch> {
@@ -228,7 +221,6 @@ impl Algorithm for DecisionFocused {
 
     fn state(&self) -> State {
         State {
-            habits: self.habits.clone(),
             solutions: self.warm.iter().map(|warm| warm.weights.clone()).collect(),
             generator: self.generator.clone(),
             picked: self.picked,
@@ -260,18 +252,21 @@ impl Scores {
     }
 }
 
-/// Only these figures of the user's patients enter the job's folder, and never their file.
-fn habits(task: &DecisionTask, seed: u64, session: &Session) -> Result<Vec<Habit>> {
+/// Also says whose they are.
+fn habits(setup: &Setup, task: &DecisionTask, session: &Session) -> Result<Vec<Habit>> {
     let (habits, source) = match (task.domain, &task.patients.adherence) {
         (Domain::Tb, Some(path)) => {
-            let habits = read_habits(path, task.patients.enrolled_before)?;
+            let habits = setup.run.read_habits()?;
             let source = format!("drawn from {} in {}", habits.len(), path.display());
             (habits, source)
         }
         (Domain::Tb, None) => {
             let source =
                 "synthetic, as the paper's are confidential. Set adherence to use your own";
-            (Tuberculosis::synthetic_habits(&mut stream(seed, 3)), source.to_owned())
+            (
+                Tuberculosis::synthetic_habits(&mut stream(setup.settings.shared.seed, 3)),
+                source.to_owned(),
+            )
         }
         _ => return Ok(Vec::new()),
     };

@@ -21,7 +21,7 @@ const AT_REST: f64 = 0.01;
 pub fn run(setup: &Setup, task: &DynamicsTask, session: &mut Session) -> Result<String> {
     let entry = match &task.game {
         GameChoice::BuiltIn(source) => Entry::from_file(GameFile::parse(source)?),
-        GameChoice::File(path) => Entry::from_file(GameFile::read(&setup.run.own_copy(path)?)?),
+        GameChoice::File(_) => Entry::from_file(GameFile::read(&setup.run.problem_path())?),
         GameChoice::Formula(formula) => Entry::from_formula(*formula, setup.settings.shared.seed),
     };
     task.check(entry.game.sizes())?;
@@ -104,7 +104,8 @@ impl Dynamics {
         (1..)
             .zip(here.costs())
             .for_each(|(player, cost)| report.add(format!("cost{player}"), cost));
-        report.add("gradient_norm", number(&here.form().norm()));
+        let gradient_norm = number(&here.form().norm());
+        report.add("gradient_norm", gradient_norm);
         report.add("field_norm", field_norm);
         let distances =
             self.equilibria.iter().map(|known| number(&x.dist(&Tensor::from_slice(known))));
@@ -116,7 +117,10 @@ impl Dynamics {
             let chances = (1..).zip(finite.first_actions(&vectors));
             chances.for_each(|(player, chance)| report.add(format!("p{player}"), chance));
         }
-        let is_at_rest = field_norm < AT_REST * self.task.tolerance && !varies_with_time;
+        // A memory can cancel the gradient for one step, anywhere.
+        let drive =
+            if self.learner.remembers() { field_norm.max(gradient_norm) } else { field_norm };
+        let is_at_rest = drive < AT_REST * self.task.tolerance && !varies_with_time;
         report.completion = is_at_rest.then_some(1.0);
         Ok(report)
     }
@@ -140,7 +144,12 @@ impl Algorithm for Dynamics {
             Verdict::at(&self.entry.game.at(x, *steps)?, &self.rates(*steps), self.task.tolerance)?;
         files::write_json(&self.run.path().join("verdict.json"), &verdict, Durability::Synced)?;
         verdict.to_string().lines().try_for_each(|line| session.tell(EventKind::Note, line))?;
-        Ok(Some(format!("verdict: {}", verdict.headline())))
+        // Far out on a softmax every gradient vanishes, at the worst play as at the best.
+        let vectors = self.entry.game.split(&Tensor::from_slice(x));
+        let measured =
+            self.entry.finite.iter().map(|finite| finite.exploitability(&vectors, *steps));
+        let caveat: String = measured.map(|gain| format!("; exploitability {gain:.3}")).collect();
+        Ok(Some(format!("verdict: {}{caveat}", verdict.headline())))
     }
 
     fn state(&self) -> Learner {

@@ -24,6 +24,10 @@ impl Learner {
         Self { x: start.to_vec(), steps: 0, memory: None }
     }
 
+    pub(super) fn remembers(&self) -> bool {
+        self.memory.is_some()
+    }
+
     /// Returns ‖v‖. `rates` has one for each player, or one for all.
     pub fn step(&mut self, game: &Game, rule: Rule, rates: &[f64]) -> Result<f64> {
         rule.check(game.sizes())?;

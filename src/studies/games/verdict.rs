@@ -124,7 +124,8 @@ impl Finding {
             None if spectra[0][0].0 > tolerance => {
                 return Self::new(residual, Vec::new(), tolerance);
             }
-            None => {}
+            // With no total gradient to ask, the leader's own must vanish.
+            None => residual = number(&point.form().norm()),
         }
         Self::new(residual, spectra, tolerance)
     }

@@ -64,6 +64,15 @@ impl Client {
             let parent = manifest.parents.get(&role);
             inputs.extend(parent.map(|parent| Assignment::new(role.to_string(), &parent.id)));
         }
+        // Likewise, the user's file may have changed.
+        let copy = Some(self.home.run(&manifest.job).problem_path()).filter(|copy| copy.exists());
+        inputs.extend(
+            manifest
+                .kind
+                .subject_key()
+                .zip(copy)
+                .map(|(key, copy)| Assignment::new(key, copy.display())),
+        );
         let layers = Layers::stored(manifest.kind, &manifest.settings).with(&inputs).with(changes);
         let naming = Naming::chosen_or(name, format!("{}-fork", manifest.job));
         self.submit(naming, layers.job(manifest.kind)?, Vec::new())

@@ -56,8 +56,10 @@ fn is_run(folder: &Path) -> bool {
 /// Whether a new job may have the folder, and so delete it one day. One that holds more than a
 /// start that was cut short is not ours: TensorBoard, for one, also writes to `runs`.
 fn is_vacant(folder: &Path) -> bool {
-    let is_leftover =
-        |name: &str| ["caller.json", "job.json"].contains(&name) || name.starts_with(".tmp");
+    let is_leftover = |name: &str| {
+        ["caller.json", "job.json", "problem.toml", "patients.json"].contains(&name)
+            || name.starts_with(".tmp")
+    };
     let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.all(|entry| is_leftover(&entry.file_name().to_string_lossy()))
 }
@@ -97,6 +99,7 @@ impl Supervisor {
         let mut job = Job::new(self.home.run(&name), file, record);
         let written = files::create_private_dir(job.run.path())
             .and_then(|()| caller.write(&job.run))
+            .and_then(|()| job.run.keep_problem(&job.file.settings.task))
             .and_then(|()| job.try_change(|_| ()))
             .and_then(|()| job.run.write_run_file(&job.file))
             .and_then(|()| Ok(fs::File::open(self.home.runs_dir())?.sync_all()?));
@@ -145,6 +148,7 @@ impl Supervisor {
 
     pub(super) fn delete(&mut self, name: &JobName) -> Result<()> {
         let job = self.job(name)?;
+        ensure!(!job.is_pending(), "{name} is in Slurm's queue: stop it first");
         // The lock also tells of a job whose record cannot be read.
         let has_keeper = KeeperLock::take(&job.run).is_ok_and(|lock| lock.is_none());
         ensure!(

@@ -78,8 +78,10 @@ fn judge_by_slurm(
     exit: Option<&Exit>,
 ) -> Option<Ending> {
     let has_saved = status.activity == Activity::Parked;
+    let asks_again = exit.is_some_and(|exit| exit.resubmit);
     let state = match sighting {
         Sighting::Refused(cause) => return Some(Ending::Failed(cause.clone())),
+        Sighting::Forgotten if asks_again => "COMPLETED",
         // It may have been cancelled, which a restart would defy.
         Sighting::Forgotten if has_saved || exit.is_none() => {
             return Some(Ending::Stopped(Some("Slurm no longer knows how it ended")));
@@ -87,12 +89,11 @@ fn judge_by_slurm(
         Sighting::Ended(state) => state.as_str(),
         _ => return None,
     };
-    let is_out_of_time = exit.is_some_and(|exit| exit.out_of_time);
     Some(match state {
         "CANCELLED" | "REVOKED" => Ending::Stopped(Some("it was cancelled in Slurm")),
         "DEADLINE" => Ending::Stopped(Some("its deadline in Slurm has passed")),
         "OUT_OF_MEMORY" => Ending::Crashed("it needed more than slurm.memory".to_owned()),
-        "COMPLETED" | "FAILED" if !is_out_of_time => return None,
+        "COMPLETED" | "FAILED" if !asks_again => return None,
         _ if wanted == Wanted::Paused => {
             Ending::Parked(Some("it was paused when its allocation ended"))
         }

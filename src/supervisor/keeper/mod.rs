@@ -24,7 +24,7 @@ use towerctl_run::{
     files::{self, Durability},
 };
 
-use self::{proxy::Proxy, tree::Tree};
+use self::{allocation::Allocation, proxy::Proxy, tree::Tree};
 use crate::{
     launch::{GPU_VARIABLE, Kept},
     process::LAUNCH_VARIABLE,
@@ -55,7 +55,7 @@ pub enum Under {
 pub fn keep(run: &RunDir, under: Under) -> Result<()> {
     let (sender, wakes) = mpsc::channel();
     forward_signals(sender.clone(), under)?;
-    let _lock = (under == Under::Slurm).then(|| allocation::enter(run)).transpose()?;
+    let allocation = (under == Under::Slurm).then(|| Allocation::enter(run)).transpose()?;
     if under == Under::Supervisor {
         rustix::process::setsid().context("cannot leave the supervisor's session")?;
     }
@@ -91,8 +91,8 @@ pub fn keep(run: &RunDir, under: Under) -> Result<()> {
     if let Some(proxy) = proxy {
         proxy.finish(&exit);
     }
-    run.write_exit(&Exit { out_of_time, ..exit })?;
-    if out_of_time { allocation::go_on_in_another(run) } else { Ok(()) }
+    run.write_exit(&exit)?;
+    allocation.filter(|_| out_of_time).map_or(Ok(()), |allocation| allocation.renew(&file, exit))
 }
 
 fn forward_signals(sender: Sender<Wake>, under: Under) -> Result<()> {

@@ -67,8 +67,8 @@ pub fn reconcile(orders: Vec<Order>, towerctl: &Path) -> Vec<Answer> {
         let cluster = caller.variable("SLURM_CONF").map(ToOwned::to_owned);
         let queue = queues.entry(cluster).or_insert_with(|| Queue::list(&caller));
         let outcome = queue
-            .as_ref()
-            .map_err(Clone::clone)
+            .as_mut()
+            .map_err(|failure| failure.clone())
             .and_then(|queue| order.settle(queue, &caller, towerctl));
         let outcome = outcome.or_else(|Failure { text, is_lasting }| match order.id() {
             None if is_lasting => Ok((None, Sighting::Refused(text))),
@@ -90,7 +90,7 @@ impl Order {
 
     fn settle(
         &self,
-        queue: &Queue,
+        queue: &mut Queue,
         caller: &Caller,
         towerctl: &Path,
     ) -> Result<(Option<u64>, Sighting), Failure> {
@@ -99,7 +99,7 @@ impl Order {
                 self.wish == Wish::Run && self.id().is_none() && !self.launch.has_begun(&self.run);
             return Ok(match is_due {
                 true => (
-                    Some(self.submit(caller, towerctl)?),
+                    Some(queue.admit(|| self.submit(caller, towerctl))?),
                     Sighting::Waiting("just submitted".to_owned()),
                 ),
                 false => (self.id(), Sighting::Forgotten),

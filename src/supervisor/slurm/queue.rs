@@ -17,7 +17,11 @@ pub enum Sighting {
     Refused(String),
 }
 
-pub(super) struct Queue(Vec<Row>);
+pub(super) struct Queue {
+    rows: Vec<Row>,
+    /// Why it takes no more jobs for now.
+    closed: Option<Failure>,
+}
 
 struct Row {
     id: u64,
@@ -43,12 +47,20 @@ impl Queue {
                 sighting: Sighting::new(state, node, reason),
             })
         };
-        Self(listing.lines().filter_map(row).collect())
+        Self { rows: listing.lines().filter_map(row).collect(), closed: None }
+    }
+
+    /// After a failure that will pass, such as a limit on submissions, the rest wait their round.
+    pub fn admit(&mut self, submit: impl FnOnce() -> Result<u64, Failure>) -> Result<u64, Failure> {
+        let outcome = self.closed.clone().map_or_else(submit, Err);
+        self.closed = outcome.clone().err().filter(|failure| !failure.is_lasting);
+        outcome
     }
 
     /// By `id` once that is known, and until then by the comment.
     pub fn find(&self, id: Option<u64>, launch: &str) -> Option<(u64, Sighting)> {
-        let row = self.0.iter().find(|row| id.map_or(row.comment == launch, |id| row.id == id))?;
+        let row =
+            self.rows.iter().find(|row| id.map_or(row.comment == launch, |id| row.id == id))?;
         Some((row.id, row.sighting.clone()))
     }
 }
@@ -64,6 +76,9 @@ impl Sighting {
             | "OUT_OF_MEMORY" | "PREEMPTED" | "REVOKED" | "TIMEOUT" => {
                 Self::Ended(state.to_owned())
             }
+            "SUSPENDED" | "STOPPED" => Self::Waiting(
+                "suspended, and it follows no order but kill until that ends".to_owned(),
+            ),
             "PENDING" if reason != "None" => Self::Waiting(reason.to_owned()),
             _ => Self::Waiting(state.to_lowercase()),
         }

@@ -38,7 +38,7 @@ impl Order {
         let printed = call(&mut sbatch)?;
         let id =
             printed.lines().last().and_then(|line| line.split(';').next()?.trim().parse().ok());
-        id.ok_or_else(|| passing(anyhow::anyhow!("sbatch printed {printed:?} and no id")))
+        id.ok_or_else(|| passing(anyhow::anyhow!("sbatch printed \"{printed:.200}\" and no id")))
     }
 }
 
@@ -90,7 +90,8 @@ mod tests {
     fn settings_that_slurm_would_misread_are_refused() {
         for (changes, expected) in [
             (&["slurm.flags=--qos long"][..], "with their values attached"),
-            (&["slurm.flags=--array=1-3"], "other than --array"),
+            (&["slurm.flags=--arr=1-3"], "other than --array"),
+            (&["slurm.flags=-t2"], "set slurm.time"),
             (&["slurm.gpus=some"], "as in a100:1"),
             (&["slurm.time=90"], "with its unit"),
             (&["slurm.time=5m", "slurm.warning=5m"], "less than slurm.time"),

@@ -88,6 +88,17 @@ fn before_its_time_limit_a_job_saves_and_requeues_itself_without_a_supervisor() 
 }
 
 #[test]
+fn a_job_that_is_warned_at_once_parks_instead_of_requeueing_for_ever() {
+    let cluster = Cluster::new();
+    cluster.shell("brief", "echo ready; sleep 600");
+    cluster.wait_for_output("brief", "ready");
+
+    cluster.slurm("scancel --batch --signal=USR1 --name=brief");
+
+    assert_eq!(wait_for_reason(&cluster, "brief", "a longer slurm.time")["state"], "parked");
+}
+
+#[test]
 fn a_preempted_job_goes_on_and_a_cancelled_one_is_stopped() {
     let cluster = Cluster::new();
     let id = running(&cluster, "");

@@ -75,8 +75,8 @@ pub(super) fn run(setup: &Setup, task: &DqnTask, session: &mut Session) -> Resul
 
 /// The user's MDP as the job in `run` knows it, or else the grid world.
 fn tabular(problem: &Problem, run: &RunDir) -> Result<Tabular> {
-    let Problem::File(path) = problem else { return Ok(Tabular::gridworld()) };
-    Mdp::read(&run.own_copy(path)?).map(Tabular::new)
+    let Problem::File(_) = problem else { return Ok(Tabular::gridworld()) };
+    Mdp::read(&run.problem_path()).map(Tabular::new)
 }
 
 struct Dqn<E> {

@@ -98,6 +98,7 @@ fn the_updates_on_game_b_have_the_reference_spectral_radii() {
     let verdict = judge(&game, &[0.0; 2], &[0.0; 2]);
     assert_eq!([verdict.nash.outcome, verdict.stackelberg[0].outcome], [Outcome::Degenerate; 2]);
     assert_eq!(verdict.headline(), "degenerate");
+    assert_eq!(judge(&game, &[0.0, 1.0], &[0.0; 2]).headline(), "none");
     assert_near(
         &rest("bilinear", Rule::Stackelberg { leader: 0, regularization: 1.0 }),
         &[0.0; 2],
