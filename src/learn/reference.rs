@@ -203,7 +203,8 @@ fn network_outputs_losses_and_gradients() {
         assert_matches(&download(term), &expected[name]);
     }
     let gradient = policy.0.gradient(&terms.loss);
-    let first_conv = policy.0.get("cnn.conv_layers.0.weight").grad();
+    let by_name = Weights::from_flat(policy.0.layout().clone(), gradient.copy(), Compute::CPU);
+    let first_conv = by_name.get("cnn.conv_layers.0.weight").detach();
     for (name, gradient) in [("gradient_norm", gradient), ("first_conv_gradient_norm", first_conv)]
     {
         let ratio =

@@ -51,7 +51,7 @@ pub(crate) fn check_trainer(towerctl: &Path) -> Result<()> {
     Ok(())
 }
 
-fn trainer_beside(towerctl: &Path) -> Result<PathBuf> {
+pub(crate) fn trainer_beside(towerctl: &Path) -> Result<PathBuf> {
     let path = towerctl.with_file_name("towerctl-train");
     ensure!(path.is_file(), "{} is missing: keep the two programs together", path.display());
     Ok(path)

@@ -18,6 +18,7 @@ use crate::{
     Error,
     catalog::retention,
     launch::KeeperLock,
+    programs::trainer_beside,
     protocol::{Naming, Submission, SweepOrder},
 };
 
@@ -83,6 +84,9 @@ impl Supervisor {
         let Submission { naming, settings, command, caller } = submission;
         let (name, kind) = (self.free_name(naming)?, settings.kind());
         let inputs = self.catalog.inputs_for(&settings).map_err(Error::invalid)?;
+        if Kind::startable().any(|startable| startable == kind) {
+            trainer_beside(&self.program)?;
+        }
         let record = Record {
             phase,
             since: Utc::now(),
