@@ -11,6 +11,8 @@ target=${INSTALL_TARGET:-$scratch/target}
 git clone --quiet "$(dirname "$0")/.." "$scratch/checkout"
 cd "$scratch"
 
+# Cargo takes a git source for unchanged, and would install what an earlier run has left.
+(cd checkout && cargo clean --release --workspace --target-dir "$target")
 cargo install --locked --git "file://$scratch/checkout" --root cargo --target-dir "$target" towerctl
 make -C checkout wheel WHEEL_TARGET="$target"
 python3 -m venv wheel

@@ -33,19 +33,33 @@ fn score(options: Options, mut environment: impl Environment + Clone, seed: u64)
     evaluation.extras[Evaluation::DISCOUNTED]
 }
 
-#[test]
-fn each_variant_solves_the_test_mdp() {
-    let base = || plain("flatten dense:8:tanh dense:4");
-    let variants = [
-        base(),
-        Options { double_q: true, ..base() },
-        Options { dueling: true, ..base() },
-        Options { double_q: true, dueling: true, prioritized_replay: true, ..base() },
-    ];
-    for (options, seed) in variants.iter().flat_map(|options| [(options, 0), (options, 1)]) {
+fn assert_solves_the_test_mdp(double_q: bool, dueling: bool, prioritized_replay: bool) {
+    let options =
+        Options { double_q, dueling, prioritized_replay, ..plain("flatten dense:8:tanh dense:4") };
+    for seed in [0, 1] {
         let score = score(options.clone(), TestMdp::new(5, 4, 6), seed);
-        assert!(score >= 1.5, "{score} with seed {seed} and {options:?}");
+        assert!(score >= 1.5, "{score} with seed {seed}");
     }
+}
+
+#[test]
+fn plain_q_learning_solves_the_test_mdp() {
+    assert_solves_the_test_mdp(false, false, false);
+}
+
+#[test]
+fn double_q_solves_the_test_mdp() {
+    assert_solves_the_test_mdp(true, false, false);
+}
+
+#[test]
+fn dueling_solves_the_test_mdp() {
+    assert_solves_the_test_mdp(false, true, false);
+}
+
+#[test]
+fn all_three_with_priorities_solve_the_test_mdp() {
+    assert_solves_the_test_mdp(true, true, true);
 }
 
 #[test]

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     feeds::Course,
     format,
-    history::View,
+    history::{Summary, View},
     screens::{Place, cell, draw_without_job, filter_note},
     theme,
     widgets::{Chart, Curve, Orbit, Portrait, Scale, floor_bars, placeholder, put, rule, wrap},
@@ -233,7 +233,16 @@ impl Curves {
     }
 }
 
-/// One for each series, the selected job's last.
+/// One for each series, the selected job's last. Only its setting has a band, since those of a
+/// whole group would fill the chart with dots.
 fn curves(metric: &str, view: &View, world: &World) -> Vec<(Curve, Style)> {
-    world.charted().iter().map(|series| (series.curve(metric, view, world), series.style)).collect()
+    let charted = world.charted();
+    let mut curves: Vec<_> =
+        charted.iter().map(|series| (series.curve(metric, view, world), series.style)).collect();
+    for (series, (curve, _)) in charted.iter().zip(&mut curves).rev().skip(1) {
+        for point in curve.live.points.iter_mut().filter(|_| series.jobs.len() > 1) {
+            point.summary = Summary::around(point.smoothed, 0.0);
+        }
+    }
+    curves
 }
