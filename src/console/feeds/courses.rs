@@ -4,11 +4,13 @@ use std::{io, sync::Arc, time::Duration};
 
 use towerctl_run::{Home, JobName, RunDir};
 
-use super::{Feed, Link, Message, POLL};
+use super::{Feed, Link, Message};
 use crate::history::{Axis, ClearRates, History, Interval, Marks};
 
 /// Read between two pictures of a curve that is still loading.
 const TURN_BYTES: u64 = 16 << 20;
+/// A new point rescales its chart, and so sends most of the screen down the link again.
+const REFRESH: Duration = Duration::from_secs(3);
 /// Jobs kept after they leave the screen, so that going back to one is instant.
 const SPARE_JOBS: usize = 3;
 
@@ -114,7 +116,7 @@ impl Feed for CourseFeed {
     fn turn(&mut self, wish: &CourseWish, link: &Link<CourseWish>) -> Duration {
         // A job that is deleted may come back under the same name with other curves.
         self.followed.retain(|followed| followed.run.path().exists());
-        let mut rest = POLL;
+        let mut rest = REFRESH;
         for job in &wish.jobs {
             let mut followed = self.take(job);
             let problem = followed.advance(wish, link).err().map(|error| error.to_string());

@@ -4,8 +4,8 @@ use std::{io, ops::ControlFlow, ops::Range, path::Path, sync::LazyLock, thread};
 
 use towerctl_run::{MetricLine, jsonl::Follower};
 
-const BLOCK_BYTES: u64 = 2 << 20;
-const BLOCK_LINES: usize = 8000;
+const BLOCK_BYTES: u64 = 1 << 20;
+const BLOCK_LINES: usize = 3000;
 /// Fewer are not worth a thread.
 const LINES_PER_THREAD: usize = 500;
 static THREADS: LazyLock<usize> =
