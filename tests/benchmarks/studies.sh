@@ -41,6 +41,6 @@ gridworld() {
     decision_focused gridworld 29 0,1,3,4,5,7 --set stop.updates=100
 }
 snare() { decision_focused snare 3 1,5; }
-tb() { decision_focused tb 3 1,5; }
+tb() { decision_focused tb 2 1,5; }
 
 for part; do "$part"; done
