@@ -96,6 +96,9 @@ class Faults:
             os.kill(os.getpid(), signal.SIGKILL)
         if self.take("bloat"):
             self.hoard = b"x" * 300_000_000
+        elif self.hoard:
+            # Episodes go by until the game is next weighed, and only the log's tail is kept.
+            print("mock fault: still bloated", flush=True)
         if self.take("spin"):
             # Neither politeness nor ending the game alone is enough to clean this up.
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
