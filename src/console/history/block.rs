@@ -1,10 +1,17 @@
 //! A stretch of a metrics file, parsed on several threads. Parsing is most of the cost of a curve.
 
-use std::{io, ops::ControlFlow, ops::Range, path::Path, sync::LazyLock, thread};
+use std::{
+    io,
+    ops::{ControlFlow, Range, RangeInclusive},
+    path::Path,
+    sync::LazyLock,
+    thread,
+};
 
 use towerctl_run::{MetricLine, jsonl::Follower};
 
-const BLOCK_BYTES: u64 = 1 << 20;
+/// Blocks grow with the file, so that a short curve costs little memory and no thread.
+const BLOCK_BYTES: RangeInclusive<u64> = 1 << 16..=1 << 20;
 const BLOCK_LINES: usize = 3000;
 /// Fewer are not worth a thread.
 const LINES_PER_THREAD: usize = 500;
@@ -25,7 +32,8 @@ impl Block {
     /// Whole lines from `offset`, up to the first that ends at `limit` or beyond.
     pub fn read(path: &Path, offset: u64, limit: u64) -> io::Result<Self> {
         let (mut text, mut lines) = (Vec::new(), Vec::new());
-        let limit = limit.min(offset + BLOCK_BYTES);
+        let limit =
+            limit.min(offset + (offset / 32).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end()));
         let mut follower = Follower::from_offset(path.to_owned(), offset);
         follower.read_lines_to(|line, end| {
             lines.push((text.len()..text.len() + line.len(), end));
