@@ -38,16 +38,28 @@ pub struct Paint<'a> {
     pub owner: Owner,
 }
 
-#[derive(Clone, Copy)]
-struct Pixel {
-    colour: Packed,
-    depth: f32,
+/// Colours apart from depths, as finishing the picture reads only colours.
+#[derive(Clone)]
+struct Column {
+    colours: [Packed; Frame::SIDE],
+    depths: [f32; Frame::SIDE],
 }
 
-impl Pixel {
-    fn cover(&mut self, depth: f32, texel: Packed, paint: Paint) {
-        if depth < self.depth && is_opaque(texel) {
-            *self = Self { colour: paint.light.shine_on(texel) | paint.owner.0, depth };
+impl Column {
+    fn cover(&mut self, row: usize, depth: f32, texel: Packed, paint: Paint) {
+        if depth < self.depths[row] && is_opaque(texel) {
+            self.colours[row] = paint.light.shine_on(texel) | paint.owner.0;
+            self.depths[row] = depth;
+        }
+    }
+
+    /// Adds its pixels below the bars to the counts by owner.
+    fn count_owners(&self, counts: &mut [u32; 256]) {
+        let (scene, owner) = (&self.colours[Frame::BAR_ROWS..], |colour: Packed| colour >> 24);
+        if owner(scene.iter().fold(0, |all, colour| all | colour)) != Owner::SCENERY.0 {
+            for run in scene.chunk_by(|&above, &below| owner(above) == owner(below)) {
+                counts[owner(run[0]) as usize] += run.len() as u32;
+            }
         }
     }
 }
@@ -55,14 +67,14 @@ impl Pixel {
 pub struct Canvas<'a> {
     pub camera: &'a Camera,
     rays: Vec<Ray>,
-    columns: Vec<[Pixel; Frame::SIDE]>,
+    columns: Vec<Column>,
     things: Vec<Thing>,
 }
 
 impl<'a> Canvas<'a> {
     /// `sky` has a colour for each row.
     pub fn new(camera: &'a Camera, sky: &[Packed; Frame::SIDE]) -> Self {
-        let column = sky.map(|colour| Pixel { colour, depth: f32::INFINITY });
+        let column = Column { colours: *sky, depths: [f32::INFINITY; Frame::SIDE] };
         let rays = (0..Frame::SIDE).map(|column| camera.ray(column)).collect();
         Self { camera, rays, columns: vec![column; Frame::SIDE], things: Vec::new() }
     }
@@ -97,8 +109,9 @@ impl<'a> Canvas<'a> {
         let first = (camera.row(extent.start, depth) - rows.start as f32 - 0.5) * footprint;
         // Rounded down, so that the last row cannot wrap to the texture's top.
         let (x, mut y, descent) = (fixed(across), fixed(first.min(0.9999)), fixed(footprint));
-        for pixel in &mut self.columns[column][rows] {
-            pixel.cover(depth, level.texel(x, y), paint);
+        let column = &mut self.columns[column];
+        for row in rows {
+            column.cover(row, depth, level.texel(x, y), paint);
             y = y.saturating_sub(descent);
         }
     }
@@ -122,47 +135,47 @@ impl<'a> Canvas<'a> {
         let origin = origin.to_array().map(fixed);
         let pace =
             (direction * drop * (1_u32 << (u32::BITS - RUN_BITS)) as f32).as_ivec2().as_uvec2();
-        for (pixel, &(run, fixed_run)) in
-            self.columns[column][rows.clone()].iter_mut().zip(&RUNS[rows])
-        {
+        let column = &mut self.columns[column];
+        for row in rows {
+            let (run, fixed_run) = RUNS[row];
             let depth = drop * run;
             let x = pace.x.wrapping_mul(fixed_run).wrapping_add(origin[0]);
             let y = pace.y.wrapping_mul(fixed_run).wrapping_add(origin[1]);
-            pixel.cover(depth, paint.texture.level(footprint * depth).texel(x, y), paint);
+            column.cover(row, depth, paint.texture.level(footprint * depth).texel(x, y), paint);
         }
     }
 
     /// Replaces the ground between two depths with a black void, which anything may be drawn over.
     pub fn dig(&mut self, column: usize, depths: &Range<f32>, owner: Owner) {
-        let rows = self.camera.level_rows(0.0, depths);
-        let nearest_ground = depths.start;
-        for pixel in
-            self.columns[column][rows].iter_mut().filter(|pixel| pixel.depth >= nearest_ground)
-        {
-            *pixel = Pixel { colour: owner.0, depth: f32::INFINITY };
+        let (column, nearest_ground) = (&mut self.columns[column], depths.start);
+        for row in self.camera.level_rows(0.0, depths) {
+            if column.depths[row] >= nearest_ground {
+                (column.colours[row], column.depths[row]) = (owner.0, f32::INFINITY);
+            }
         }
     }
 
     /// Darkens what is drawn on the ground between two depths.
     pub fn shade(&mut self, column: usize, depths: Range<f32>, light: Light) {
-        for pixel in &mut self.columns[column][self.camera.level_rows(0.0, &depths)] {
-            pixel.colour = light.shine_on(pixel.colour) | pixel.colour & 0xFF00_0000;
+        for colour in &mut self.columns[column].colours[self.camera.level_rows(0.0, &depths)] {
+            *colour = light.shine_on(*colour) | *colour & 0xFF00_0000;
         }
     }
 
     pub fn finish(self) -> View {
+        const ROW_BYTES: usize = 3 * Frame::SIDE;
         let mut frame = Frame::black();
-        let mut counts = [0_u32; 256];
-        let (rows, _) = frame.bytes_mut().as_chunks_mut::<3>().0.as_chunks_mut::<{ Frame::SIDE }>();
-        for (row, outputs) in rows.iter_mut().enumerate().skip(Frame::BAR_ROWS) {
-            for (output, column) in outputs.iter_mut().zip(&self.columns) {
-                let [red, green, blue, owner] = column[row].colour.to_le_bytes();
-                *output = [red, green, blue];
-                if owner != 0 {
-                    counts[usize::from(owner)] += 1;
-                }
+        let (rows, _) = frame.bytes_mut().as_chunks_mut::<ROW_BYTES>();
+        for (row, output) in rows.iter_mut().enumerate().skip(Frame::BAR_ROWS) {
+            // One store for each pixel, whose fourth byte the next pixel overwrites.
+            let mut bytes = [0; ROW_BYTES + 1];
+            for (index, column) in self.columns[..Frame::SIDE].iter().enumerate() {
+                bytes[3 * index..][..4].copy_from_slice(&column.colours[row].to_le_bytes());
             }
+            output.copy_from_slice(&bytes[..ROW_BYTES]);
         }
+        let mut counts = [0; 256];
+        self.columns.iter().for_each(|column| column.count_owners(&mut counts));
         let counted = self.things.into_iter().zip(&counts[1..]);
         let visible = counted
             .filter(|&(thing, &count)| count >= thing.least_pixels())

@@ -1,6 +1,9 @@
 //! Colours, light, and square textures that are painted by a function.
 
+use std::array::from_fn;
+
 use glam::{Vec2, Vec3, Vec4, vec2};
+use wide::{bytemuck::cast, i16x8, u8x16, u16x8};
 
 /// Red, green and blue from the lowest byte up. A texel's top byte is its opacity.
 pub type Packed = u32;
@@ -34,29 +37,30 @@ pub fn noise(point: Vec2) -> f32 {
 
 /// The share of each channel that a surface gives back, in 255ths.
 #[derive(Clone, Copy, Debug)]
-pub struct Light([u8; 3]);
+pub struct Light(u16x8);
 
 impl Light {
-    pub const FULL: Self = Self([u8::MAX; 3]);
+    pub const FULL: Self = Self(u16x8::from_array([255, 255, 255, 0, 0, 0, 0, 0]));
 
     pub fn new(strength: Vec3) -> Self {
-        Self(strength.to_array().map(|channel| (channel * 255.0) as u8))
+        Self(spread(pack(strength.extend(0.0))))
     }
 
     /// The lit colour, with a top byte of zero.
     pub fn shine_on(self, texel: Packed) -> Packed {
-        let lit = |channel: usize| {
-            let mask = 0xFF << (8 * channel);
-            (((texel & mask) * u32::from(self.0[channel])) >> 8) & mask
-        };
-        lit(0) | lit(1) | lit(2)
+        let lit = cast::<_, i16x8>((spread(texel) * self.0) >> 8_u32);
+        cast::<_, [Packed; 4]>(u8x16::narrow_i16x8(lit, lit))[0]
     }
 }
 
-/// It repeats, and holds ever smaller copies so that distant surfaces do not shimmer.
+/// A lane for each byte, so that one multiplication lights all three channels.
+fn spread(colour: Packed) -> u16x8 {
+    u16x8::from_u8x16_low(cast([colour, 0, 0, 0]))
+}
+
+/// It repeats, and holds ever coarser copies so that distant surfaces do not shimmer.
 pub struct Texture {
-    /// Each is column-major, and half as wide as the one before.
-    levels: [Vec<Packed>; LEVELS as usize],
+    levels: Box<[Level; LEVELS as usize]>,
 }
 
 impl Texture {
@@ -67,22 +71,22 @@ impl Texture {
         let finest: Vec<Vec4> = (0..SIDE * SIDE)
             .map(|index| painter(point(index)).map_or(Vec4::ZERO, |paint| paint.extend(1.0)))
             .collect();
-        Self { levels: std::array::from_fn(|level| shrink(&finest, 1 << level)) }
+        Self { levels: Box::new(from_fn(|level| blur(&finest, 1 << level))) }
     }
 
     /// The copy whose texels suit a pixel that covers `footprint` of the texture's side.
-    pub fn level(&self, footprint: f32) -> Level<'_> {
+    pub fn level(&self, footprint: f32) -> &Level {
         // The exponent of a float is its logarithm, at no cost.
         let exponent = |number: f32| (number.to_bits() >> (f32::MANTISSA_DIGITS - 1)) as u8;
         let texels_covered = footprint * (1.4 * SIDE as f32);
         let level =
             u32::from(exponent(texels_covered).saturating_sub(exponent(1.0))).min(LEVELS - 1);
-        Level { texels: &self.levels[level as usize], side_bits: SIDE_BITS - level }
+        &self.levels[level as usize]
     }
 }
 
 /// Averages blocks of `factor`×`factor` texels. Clear texels thin a block without darkening it.
-fn shrink(finest: &[Vec4], factor: usize) -> Vec<Packed> {
+fn blur(finest: &[Vec4], factor: usize) -> Level {
     let side = SIDE / factor;
     let average = |index: usize| {
         let corner = (index / side * SIDE + index % side) * factor;
@@ -94,7 +98,8 @@ fn shrink(finest: &[Vec4], factor: usize) -> Vec<Packed> {
                 .extend((1.1 * sum.w / (factor * factor) as f32).min(1.0)),
         )
     };
-    (0..side * side).map(average).collect()
+    let blocks: Vec<_> = (0..side * side).map(average).collect();
+    Level(from_fn(|x| from_fn(|y| blocks[x / factor * side + y / factor])))
 }
 
 /// A texture coordinate in which 2³² is the whole side, so that overflow repeats the texture.
@@ -102,16 +107,13 @@ pub fn fixed(coordinate: f32) -> u32 {
     ((coordinate * 65536.0) as i32 as u32) << 16
 }
 
-#[derive(Clone, Copy)]
-pub struct Level<'a> {
-    texels: &'a [Packed],
-    side_bits: u32,
-}
+/// Column-major. Coarse ones have the full size too, so that finding a texel takes two fixed shifts.
+pub struct Level([[Packed; SIDE]; SIDE]);
 
-impl Level<'_> {
+impl Level {
     /// The coordinates come from [`fixed`].
-    pub fn texel(self, x: u32, y: u32) -> Packed {
-        let shift = u32::BITS - self.side_bits;
-        self.texels[((x >> shift) << self.side_bits | y >> shift) as usize]
+    pub fn texel(&self, x: u32, y: u32) -> Packed {
+        let shift = u32::BITS - SIDE_BITS;
+        self.0[(x >> shift) as usize][(y >> shift) as usize]
     }
 }
