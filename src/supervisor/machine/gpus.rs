@@ -40,8 +40,9 @@ fn read(nvml: &Nvml, index: u32) -> Result<Card, NvmlError> {
         index: index as usize,
         name: device.name().unwrap_or_default(),
         busy_percent: device.utilization_rates().ok().map(|rates| rates.gpu),
-        total_bytes: memory.total,
-        used_bytes: memory.total.saturating_sub(memory.free),
+        // What the driver reserves is nobody's, and never free.
+        total_bytes: memory.used + memory.free,
+        used_bytes: memory.used,
         ours_bytes: 0,
     };
     // Games hold graphics memory. A process that does both is listed twice, with its total.
