@@ -30,6 +30,9 @@ struct Seat {
     memory: Memory,
     /// Whether the memory has its row for the current frame.
     remembered: bool,
+    /// The step whose frame is in [`Arena::shown`].
+    #[serde(skip)]
+    shown_step: Option<u64>,
     reward: f32,
     steps: u64,
 }
@@ -63,13 +66,15 @@ pub(crate) struct Transition {
 pub(crate) struct Arena {
     workers: Workers,
     seats: Vec<Option<Seat>>,
+    /// [workers, 84, 84, 3] on the device: each worker's last frame, as the policy saw it.
+    shown: Option<Tensor>,
 }
 
 impl Arena {
     /// Also returns the starts of saved episodes that cannot go on, as with the Unity game.
     pub fn open(session: &Session, saved: Option<ArenaState>) -> Result<(Self, Vec<Start>)> {
         let seats = vec![None; session.settings().shared.env.workers];
-        let mut arena = Self { workers: session.launch_workers(seats.len())?, seats };
+        let mut arena = Self { workers: session.launch_workers(seats.len())?, seats, shown: None };
         let mut lost = Vec::new();
         if let Some(ArenaState { seats, games }) = saved {
             if arena.workers.restore(games) {
@@ -134,26 +139,47 @@ impl Arena {
     /// Classifies the new frames into the memories, and returns what the policy is to be shown.
     /// `None` while no worker is ready.
     pub fn look(&mut self, classifier: &Classifier, compute: Compute) -> Option<Sight> {
+        let (previous, current) = self.frames_on_device(compute)?;
         let mut seats: Vec<_> =
             self.seats.iter_mut().flatten().filter(|seat| seat.is_ready()).collect();
-        if seats.is_empty() {
-            return None;
-        }
-        // Both frames in one call, as its cost on a small batch is mostly that of calling.
-        let augmentations =
-            seats.iter().map(|seat| seat.augmentation).collect::<Vec<_>>().repeat(2);
-        let frames = (seats.iter().map(|seat| &seat.previous))
-            .chain(seats.iter().map(|seat| &seat.current.frame));
-        let pixels = augment(compute.upload_frames(frames), &augmentations, compute).chunk(2, 0);
-        let (previous, current) = (&pixels[0], &pixels[1]);
         let percepts =
-            classifier.perceive_as(seats.iter().map(|seat| &seat.current.frame), current);
+            classifier.perceive_as(seats.iter().map(|seat| &seat.current.frame), &current);
         for (seat, percept) in seats.iter_mut().zip(percepts) {
+            seat.shown_step = Some(seat.steps);
             if !std::mem::replace(&mut seat.remembered, true) {
                 seat.memory.push(seat.cause, &percept);
             }
         }
-        Some(Sight::new(previous, current, seats.iter().map(|seat| &seat.memory)))
+        Some(Sight::new(&previous, &current, seats.iter().map(|seat| &seat.memory)))
+    }
+
+    /// The ready workers' previous and current frames, augmented. A previous frame is seldom sent,
+    /// as it was the current one a step ago.
+    fn frames_on_device(&mut self, compute: Compute) -> Option<(Tensor, Tensor)> {
+        let seated =
+            (0i64..).zip(&self.seats).filter_map(|(row, seat)| Some((row, seat.as_ref()?)));
+        let ready: Vec<_> = seated.filter(|(_, seat)| seat.is_ready()).collect();
+        if ready.is_empty() {
+            return None;
+        }
+        let currents =
+            ready.iter().map(|&(row, seat)| (row, &seat.current.frame, seat.augmentation));
+        let missing = (ready.iter())
+            .filter(|(_, seat)| seat.shown_step.is_none_or(|step| step + 1 != seat.steps))
+            .map(|&(row, seat)| (row, &seat.previous, seat.augmentation));
+        // All in one call, as its cost on a small batch is mostly that of calling.
+        let (rows, frames, augmentations): (Vec<_>, Vec<_>, Vec<_>) =
+            currents.chain(missing).collect();
+        let sent = augment(compute.upload_frames(frames), &augmentations, compute);
+        let [rows, mut sent] = [compute.upload(&rows), sent]
+            .map(|all| all.tensor_split_indices([ready.len() as i64], 0));
+
+        let shape = [self.seats.len(), Frame::SIDE, Frame::SIDE, 3].map(|size| size as i64);
+        let shown =
+            self.shown.get_or_insert_with(|| Tensor::zeros(shape, (Kind::Uint8, compute.device)));
+        let previous = shown.index_copy_(0, &rows[1], &sent[1]).index_select(0, &rows[0]);
+        let _ = shown.index_copy_(0, &rows[0], &sent[0]);
+        Some((previous, sent.swap_remove(0)))
     }
 
     /// Offers the console the frame of the worker that it is looking at, if any.
@@ -229,6 +255,7 @@ impl Seat {
             cause: None,
             memory: Memory::default(),
             remembered: false,
+            shown_step: None,
             reward: 0.0,
             steps: 0,
         }
