@@ -31,9 +31,7 @@ pub fn predict(
 
     if model.role == ModelRole::Classifier {
         let classifier = Classifier::load(home, reference, Compute::CPU)?;
-        let logits = |frame| {
-            download(&tch::no_grad(|| classifier.logits(&Compute::CPU.upload_frames([&frame]))))
-        };
+        let logits = |frame| download(&classifier.infer(&Compute::CPU.upload_frames([&frame])));
         return frames
             .map(|read| {
                 read.map(|(step, frame)| Prediction { step, logits: logits(frame), value: None })

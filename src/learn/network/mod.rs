@@ -1,5 +1,6 @@
 //! The classifier and the policy, built from the layouts in `towerctl_run::checkpoint`.
 
+mod cuda;
 mod trunk;
 mod weights;
 
@@ -10,6 +11,7 @@ use towerctl_tower::{Frame, Label};
 pub use weights::{Layout, Weights};
 pub(crate) use weights::{read_flat, write_flat};
 
+use self::trunk::Trunk;
 use crate::{
     Compute, Memory, Percept,
     compute::{download, upload},
@@ -44,9 +46,18 @@ impl Classifier {
 
     /// [frames, 84, 84, 3] on the scale of bytes, to [frames, 11].
     pub(crate) fn logits(&self, frames: &Tensor) -> Tensor {
+        self.logits_with(&Trunk::of(&self.0), frames)
+    }
+
+    /// [`Self::logits`] without gradients.
+    pub(crate) fn infer(&self, frames: &Tensor) -> Tensor {
+        self.0.with_frozen_trunk(|trunk| self.logits_with(trunk, frames))
+    }
+
+    fn logits_with(&self, trunk: &Trunk, frames: &Tensor) -> Tensor {
         let pixels = frames.to_dtype(self.0.compute().kind(), false, true);
         let _ = pixels.narrow(1, 0, Frame::BAR_ROWS as i64).zero_();
-        let features = trunk::features(&self.0, &pixels);
+        let features = trunk.features(&self.0, &pixels);
         self.0.linear("final_layer", &features.to_kind(Kind::Float))
     }
 
@@ -56,7 +67,7 @@ impl Classifier {
         frames: impl IntoIterator<Item = &'a Frame>,
         pixels: &Tensor,
     ) -> Vec<Percept> {
-        let probabilities = download(&tch::no_grad(|| self.logits(pixels)).sigmoid());
+        let probabilities = download(&self.infer(pixels).sigmoid());
         let (labels, _) = probabilities.as_chunks::<{ Label::COUNT }>();
         let percept =
             |(frame, &labels): (&Frame, _)| Percept { holds_key: frame.shows_key(), labels };
@@ -74,13 +85,17 @@ impl Policy {
     }
 
     pub(crate) fn judge(&self, sight: &Sight) -> Judgement {
+        self.judge_with(&Trunk::of(&self.0), sight)
+    }
+
+    fn judge_with(&self, trunk: &Trunk, sight: &Sight) -> Judgement {
         let weights = &self.0;
         let kind = weights.compute().kind();
         let two_layers = |name: &str, input: &Tensor| {
             let hidden = weights.linear(&format!("{name}.0"), input).relu();
             weights.linear(&format!("{name}.2"), &hidden).relu()
         };
-        let seen = trunk::features(weights, &sight.frames.to_kind(kind));
+        let seen = trunk.features(weights, &sight.frames.to_kind(kind));
         let remembered = two_layers("state_mlp", &sight.memories.to_kind(kind));
         let mixed =
             two_layers("state_mixer", &Tensor::cat(&[seen, remembered], 1)).to_kind(Kind::Float);
@@ -92,7 +107,7 @@ impl Policy {
 
     /// [`Self::judge`] without gradients.
     pub(crate) fn infer(&self, sight: &Sight) -> Judgement {
-        tch::no_grad(|| self.judge(sight))
+        self.0.with_frozen_trunk(|trunk| self.judge_with(trunk, sight))
     }
 
     /// The logits and the value for one step. At an episode's start both frames are the first.
@@ -138,5 +153,27 @@ impl Sight {
             frames: self.frames.index_select(0, steps),
             memories: self.memories.index_select(0, steps),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use towerctl_run::{checkpoint::Model, settings::Network};
+
+    use super::*;
+    use crate::{Adam, stream};
+
+    #[test]
+    fn inference_follows_a_change_of_the_weights() {
+        let model = Model { role: ModelRole::Classifier, network: Network::Impala };
+        let classifier = Classifier(Weights::initial(model, &mut stream(0, 0), Compute::CPU));
+        let frames = Compute::CPU.upload_frames([&Frame::black()]);
+        let before = classifier.infer(&frames);
+
+        let loss = classifier.logits(&frames).sum(None);
+        Adam::new(&classifier.0).minimize(&classifier.0, &loss, 0.01);
+
+        let after = classifier.infer(&frames);
+        assert!(after.equal(&classifier.logits(&frames)) && !after.equal(&before));
     }
 }

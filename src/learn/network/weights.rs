@@ -3,7 +3,7 @@
 //! Flat, so that the optimizer's step, a snapshot and the check for NaN are a few large
 //! operations instead of hundreds of small ones.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use rand::RngExt;
@@ -15,6 +15,7 @@ use towerctl_run::{
     settings::Network,
 };
 
+use super::trunk::Trunk;
 use crate::{Compute, Generator, compute::download};
 
 /// The names and shapes of a network's tensors.
@@ -49,6 +50,8 @@ pub struct Weights {
     /// Every tensor in fp32, in the order of their names.
     flat: Tensor,
     tensors: BTreeMap<String, Tensor>,
+    /// With libtorch's count of the writes to `flat` at the time that it was made.
+    frozen_trunk: RefCell<Option<(i64, Trunk)>>,
 }
 
 impl Weights {
@@ -65,7 +68,7 @@ impl Weights {
             (name.clone(), tensor)
         };
         let tensors = layout.shapes.iter().map(view).collect();
-        Self { layout, compute, flat, tensors }
+        Self { layout, compute, flat, tensors, frozen_trunk: RefCell::default() }
     }
 
     /// As PyTorch starts its linear, convolutional and recurrent layers.
@@ -148,6 +151,13 @@ impl Weights {
         for (name, tensor) in self.tensors.iter().filter(|(name, _)| name.starts_with("cnn.")) {
             tch::no_grad(|| tensor.shallow_clone().copy_(source.get(name)));
         }
+    }
+
+    /// Runs `apply` without gradients, on a trunk that is kept until the weights change.
+    pub(super) fn with_frozen_trunk<T>(&self, apply: impl FnOnce(&Trunk) -> T) -> T {
+        let (mut frozen, writes) = (self.frozen_trunk.borrow_mut(), self.flat.internal_version());
+        frozen.take_if(|(made_after, _)| *made_after != writes);
+        tch::no_grad(|| apply(&frozen.get_or_insert_with(|| (writes, Trunk::of(self))).1))
     }
 
     /// Computed in the type of `input`.

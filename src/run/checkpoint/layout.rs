@@ -33,6 +33,20 @@ pub enum Layer {
     ImpalaBlock,
 }
 
+impl Layer {
+    /// The side of its output, for a square input of this `side`.
+    pub fn output_side(self, side: usize) -> usize {
+        match self {
+            Self::Conv { kernel, stride, padding, .. } => {
+                (side + 2 * padding - kernel) / stride + 1
+            }
+            Self::MaxPool => side.div_ceil(2),
+            Self::GlobalMax => 1,
+            Self::Relu | Self::FixupBlock | Self::ImpalaBlock => side,
+        }
+    }
+}
+
 impl Model {
     pub fn layers(self) -> Vec<Layer> {
         let conv = |width, kernel, stride, padding| Layer::Conv { width, kernel, stride, padding };
@@ -84,15 +98,13 @@ impl Model {
         for (index, layer) in self.layers().into_iter().enumerate() {
             let name = format!("cnn.conv_layers.{index}");
             let block_convs = ["conv1", "conv2"].map(|conv| format!("{name}.{conv}"));
+            side = layer.output_side(side);
             match layer {
-                Layer::Conv { width, kernel, stride, padding } => {
-                    side = (side + 2 * padding - kernel) / stride + 1;
+                Layer::Conv { width, kernel, .. } => {
                     shapes.add_with_bias(&name, &[width, channels, kernel, kernel], side);
                     channels = width;
                 }
-                Layer::MaxPool => side = side.div_ceil(2),
-                Layer::GlobalMax => side = 1,
-                Layer::Relu => {}
+                Layer::MaxPool | Layer::GlobalMax | Layer::Relu => {}
                 Layer::FixupBlock => {
                     for conv in block_convs {
                         shapes.add_weight(&conv, &[channels, channels, 3, 3], side);

@@ -114,10 +114,7 @@ impl ClassifierTraining {
         }
         let views: Vec<_> = (0..mixmatch.augmentations).map(|_| self.augmented(&frames)).collect();
         let pixels = Tensor::cat(&views, 0);
-        let targets = mixmatch::guess(
-            &tch::no_grad(|| self.classifier.logits(&pixels)),
-            mixmatch.augmentations,
-        );
+        let targets = mixmatch::guess(&self.classifier.infer(&pixels), mixmatch.augmentations);
         Ok(Some((mixmatch, Batch { pixels, targets })))
     }
 
@@ -182,8 +179,7 @@ impl Algorithm for ClassifierTraining {
                 }
             }
             if !frames.is_empty() {
-                let logits =
-                    tch::no_grad(|| self.classifier.logits(&self.compute.upload_frames(&frames)));
+                let logits = self.classifier.infer(&self.compute.upload_frames(&frames));
                 loss_sum += frames.len() as f64
                     * scalar(&cross_entropy(
                         &logits,

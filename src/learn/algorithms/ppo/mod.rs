@@ -106,7 +106,7 @@ impl Ppo {
 
     fn prior_logits(&self, sight: &Sight, session: &mut Session) -> Result<Option<Tensor>> {
         let Some(prior) = &self.prior else { return Ok(None) };
-        let logits = map_in_batches(sight, session, |part| prior.judge(part).logits)?;
+        let logits = map_in_batches(sight, session, |part| prior.infer(part).logits)?;
         session.spent_on("prior");
         Ok(Some(logits))
     }
