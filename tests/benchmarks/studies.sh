@@ -17,7 +17,7 @@ dqn() {
         towerctl metrics "gridworld-$seed" --name greedy_value | tail -n 1 |
             awk -F, '{ print "greedy value " $4; exit $4 < 0.9 * 5.048389 }'
     done
-    start dqn --name tiger --set problem=tiger --sweep seed=0..2 --sweep tiger_shows_action=true,false
+    start dqn --name tiger --set problem=tiger --sweep seed=0..4 --sweep tiger_shows_action=false,true
     towerctl compare tiger --metric eval_discounted
     start dqn --name tower --set problem=tower
     start eval --name learnt --from tower:best

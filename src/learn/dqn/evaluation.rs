@@ -33,7 +33,7 @@ impl Trial {
     pub fn new(options: &Options, environment: &impl Environment, seed: u64) -> Self {
         Self {
             episodes: options.num_ep_eval,
-            max_episode_length: options.max_episode_length,
+            max_episode_length: options.eval_episode_length.unwrap_or(options.max_episode_length),
             epsilon: options.eval_eps,
             discount: options.discount.unwrap_or(environment.discount()),
             verbose: options.verbose,

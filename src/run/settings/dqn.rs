@@ -70,6 +70,8 @@ pub struct DqnOptions {
     pub buffer_size: usize,
     pub train_start: usize,
     pub max_episode_length: usize,
+    /// `None` for `max_episode_length`.
+    pub eval_episode_length: Option<usize>,
     /// `None` is the environment's own.
     pub discount: Option<f64>,
     pub reward_scale: f64,
@@ -200,6 +202,7 @@ impl DqnOptions {
             buffer_size: reader.get("buffer_size", whole(1..=MAX_BUFFER))?,
             train_start: reader.get("train_start", whole(1..=MAX_BUFFER))?,
             max_episode_length: reader.get("max_episode_length", whole(1..=1_000_000))?,
+            eval_episode_length: reader.optional("eval_episode_length", whole(1..=1_000_000))?,
             discount: reader.optional("discount", real(0.0..=1.0))?,
             reward_scale: reader.get("reward_scale", real(1e-9..=1e9))?,
             verbose: reader.get("verbose", switch)?,
