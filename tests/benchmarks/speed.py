@@ -1,6 +1,8 @@
 """Times towerctl and a plain PyTorch baseline in turn, on the `full` preset, and prints the ratios.
 
-Usage: speed.py PATH/TO/towerctl
+On a GPU it also times the `gpu` preset, against the same baseline.
+
+Usage: speed.py PATH/TO/towerctl [SECONDS FOR EACH PHASE]
 """
 
 import json
@@ -14,9 +16,9 @@ from pathlib import Path
 
 import torch
 
-from baseline_phases import MINIBATCHES, ROLLOUT_STEPS, Recipe
+from baseline_phases import DEVICE, MINIBATCHES, ROLLOUT_STEPS, Recipe
 
-SECONDS = 12
+SECONDS = int(sys.argv[2]) if len(sys.argv) > 2 else 12
 
 
 def speed(update: Callable[[], int]) -> float:
@@ -42,20 +44,19 @@ def main(program: str, home: str) -> None:
     baseline = dict(zip(["classifier", "clone", "finetune"], map(speed, updates), strict=True))
 
     # An eighth of the published rollout, with the same batches and as many passes over it.
-    bench = f"bench --json --time {SECONDS}s --set finetune.steps={ROLLOUT_STEPS}"
-    for precision in ("auto", "fp32"):
-        line = f"{bench} --set minibatches={MINIBATCHES} --set precision={precision}"
-        results = json.loads(towerctl(line))
+    full = f"full --set finetune.steps={ROLLOUT_STEPS} --set minibatches={MINIBATCHES}"
+    large = ["gpu"] if DEVICE == "cuda" else []
+    for preset in [*large, full, f"{full} --set precision=fp32"]:
+        results = json.loads(towerctl(f"bench --json --time {SECONDS}s --preset {preset}"))
         rate, steps = results["matrix_flops"], results["tower_steps_per_second"]
-        print(
-            f"\n{results['compute']}; matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s"
-        )
+        print(f"\n{preset.split()[0]}, {results['compute']}")
+        print(f"matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s")
         print(f"{'phase':14}{'PyTorch':>9}{'towerctl':>10}{'ratio':>8}{'of matrix rate':>16}")
         for phase in results["phases"]:
             ours, theirs = phase["frames_per_second"], baseline[phase["name"].split("-")[0]]
             figures = f"{theirs:9.1f}{ours:10.1f}{ours / theirs:7.1f}x{phase['flops'] / rate:16.0%}"
             print(f"{phase['name']:14}{figures}")
-        if "fp32" in results["compute"]:
+        if preset == full and "fp32" in results["compute"]:
             break
 
 
