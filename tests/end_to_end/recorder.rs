@@ -131,7 +131,10 @@ fn a_killed_take_stays_hidden_until_the_next_recorder_recovers_it() {
     killed.exit_code();
     assert_eq!(sandbox.json("data stats")["train"]["episodes"], 0);
 
-    Pty::start(&sandbox, "record").wait_for("seed    2001");
+    let mut next = Pty::start(&sandbox, "record");
+    next.wait_for("seed    2001");
+    next.press("q");
+    assert_eq!(next.exit_code(), 0);
     assert!(takes(&sandbox)[0].actions.len() >= 10);
     sandbox.ok("replay --verify");
 }
