@@ -1,6 +1,5 @@
 //! The classifier and the policy, built from the layouts in `towerctl_run::checkpoint`.
 
-mod cuda;
 mod trunk;
 mod weights;
 

@@ -7,7 +7,7 @@ use tch::Tensor;
 use towerctl_run::{checkpoint::Layer, settings::Network};
 use towerctl_tower::Frame;
 
-use super::{Weights, cuda};
+use super::Weights;
 
 /// A network's weights in the form that is quickest to apply.
 pub(super) struct Trunk(Vec<Stage>);
@@ -91,11 +91,6 @@ impl Trunk {
             };
             stages.push(stage);
         }
-        if let Some(Stage::Pooled { weight, .. }) = stages.first_mut()
-            && weight.device().is_cuda()
-        {
-            *weight = channels_last(&cuda::widen(weight));
-        }
         Self(stages)
     }
 
@@ -112,9 +107,6 @@ impl Stage {
     fn apply(&self, mut image: Tensor) -> Tensor {
         match self {
             Self::Conv(conv) => conv.apply(&image),
-            Self::Pooled { weight, bias } if image.device().is_cuda() => {
-                cuda::max_pool(&cuda::convolve(&image, weight)) + bias
-            }
             Self::Pooled { weight, bias } => {
                 convolve(&image, weight).max_pool2d(3, 2, 1, 1, false) + bias
             }
@@ -148,7 +140,7 @@ impl ShiftedConv {
 }
 
 /// 3×3, keeping the image's size.
-pub(super) fn convolve(image: &Tensor, weight: &Tensor) -> Tensor {
+fn convolve(image: &Tensor, weight: &Tensor) -> Tensor {
     image.conv2d(weight, None::<Tensor>, 1, 1, 1, 1)
 }
 
