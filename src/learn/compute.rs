@@ -114,10 +114,11 @@ pub fn configure_process() {
     unsafe { std::env::set_var("CUDA_DEVICE_ORDER", "PCI_BUS_ID") };
 
     // Without this, glibc hands each batch's activations back to the kernel and faults them in
-    // again for the next batch.
+    // again for the next batch. It does so regardless with the heaps of further threads.
     #[cfg(target_env = "gnu")]
-    // SAFETY: these calls only change the allocator's thresholds.
+    // SAFETY: these calls only change the allocator's limits.
     unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
         libc::mallopt(libc::M_MMAP_MAX, 0);
         libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
     }

@@ -2,6 +2,7 @@
 
 mod trunk;
 mod weights;
+mod winograd;
 
 use anyhow::Result;
 use tch::{Kind, Tensor};

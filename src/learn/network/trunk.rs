@@ -7,12 +7,19 @@ use tch::Tensor;
 use towerctl_run::{checkpoint::Layer, settings::Network};
 use towerctl_tower::Frame;
 
-use super::Weights;
+use super::{
+    Weights,
+    winograd::{Parameters, Winograd},
+};
+use crate::Compute;
 
 /// A network's weights in the form that is quickest to apply.
-pub(super) struct Trunk(Vec<Stage>);
+pub(super) enum Trunk {
+    Direct(Vec<Stage>),
+    Winograd(Winograd),
+}
 
-enum Stage {
+pub(super) enum Stage {
     Conv(Conv),
     /// A 3×3 convolution and a max-pool. The bias comes after the pool, where the image is smaller.
     Pooled {
@@ -25,7 +32,7 @@ enum Stage {
     Impala([Conv; 2]),
 }
 
-struct Conv {
+pub(super) struct Conv {
     weight: Tensor,
     bias: Tensor,
     stride: usize,
@@ -34,7 +41,7 @@ struct Conv {
 
 /// A 3×3 convolution of an image to which a bias was added. The zero padding lacks that bias, so
 /// its effect differs at the edges, and is kept as a whole image.
-struct ShiftedConv {
+pub(super) struct ShiftedConv {
     weight: Tensor,
     /// [1, channels, side, side]
     offset: Tensor,
@@ -42,6 +49,33 @@ struct ShiftedConv {
 
 impl Trunk {
     pub fn of(weights: &Weights) -> Self {
+        let stages = Stage::all_of(weights);
+        match stages.iter().map(Stage::for_winograd).collect::<Option<Vec<_>>>() {
+            Some(all) if weights.compute() == Compute::CPU => Self::Winograd(Winograd::new(&all)),
+            _ => Self::Direct(stages),
+        }
+    }
+
+    /// `pixels` has shape [images, 84, 84, channels], on the scale of bytes.
+    pub fn features(&self, weights: &Weights, pixels: &Tensor) -> Tensor {
+        // A view, so the memory stays channels-last, which is the layout that convolves fastest.
+        let channels_first = |image: &Tensor| image.permute([0, 3, 1, 2]);
+        let image = match self {
+            Self::Direct(stages) => {
+                stages.iter().fold(channels_first(pixels), |image, stage| stage.apply(image))
+            }
+            Self::Winograd(winograd) => {
+                let (image, detour) = winograd.apply(pixels);
+                weights.detours.borrow_mut().extend(detour);
+                channels_first(&image)
+            }
+        };
+        weights.linear("cnn.linear", &image.relu().flatten(1, -1)).relu()
+    }
+}
+
+impl Stage {
+    fn all_of(weights: &Weights) -> Vec<Self> {
         let (model, kind) = (weights.model(), weights.compute().kind());
         let filter = |weight: &Tensor| channels_last(&weight.to_kind(kind));
         let conv = |weight: &Tensor, bias: &Tensor, stride, padding| Conv {
@@ -64,46 +98,46 @@ impl Trunk {
                 Layer::Conv { stride, padding, .. } if index == 0 => {
                     let (weight, bias) =
                         fold_pixel_scale(model.network, tensor("weight"), tensor("bias"));
-                    Stage::Conv(conv(&weight, &bias, stride, padding))
+                    Self::Conv(conv(&weight, &bias, stride, padding))
                 }
                 Layer::Conv { stride, padding, .. } => {
-                    Stage::Conv(conv(tensor("weight"), tensor("bias"), stride, padding))
+                    Self::Conv(conv(tensor("weight"), tensor("bias"), stride, padding))
                 }
                 Layer::MaxPool => match stages.pop() {
-                    Some(Stage::Conv(Conv { weight, bias, stride: 1, padding: 1 })) => {
-                        Stage::Pooled { weight, bias: bias.view([-1, 1, 1]) }
+                    Some(Self::Conv(Conv { weight, bias, stride: 1, padding: 1 })) => {
+                        Self::Pooled { weight, bias: bias.view([-1, 1, 1]) }
                     }
                     _ => unreachable!("every pool follows a 3×3 convolution"),
                 },
-                Layer::GlobalMax => Stage::GlobalMax,
-                Layer::Relu => Stage::Relu,
+                Layer::GlobalMax => Self::GlobalMax,
+                Layer::Relu => Self::Relu,
                 Layer::FixupBlock => {
                     let scaled = tensor("conv2.weight") * tensor("scale").unsqueeze(3);
-                    Stage::Fixup([
+                    Self::Fixup([
                         shifted("bias1", tensor("conv1.weight"), "bias2"),
                         shifted("bias3", &scaled, "bias4"),
                     ])
                 }
-                Layer::ImpalaBlock => Stage::Impala([
+                Layer::ImpalaBlock => Self::Impala([
                     conv(tensor("conv1.weight"), tensor("conv1.bias"), 1, 1),
                     conv(tensor("conv2.weight"), tensor("conv2.bias"), 1, 1),
                 ]),
             };
             stages.push(stage);
         }
-        Self(stages)
+        stages
     }
 
-    /// `pixels` has shape [images, 84, 84, channels], on the scale of bytes.
-    pub fn features(&self, weights: &Weights, pixels: &Tensor) -> Tensor {
-        // A view, so the memory stays channels-last, which is the layout that convolves fastest.
-        let image = pixels.permute([0, 3, 1, 2]);
-        let image = self.0.iter().fold(image, |image, stage| stage.apply(image));
-        weights.linear("cnn.linear", &image.relu().flatten(1, -1)).relu()
+    /// Only the Fixup network consists wholly of such stages.
+    fn for_winograd(&self) -> Option<towerctl_winograd::Stage<Parameters<'_>>> {
+        use towerctl_winograd::Stage::{Pooled, Residual};
+        match self {
+            Self::Pooled { weight, bias } => Some(Pooled([weight, bias])),
+            Self::Fixup(both) => Some(Residual(both.each_ref().map(|it| [&it.weight, &it.offset]))),
+            _ => None,
+        }
     }
-}
 
-impl Stage {
     fn apply(&self, mut image: Tensor) -> Tensor {
         match self {
             Self::Conv(conv) => conv.apply(&image),
@@ -156,5 +190,65 @@ fn fold_pixel_scale(network: Network, weight: &Tensor, bias: &Tensor) -> (Tensor
         Network::Small => {
             (weight / 64.0, bias - weight.sum_dim_intlist([1, 2, 3].as_slice(), false, None) * 2.0)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+    use towerctl_run::checkpoint::{Model, ModelRole};
+
+    use super::*;
+    use crate::{compute::scalar, stream};
+
+    #[test]
+    fn winograd_gives_the_features_and_gradients_of_direct_convolution() {
+        for (role, channels) in [(ModelRole::Classifier, 3), (ModelRole::Policy, 6)] {
+            let mut generator = stream(0, 0);
+            let model = Model { role, network: Network::Fixup };
+            let weights = Weights::initial(model, &mut generator, Compute::CPU);
+            let mut noise = |count, scale: f32| {
+                let draw = |_| scale * generator.random_range(-1.0..1.0);
+                Tensor::from_slice(&(0..count).map(draw).collect::<Vec<_>>())
+            };
+            // Fixup starts with many zeros, which would hide mistakes.
+            let _ = weights.flat().g_add_(&noise(weights.flat().size()[0], 0.03));
+            let pixels = noise(11 * 84 * 84 * channels, 255.0).view([11, 84, 84, channels]);
+            let targets = noise(11 * 256, 1.0).view([11, 256]);
+            let trunk = Trunk::of(&weights);
+            assert!(matches!(trunk, Trunk::Winograd(_)));
+
+            let [ours, direct] = [trunk, Trunk::Direct(Stage::all_of(&weights))].map(|trunk| {
+                // In two passes, as a discriminator takes them, and one that the loss ignores.
+                let parts = pixels.split_with_sizes([9, 2], 0);
+                let parts: Vec<_> =
+                    parts.iter().map(|part| trunk.features(&weights, part)).collect();
+                let _ = trunk.features(&weights, &pixels.narrow(0, 0, 1));
+                let features = Tensor::cat(&parts, 0);
+                let gradient = weights.gradient(&(&features - &targets).square().sum(None));
+                (features, Weights::from_flat(model.into(), gradient, Compute::CPU))
+            });
+
+            let error =
+                |ours: &Tensor, direct: &Tensor| scalar(&((ours - direct).norm() / direct.norm()));
+            assert!(error(&ours.0, &direct.0) < 1e-5);
+            for (name, gradient) in direct.1.tensors().filter(|(name, _)| name.starts_with("cnn."))
+            {
+                let error = error(ours.1.get(name), gradient);
+                // Rounding puts a few activations on the other side of a ReLU.
+                assert!(error < 1e-2, "{name} is off by {error}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_pass_without_gradients_keeps_no_activations() {
+        let model = Model { role: ModelRole::Classifier, network: Network::Fixup };
+        let weights = Weights::initial(model, &mut stream(0, 0), Compute::CPU);
+        let pixels = Tensor::ones([1, 84, 84, 3], tch::kind::FLOAT_CPU);
+
+        let _ = tch::no_grad(|| Trunk::of(&weights).features(&weights, &pixels));
+
+        assert!(weights.detours.borrow().is_empty());
     }
 }

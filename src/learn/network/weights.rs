@@ -15,7 +15,7 @@ use towerctl_run::{
     settings::Network,
 };
 
-use super::trunk::Trunk;
+use super::{trunk::Trunk, winograd::Detour};
 use crate::{Compute, Generator, compute::download};
 
 /// The names and shapes of a network's tensors.
@@ -52,6 +52,8 @@ pub struct Weights {
     tensors: BTreeMap<String, Tensor>,
     /// With libtorch's count of the writes to `flat` at the time that it was made.
     frozen_trunk: RefCell<Option<(i64, Trunk)>>,
+    /// Those of the forward passes since the last [`Self::gradient`].
+    pub(super) detours: RefCell<Vec<Detour>>,
 }
 
 impl Weights {
@@ -68,7 +70,14 @@ impl Weights {
             (name.clone(), tensor)
         };
         let tensors = layout.shapes.iter().map(view).collect();
-        Self { layout, compute, flat, tensors, frozen_trunk: RefCell::default() }
+        Self {
+            layout,
+            compute,
+            flat,
+            tensors,
+            frozen_trunk: RefCell::default(),
+            detours: RefCell::default(),
+        }
     }
 
     /// As PyTorch starts its linear, convolutional and recurrent layers.
@@ -172,7 +181,9 @@ impl Weights {
     /// The gradient of `loss`, laid out like [`Self::flat`].
     pub fn gradient(&self, loss: &Tensor) -> Tensor {
         let tensors: Vec<_> = self.tensors.values().collect();
-        let parts = Tensor::run_backward(&[loss], &tensors, false, false);
+        let stand_ins = self.detours.take().into_iter().filter_map(|detour| detour.stand_in(loss));
+        let whole = stand_ins.fold(loss.shallow_clone(), |sum, stand_in| sum + stand_in);
+        let parts = Tensor::run_backward(&[whole], &tensors, false, false);
         let flatten = |(part, tensor): (Tensor, &Tensor)| {
             // Cloning never reaches the critic.
             if part.defined() { part } else { tensor.zeros_like() }.flatten(0, -1)

@@ -1,0 +1,275 @@
+//! Pools and residual blocks in a row, on several threads.
+
+use std::{sync::Arc, thread};
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use crate::{
+    convolution::{Convolution, Filter, Gradient},
+    images::{Images, add},
+};
+
+/// Images that go through all stages together, so that they stay in the cache on the way.
+const GROUP: usize = 4;
+
+#[derive(Clone)]
+pub enum Stage<C> {
+    /// A convolution, a 3×3 max-pool with a stride of 2, and then the offset.
+    Pooled(C),
+    /// `skip + second(relu(first(skip)))`, where `skip` is the input after ReLU.
+    Residual([C; 2]),
+}
+
+pub struct Stack {
+    level: Level,
+    side: usize,
+    channels: usize,
+    stages: Vec<Stage<Convolution>>,
+}
+
+/// What a forward pass keeps for the backward one.
+pub struct Trace {
+    stack: Arc<Stack>,
+    /// For each thread, its groups of images.
+    shares: Vec<Vec<Group>>,
+}
+
+struct Group {
+    output: Images,
+    /// One for each stage, or none if no gradient is wanted.
+    kept: Vec<Kept>,
+}
+
+enum Kept {
+    Pooled { input: Images, winners: Vec<u32> },
+    Residual { skip: Images, hidden: Images },
+}
+
+impl<C> Stage<C> {
+    pub fn parts(&self) -> &[C] {
+        match self {
+            Self::Pooled(only) => std::slice::from_ref(only),
+            Self::Residual(both) => both,
+        }
+    }
+
+    pub fn map<T>(&self, convert: impl Fn(&C) -> T) -> Stage<T> {
+        match self {
+            Self::Pooled(only) => Stage::Pooled(convert(only)),
+            Self::Residual(both) => Stage::Residual(both.each_ref().map(convert)),
+        }
+    }
+}
+
+impl Stack {
+    /// For square images of this `side`.
+    pub fn new(side: usize, stages: &[Stage<Filter>]) -> Self {
+        Self::at_level(Level::new(), side, stages)
+    }
+
+    fn at_level(level: Level, side: usize, stages: &[Stage<Filter>]) -> Self {
+        let prepare =
+            |filter: &Filter| dispatch!(level, simd => Convolution::new(simd, filter.clone()));
+        let channels = stages[0].parts()[0].inputs;
+        Self {
+            level,
+            side,
+            channels,
+            stages: stages.iter().map(|stage| stage.map(prepare)).collect(),
+        }
+    }
+
+    /// [side, side, channels]
+    pub fn output_shape(&self) -> [usize; 3] {
+        self.stages.iter().fold([self.side, self.side, self.channels], |shape, stage| match stage {
+            Stage::Pooled(it) => [shape[0].div_ceil(2), shape[1].div_ceil(2), it.outputs],
+            Stage::Residual(_) => shape,
+        })
+    }
+
+    /// `images` and the result have the shape [images, side, side, channels].
+    pub fn apply(&self, images: &[f32], threads: usize) -> Vec<f32> {
+        outputs(&self.forward_all(images, threads, false))
+    }
+
+    /// [`Self::apply`], for a result whose gradient will be wanted.
+    pub fn trace(self: &Arc<Self>, images: &[f32], threads: usize) -> (Vec<f32>, Trace) {
+        let shares = self.forward_all(images, threads, true);
+        (outputs(&shares), Trace { stack: Arc::clone(self), shares })
+    }
+
+    fn forward_all(&self, images: &[f32], threads: usize, keep: bool) -> Vec<Vec<Group>> {
+        let size = self.side * self.side * self.channels;
+        let shares = images.chunks((images.len() / size).div_ceil(threads).max(1) * size);
+        in_parallel(shares, |share| {
+            let groups = share.chunks(GROUP * size);
+            let groups = groups.map(|group| Images::padded(group, self.side, self.channels));
+            groups
+                .map(|group| dispatch!(self.level, simd => self.forward(simd, group, keep)))
+                .collect()
+        })
+    }
+
+    fn forward(&self, simd: impl Simd, mut images: Images, keep: bool) -> Group {
+        let mut all_kept = Vec::new();
+        for stage in &self.stages {
+            let mut inner = Images::zeros(images.count(), images.side, stage.parts()[0].outputs);
+            let kept;
+            (images, kept) = match stage {
+                Stage::Pooled(convolution) => {
+                    convolution.apply(simd, &images, &mut inner);
+                    let (mut output, winners) = inner.max_pool(simd);
+                    output.add(&convolution.offset);
+                    (output, Kept::Pooled { input: images, winners })
+                }
+                Stage::Residual([first, second]) => {
+                    images.rectify();
+                    first.apply(simd, &images, &mut inner);
+                    inner.add(&first.offset);
+                    inner.rectify();
+                    let mut output = images.clone();
+                    second.apply(simd, &inner, &mut output);
+                    output.add(&second.offset);
+                    (output, Kept::Residual { skip: images, hidden: inner })
+                }
+            };
+            all_kept.extend(keep.then_some(kept));
+        }
+        Group { output: images, kept: all_kept }
+    }
+
+    fn backward(
+        &self,
+        simd: impl Simd,
+        kept: Vec<Kept>,
+        mut gradient: Images,
+        totals: &mut [Stage<Gradient>],
+    ) {
+        let zeros_like = |it: &Images| Images::zeros(it.count(), it.side, it.channels);
+        for (index, kept) in kept.into_iter().enumerate().rev() {
+            match (&self.stages[index], kept, &mut totals[index]) {
+                (
+                    Stage::Pooled(convolution),
+                    Kept::Pooled { input, winners },
+                    Stage::Pooled(total),
+                ) => {
+                    gradient.sum_into(&mut total.offset);
+                    let inner = gradient.unpool(&winners, input.side);
+                    gradient = zeros_like(&input);
+                    // The pixels need no gradient.
+                    convolution.reverse(
+                        simd,
+                        &input,
+                        &inner,
+                        total,
+                        (index > 0).then_some(&mut gradient),
+                    );
+                }
+                (
+                    Stage::Residual([first, second]),
+                    Kept::Residual { skip, hidden },
+                    Stage::Residual(totals),
+                ) => {
+                    let mut inner = zeros_like(&hidden);
+                    gradient.sum_into(&mut totals[1].offset);
+                    second.reverse(simd, &hidden, &gradient, &mut totals[1], Some(&mut inner));
+                    inner.mask(&hidden);
+                    inner.sum_into(&mut totals[0].offset);
+                    first.reverse(simd, &skip, &inner, &mut totals[0], Some(&mut gradient));
+                    gradient.mask(&skip);
+                }
+                _ => unreachable!("all three follow the stages"),
+            }
+        }
+    }
+}
+
+impl Trace {
+    /// The gradient of each filter in order, given that of the result. Each thread sums over the
+    /// same images every time, so the result repeats exactly.
+    pub fn gradients(self, mut output_gradient: &[f32]) -> Vec<Filter> {
+        let Self { stack, mut shares } = self;
+        // An output has served, and has the shape of its gradient.
+        for Group { output, .. } in shares.iter_mut().flatten() {
+            let own = output_gradient.split_off(..output.values.len());
+            output.values.copy_from_slice(own.expect("a gradient for each output"));
+        }
+        let partial_sums = in_parallel(shares, |share| {
+            let zeros = stack.stages.iter().map(|stage| stage.map(Convolution::zero_gradient));
+            let mut totals: Vec<_> = zeros.collect();
+            for Group { output, kept } in share {
+                dispatch!(stack.level, simd => stack.backward(simd, kept, output, &mut totals));
+            }
+            let pairs = stack
+                .stages
+                .iter()
+                .flat_map(Stage::parts)
+                .zip(totals.iter().flat_map(Stage::parts));
+            pairs.map(|(convolution, total)| dispatch!(stack.level, simd => convolution.finish(simd, total))).collect::<Vec<_>>()
+        });
+        let merge = |mut totals: Vec<Filter>, parts: Vec<Filter>| {
+            for (total, part) in totals.iter_mut().zip(parts) {
+                add(&mut total.weight, &part.weight);
+                add(&mut total.offset, &part.offset);
+            }
+            totals
+        };
+        partial_sums.into_iter().reduce(merge).unwrap_or_default()
+    }
+}
+
+fn outputs(shares: &[Vec<Group>]) -> Vec<f32> {
+    shares.iter().flatten().map(|group| group.output.values.as_slice()).collect::<Vec<_>>().concat()
+}
+
+/// A thread for each task. The first takes this one.
+fn in_parallel<T: Send, R: Send>(
+    tasks: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    thread::scope(|scope| {
+        let (mut tasks, work) = (tasks.into_iter(), &work);
+        let first = tasks.next();
+        let others: Vec<_> = tasks.map(|task| scope.spawn(move || work(task))).collect();
+        let others = others.into_iter().map(|other| other.join().expect("a thread has panicked"));
+        first.map(work).into_iter().chain(others).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    /// `towerctl-learn` compares this processor's best level with libtorch.
+    #[test]
+    fn neither_the_width_of_the_vectors_nor_the_threads_change_the_result() {
+        let mut generator = ChaCha8Rng::seed_from_u64(0);
+        let mut noise =
+            |count: usize| Vec::from_iter((0..count).map(|_| generator.random_range(-0.1..0.1)));
+        let mut filter = |inputs| Filter {
+            inputs,
+            outputs: 32,
+            weight: noise(9 * inputs * 32),
+            offset: noise(32),
+        };
+        let stages = [Stage::Pooled(filter(3)), Stage::Residual([filter(32), filter(32)])];
+        let images = noise(11 * 9 * 9 * 3);
+
+        let [best, plain] = [(Level::new(), 1), (Level::baseline(), 3)].map(|(level, threads)| {
+            let (output, trace) =
+                Arc::new(Stack::at_level(level, 9, &stages)).trace(&images, threads);
+            let gradients =
+                trace.gradients(&output).into_iter().flat_map(|it| [it.weight, it.offset]);
+            gradients.chain([output]).collect::<Vec<_>>()
+        });
+
+        assert_eq!(best.len(), 7);
+        for (best, plain) in best.iter().zip(&plain) {
+            let largest = best.iter().copied().fold(0.0, f32::max);
+            assert!(best.iter().zip(plain).all(|(a, b)| (a - b).abs() < 1e-4 * largest));
+        }
+    }
+}
