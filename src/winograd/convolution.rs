@@ -1,19 +1,17 @@
 //! A 3×3 convolution that keeps the image's size, and its gradients.
 
-use fearless_simd::prelude::*;
-use fearless_simd_macros::simd;
+use fearless_simd::Simd;
 
 use crate::{
     images::Images,
+    product::{ROWS, correlate, mix},
     spectra::{Inputs, Kernels, Outputs, STRIDE, Spectra, Tile},
-    vectors::{LANES, accumulate, load},
+    vectors::LANES,
 };
 
 /// Tiles that are transformed at a time: enough to pay for fetching the weights, and few enough
 /// for their spectra to stay in the cache.
-const BATCH: usize = 36;
-/// The rows of a product that are summed at a time, in two registers each.
-const ROWS: usize = 4;
+const BATCH: usize = 9 * ROWS;
 /// A 3×3 kernel is a single tile.
 const WHOLE: &[Tile] = &[[0; 3]];
 
@@ -86,19 +84,7 @@ impl Convolution {
         for tiles in tiles(input).chunks(BATCH) {
             from.analyse(simd, Inputs, input, tiles);
             to.analyse(simd, Outputs, output_gradient, tiles);
-            for ((from, to), total) in from.points().zip(to.points()).zip(total.weight.points_mut())
-            {
-                let (from, to) =
-                    (&from[..tiles.len() * input.channels], &to[..tiles.len() * self.outputs]);
-                let band = |first: usize| {
-                    from.chunks_exact(input.channels).map(move |tile| {
-                        let [a, b, c, d] =
-                            tile[first..].first_chunk().expect("channels are padded");
-                        [a, b, c, d]
-                    })
-                };
-                multiply(simd, band, to, total, self.outputs);
-            }
+            correlate(simd, &from, &to, &mut total.weight, tiles.len());
             if let Some(input_gradient) = &mut input_gradient {
                 mix(simd, &to, &self.transposed, &mut from, tiles.len());
                 from.synthesise(simd, Inputs, input_gradient, tiles);
@@ -123,48 +109,4 @@ fn tiles(images: &Images) -> Vec<Tile> {
     let starts = || (0..images.side).step_by(STRIDE);
     let rows = (0..images.count()).flat_map(|image| starts().map(move |row| (image, row)));
     rows.flat_map(|(image, row)| starts().map(move |column| [image, row, column])).collect()
-}
-
-/// Sets the first `tiles` of `to` to those of `from` times `weight`, point by point.
-fn mix(simd: impl Simd, from: &Spectra, weight: &Spectra, to: &mut Spectra, tiles: usize) {
-    for ((from, weight), to) in from.points().zip(weight.points()).zip(to.points_mut()) {
-        let (depth, width) = (from.len() / BATCH, to.len() / BATCH);
-        let band = |first: usize| {
-            let rows: [_; ROWS] =
-                std::array::from_fn(|row| &from[(first + row) * depth..][..depth]);
-            (0..depth).map(move |at| rows.map(|row| &row[at]))
-        };
-        let to = &mut to[..tiles * width];
-        to.fill(0.0);
-        multiply(simd, band, weight, to, width);
-    }
-}
-
-/// `total += left × right`, where `right` and `total` have `width` columns. `left` gives the
-/// columns of the band that begins at a row. General routines lose a fifth on matrices so small.
-#[simd]
-fn multiply<'a, S: Simd, Band: Iterator<Item = [&'a f32; ROWS]>>(
-    simd: S,
-    left: impl Fn(usize) -> Band,
-    right: &[f32],
-    total: &mut [f32],
-    width: usize,
-) {
-    for (band, total) in total.chunks_mut(ROWS * width).enumerate() {
-        for column in (0..width).step_by(2 * S::f32s::LEN) {
-            let columns = [column, column + S::f32s::LEN];
-            let mut sums = [[S::f32s::splat(simd, 0.0); 2]; ROWS];
-            for (left, right) in left(band * ROWS).zip(right.chunks_exact(width)) {
-                let right = &right[column..column + 2 * S::f32s::LEN];
-                let right = [load(simd, right, 0), load(simd, right, S::f32s::LEN)];
-                for (sums, &left) in sums.iter_mut().zip(left) {
-                    *sums = [right[0].mul_add(left, sums[0]), right[1].mul_add(left, sums[1])];
-                }
-            }
-            for (total, sums) in total.chunks_exact_mut(width).zip(sums) {
-                accumulate(simd, total, columns[0], sums[0]);
-                accumulate(simd, total, columns[1], sums[1]);
-            }
-        }
-    }
 }

@@ -18,6 +18,10 @@ impl Images {
         Self { side, channels, values: vec![0.0; count * side * side * channels] }
     }
 
+    pub fn zeros_like(&self) -> Self {
+        Self::zeros(self.count(), self.side, self.channels)
+    }
+
     /// Fills each pixel up with zeros to a whole number of vectors.
     pub fn padded(values: &[f32], side: usize, channels: usize) -> Self {
         let count = values.len() / (side * side * channels);
@@ -60,7 +64,7 @@ impl Images {
         }
     }
 
-    /// Over 3×3 windows at a stride of 2. Also returns the pixel at which each maximum was.
+    /// Over 3×3 windows at a stride of 2. Also returns the start of each maximum's pixel.
     #[simd]
     pub fn max_pool<S: Simd>(&self, simd: S) -> (Self, Vec<u32>) {
         let mut pooled = Self::zeros(self.count(), self.side.div_ceil(2), self.channels);

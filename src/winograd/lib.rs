@@ -6,9 +6,12 @@
 
 mod convolution;
 mod images;
+mod product;
 mod spectra;
 mod stack;
+mod stage;
 mod vectors;
 
 pub use convolution::Filter;
-pub use stack::{Stack, Stage, Trace};
+pub use stack::{Stack, Trace};
+pub use stage::Stage;

@@ -68,7 +68,7 @@ impl Basis<4> for Outputs {
 pub(crate) type Tile = [usize; 3];
 
 pub(crate) struct Spectra {
-    channels: usize,
+    pub channels: usize,
     /// [points, tiles, channels]
     values: Vec<f32>,
 }

@@ -1,24 +1,17 @@
-//! Pools and residual blocks in a row, on several threads.
+//! Stages in a row, and a batch of images shared among threads.
 
 use std::{sync::Arc, thread};
 
 use fearless_simd::{Level, Simd, dispatch};
 
 use crate::{
-    convolution::{Convolution, Filter, Gradient},
+    convolution::{Convolution, Filter},
     images::{Images, add},
+    stage::{Kept, Stage},
 };
 
 /// Images that go through all stages together, so that they stay in the cache on the way.
 const GROUP: usize = 4;
-
-#[derive(Clone)]
-pub enum Stage<C> {
-    /// A convolution, a 3×3 max-pool with a stride of 2, and then the offset.
-    Pooled(C),
-    /// `skip + second(relu(first(skip)))`, where `skip` is the input after ReLU.
-    Residual([C; 2]),
-}
 
 pub struct Stack {
     level: Level,
@@ -38,27 +31,6 @@ struct Group {
     output: Images,
     /// One for each stage, or none if no gradient is wanted.
     kept: Vec<Kept>,
-}
-
-enum Kept {
-    Pooled { input: Images, winners: Vec<u32> },
-    Residual { skip: Images, hidden: Images },
-}
-
-impl<C> Stage<C> {
-    pub fn parts(&self) -> &[C] {
-        match self {
-            Self::Pooled(only) => std::slice::from_ref(only),
-            Self::Residual(both) => both,
-        }
-    }
-
-    pub fn map<T>(&self, convert: impl Fn(&C) -> T) -> Stage<T> {
-        match self {
-            Self::Pooled(only) => Stage::Pooled(convert(only)),
-            Self::Residual(both) => Stage::Residual(both.each_ref().map(convert)),
-        }
-    }
 }
 
 impl Stack {
@@ -113,74 +85,32 @@ impl Stack {
     fn forward(&self, simd: impl Simd, mut images: Images, keep: bool) -> Group {
         let mut all_kept = Vec::new();
         for stage in &self.stages {
-            let mut inner = Images::zeros(images.count(), images.side, stage.parts()[0].outputs);
-            let kept;
-            (images, kept) = match stage {
-                Stage::Pooled(convolution) => {
-                    convolution.apply(simd, &images, &mut inner);
-                    let (mut output, winners) = inner.max_pool(simd);
-                    output.add(&convolution.offset);
-                    (output, Kept::Pooled { input: images, winners })
-                }
-                Stage::Residual([first, second]) => {
-                    images.rectify();
-                    first.apply(simd, &images, &mut inner);
-                    inner.add(&first.offset);
-                    inner.rectify();
-                    let mut output = images.clone();
-                    second.apply(simd, &inner, &mut output);
-                    output.add(&second.offset);
-                    (output, Kept::Residual { skip: images, hidden: inner })
-                }
-            };
+            let (output, kept) = stage.forward(simd, images);
             all_kept.extend(keep.then_some(kept));
+            images = output;
         }
         Group { output: images, kept: all_kept }
     }
 
-    fn backward(
-        &self,
-        simd: impl Simd,
-        kept: Vec<Kept>,
-        mut gradient: Images,
-        totals: &mut [Stage<Gradient>],
-    ) {
-        let zeros_like = |it: &Images| Images::zeros(it.count(), it.side, it.channels);
-        for (index, kept) in kept.into_iter().enumerate().rev() {
-            match (&self.stages[index], kept, &mut totals[index]) {
-                (
-                    Stage::Pooled(convolution),
-                    Kept::Pooled { input, winners },
-                    Stage::Pooled(total),
-                ) => {
-                    gradient.sum_into(&mut total.offset);
-                    let inner = gradient.unpool(&winners, input.side);
-                    gradient = zeros_like(&input);
-                    // The pixels need no gradient.
-                    convolution.reverse(
-                        simd,
-                        &input,
-                        &inner,
-                        total,
-                        (index > 0).then_some(&mut gradient),
-                    );
-                }
-                (
-                    Stage::Residual([first, second]),
-                    Kept::Residual { skip, hidden },
-                    Stage::Residual(totals),
-                ) => {
-                    let mut inner = zeros_like(&hidden);
-                    gradient.sum_into(&mut totals[1].offset);
-                    second.reverse(simd, &hidden, &gradient, &mut totals[1], Some(&mut inner));
-                    inner.mask(&hidden);
-                    inner.sum_into(&mut totals[0].offset);
-                    first.reverse(simd, &skip, &inner, &mut totals[0], Some(&mut gradient));
-                    gradient.mask(&skip);
-                }
-                _ => unreachable!("all three follow the stages"),
+    /// Each group's `output` holds its gradient.
+    fn backward(&self, simd: impl Simd, groups: Vec<Group>) -> Vec<Filter> {
+        let zeros = self.stages.iter().map(|stage| stage.map(Convolution::zero_gradient));
+        let mut totals: Vec<_> = zeros.collect();
+        for Group { output: mut gradient, kept } in groups {
+            for (index, kept) in kept.into_iter().enumerate().rev() {
+                // The pixels need no gradient.
+                self.stages[index].backward(
+                    simd,
+                    kept,
+                    &mut gradient,
+                    &mut totals[index],
+                    index > 0,
+                );
             }
         }
+        let convolutions = self.stages.iter().flat_map(Stage::parts);
+        let pairs = convolutions.zip(totals.iter().flat_map(Stage::parts));
+        pairs.map(|(convolution, total)| convolution.finish(simd, total)).collect()
     }
 }
 
@@ -194,19 +124,10 @@ impl Trace {
             let own = output_gradient.split_off(..output.values.len());
             output.values.copy_from_slice(own.expect("a gradient for each output"));
         }
-        let partial_sums = in_parallel(shares, |share| {
-            let zeros = stack.stages.iter().map(|stage| stage.map(Convolution::zero_gradient));
-            let mut totals: Vec<_> = zeros.collect();
-            for Group { output, kept } in share {
-                dispatch!(stack.level, simd => stack.backward(simd, kept, output, &mut totals));
-            }
-            let pairs = stack
-                .stages
-                .iter()
-                .flat_map(Stage::parts)
-                .zip(totals.iter().flat_map(Stage::parts));
-            pairs.map(|(convolution, total)| dispatch!(stack.level, simd => convolution.finish(simd, total))).collect::<Vec<_>>()
-        });
+        let partial_sums = in_parallel(
+            shares,
+            |share| dispatch!(stack.level, simd => stack.backward(simd, share)),
+        );
         let merge = |mut totals: Vec<Filter>, parts: Vec<Filter>| {
             for (total, part) in totals.iter_mut().zip(parts) {
                 add(&mut total.weight, &part.weight);
