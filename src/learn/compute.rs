@@ -114,7 +114,7 @@ pub fn configure_process() {
     unsafe { std::env::set_var("CUDA_DEVICE_ORDER", "PCI_BUS_ID") };
 
     // Without this, glibc hands each batch's activations back to the kernel and faults them in
-    // again for the next batch. It does so regardless with the heaps of further threads.
+    // again for the next batch. Only its main arena can be told not to, so all threads share that.
     #[cfg(target_env = "gnu")]
     // SAFETY: these calls only change the allocator's limits.
     unsafe {

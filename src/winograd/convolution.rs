@@ -71,7 +71,7 @@ impl Convolution {
     }
 
     /// Adds the weight's gradient to `total`, and the input's to `input_gradient`.
-    pub fn reverse(
+    pub fn backward(
         &self,
         simd: impl Simd,
         input: &Images,

@@ -42,7 +42,7 @@ impl Images {
         ((image * self.side + row) * self.side + column) * self.channels
     }
 
-    /// `addend` is one pixel, one image or all of them, and is repeated as needed.
+    /// `addend` is one pixel or one image, and is repeated as needed.
     pub fn add(&mut self, addend: &[f32]) {
         self.values.chunks_exact_mut(addend.len()).for_each(|part| add(part, addend));
     }
@@ -65,6 +65,7 @@ impl Images {
     }
 
     /// Over 3×3 windows at a stride of 2. Also returns the start of each maximum's pixel.
+    /// A NaN counts only at a window's start. That will do, as convolving smears it over a tile.
     #[simd]
     pub fn max_pool<S: Simd>(&self, simd: S) -> (Self, Vec<u32>) {
         let mut pooled = Self::zeros(self.count(), self.side.div_ceil(2), self.channels);

@@ -51,8 +51,9 @@ pub(crate) fn correlate(
     }
 }
 
-/// `total += left × right`, where `right` and `total` have `width` columns. `left` gives the
-/// columns of the band that begins at a row.
+/// `total += left × right`. Those two have `width` columns, a multiple of two vectors, and their
+/// sizes say how much of `left` counts: the rest is padding or stale. `left` gives the columns of
+/// the band that begins at a row.
 ///
 /// Ours, as the crates for this need raw pointers or first repack matrices that are too small to
 /// repay it.

@@ -1,7 +1,7 @@
 //! Tiles in Winograd's basis, where convolving them is multiplying them point by point.
 //!
-//! A row is read as a polynomial, and evaluated at 0, 1, -1, 2, -2 and infinity. Doing so down and
-//! across turns a tile into its spectrum of 36 points.
+//! A kernel's row is read as a polynomial and evaluated at 0, 1, -1, 2, -2 and infinity, and the
+//! other bases are chosen to match. Going down and across gives a tile's spectrum of 36 points.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;

@@ -143,7 +143,7 @@ fn outputs(shares: &[Vec<Group>]) -> Vec<f32> {
     shares.iter().flatten().map(|group| group.output.values.as_slice()).collect::<Vec<_>>().concat()
 }
 
-/// A thread for each task. The first takes this one.
+/// The first task runs on this thread, and each other on a new one.
 fn in_parallel<T: Send, R: Send>(
     tasks: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> R + Sync,
@@ -166,7 +166,7 @@ mod tests {
 
     /// `towerctl-learn` compares this processor's best level with libtorch.
     #[test]
-    fn neither_the_width_of_the_vectors_nor_the_threads_change_the_result() {
+    fn vector_width_and_threads_change_only_the_rounding() {
         let mut generator = ChaCha8Rng::seed_from_u64(0);
         let mut noise =
             |count: usize| Vec::from_iter((0..count).map(|_| generator.random_range(-0.1..0.1)));

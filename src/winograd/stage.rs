@@ -74,15 +74,21 @@ impl Stage<Convolution> {
                 gradient.sum_into(&mut total.offset);
                 let inner = gradient.unpool(&winners, input.side);
                 *gradient = input.zeros_like();
-                convolution.reverse(simd, &input, &inner, total, is_wanted.then_some(gradient));
+                convolution.backward(simd, &input, &inner, total, is_wanted.then_some(gradient));
             }
             (Self::Residual(both), Kept::Residual { skip, hidden }, Stage::Residual(totals)) => {
                 let mut inner = hidden.zeros_like();
                 gradient.sum_into(&mut totals[1].offset);
-                both[1].reverse(simd, &hidden, gradient, &mut totals[1], Some(&mut inner));
+                both[1].backward(simd, &hidden, gradient, &mut totals[1], Some(&mut inner));
                 inner.mask(&hidden);
                 inner.sum_into(&mut totals[0].offset);
-                both[0].reverse(simd, &skip, &inner, &mut totals[0], is_wanted.then_some(gradient));
+                both[0].backward(
+                    simd,
+                    &skip,
+                    &inner,
+                    &mut totals[0],
+                    is_wanted.then_some(gradient),
+                );
                 gradient.mask(&skip);
             }
             _ => unreachable!("all three are of one stage"),

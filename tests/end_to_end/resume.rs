@@ -55,6 +55,13 @@ fn classifier() {
 }
 
 #[test]
+fn the_fixup_network_on_several_threads() {
+    let start = "classifier --set network=fixup --set precision=fp32 --set threads=3 \
+                 --set method=supervised --set batch=5 --set test.size=4";
+    assert_resumes_exactly(&with_networks(&[]), start);
+}
+
+#[test]
 fn cloning() {
     for cached in [false, true] {
         let start =

@@ -69,7 +69,7 @@ struct Timing {
     name: &'static str,
     /// Trained frames, or played ones in a fine-tune. The median over the updates.
     frames_per_second: f64,
-    /// Those of the convolutions and linear layers.
+    /// Those of the linear layers and of direct convolution, of which Winograd's way skips most.
     flops: f64,
     time_shares: BTreeMap<String, f64>,
 }

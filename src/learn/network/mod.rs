@@ -44,7 +44,8 @@ impl Classifier {
         Weights::load(home, checkpoint, ModelRole::Classifier, compute).map(Self)
     }
 
-    /// [frames, 84, 84, 3] on the scale of bytes, to [frames, 11].
+    /// [frames, 84, 84, 3] on the scale of bytes, to [frames, 11]. As with [`Policy::judge`],
+    /// a gradient must follow.
     pub(crate) fn logits(&self, frames: &Tensor) -> Tensor {
         self.logits_with(&Trunk::of(&self.0), frames)
     }
@@ -84,6 +85,7 @@ impl Policy {
         Weights::load(home, checkpoint, ModelRole::Policy, compute).map(Self)
     }
 
+    /// Outside `no_grad`, its activations may be kept until the next [`Weights::gradient`].
     pub(crate) fn judge(&self, sight: &Sight) -> Judgement {
         self.judge_with(&Trunk::of(&self.0), sight)
     }

@@ -47,12 +47,13 @@ impl Winograd {
     }
 
     /// From and to the shape [images, side, side, channels]. There is a detour unless the
-    /// parameters were made without gradients.
+    /// parameters were made without gradients. The pixels never get one.
     pub fn apply(&self, pixels: &Tensor) -> (Tensor, Option<Detour>) {
         let (pixels, threads) = (download(pixels), tch::get_num_threads() as usize);
         let [rows, columns, channels] = self.output_shape;
         let shaped =
             |values: &[f32]| Tensor::from_slice(values).view([-1, rows, columns, channels]);
+        // A view of a named tensor requires a gradient even under `no_grad`.
         if !self.parameters.iter().all(Tensor::requires_grad) {
             return (shaped(&self.stack.apply(&pixels, threads)), None);
         }
