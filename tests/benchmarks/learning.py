@@ -7,6 +7,7 @@ The parts share one home. With LEARNING_HOME it is kept, and finished jobs are n
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -112,16 +113,27 @@ def ppo(trial: Trial) -> None:
 
 def shortcuts(trial: Trial) -> None:
     """Cloning with cached labels, and in bf16, against the plain way on the same batches."""
-    batches = "segments=8 segment_steps=4 stop.updates=200 test.size=1024"
+    batches = "segments=8 segment_steps=8 stop.updates=1000"
     ways = {
         "plain": "cache_labels=false precision=fp32",
         "cached": "cache_labels=true precision=fp32",
         "bf16": "cache_labels=true precision=bf16",
     }
-    trial.run("clone", {way: f"{batches} {own}" for way, own in ways.items()})
-    losses = {way: trial.status(way)["metrics"]["test_loss"] for way in ways}
-    for way, loss in losses.items():
-        trial.expect(f"test loss, {way}", loss, loss < 1.05 * losses["plain"])
+    seeds = range(3)
+    jobs = {f"{way}-{seed}": f"{batches} {ways[way]} seed={seed}" for seed in seeds for way in ways}
+    trial.run("clone", jobs)
+    trial.run("eval", {f"{job}-eval": f"from={job}:latest" for job in jobs})
+
+    def mean(way: str, job: str, metric: str) -> float:
+        figures = [trial.status(job.format(way, seed))["metrics"][metric] for seed in seeds]
+        print(f"{way}, {metric} by seed:", *(f"{figure:.3f}" for figure in figures))
+        return statistics.fmean(figures)
+
+    losses = {way: mean(way, "{}-{}", "test_loss") for way in ways}
+    floors = {way: mean(way, "{}-{}-eval", "mean_floor") for way in ways}
+    for way in ways:
+        trial.expect(f"test loss, {way}", losses[way], losses[way] < 1.05 * losses["plain"])
+        trial.expect(f"mean floor, {way}", floors[way], floors[way] > 0.95 * floors["plain"])
 
 
 PARTS: dict[str, Callable[[Trial], None]] = {
