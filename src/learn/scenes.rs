@@ -8,9 +8,10 @@ use towerctl_tower::{Action, Frame, data::Skipped};
 
 use crate::{
     Classifier, Compute, Generator, Memory, Percept,
-    augment::{Augmentation, augment},
+    augment::{Augmentation, Jitter, augment},
     footage::{Cache, Footage, Segment},
     network::Sight,
+    stream,
 };
 
 /// Cached frames are classified in fixed groups, since a batch's size can change its last bits.
@@ -35,11 +36,22 @@ pub(crate) struct Staging {
     pub actions: Vec<Action>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct GroupKey {
     recording: usize,
     first_step: usize,
     mirror: bool,
+    jittered: bool,
+}
+
+impl GroupKey {
+    /// A policy that remembers only the labels of clean frames plays worse, so each group has a
+    /// jitter. It follows from the key alone, since a resumed job starts with an empty cache.
+    fn augmentation(self) -> Augmentation {
+        let Self { recording, first_step, mirror, jittered } = self;
+        let mut generator = stream(recording as u64, 2 * first_step as u64 + u64::from(mirror));
+        Augmentation { jitter: jittered.then(|| Jitter::draw(&mut generator)), mirror }
+    }
 }
 
 pub(crate) struct Scenes {
@@ -111,14 +123,14 @@ impl Scenes {
         };
         let Some(cache) = &mut self.percepts else { return classify(steps, augmentation) };
 
-        let (first_group, mirror) = (steps.start / GROUP * GROUP, augmentation.mirror);
+        let (mirror, jittered) = (augmentation.mirror, augmentation.jitter.is_some());
+        let first_group = steps.start / GROUP * GROUP;
         let mut percepts = Vec::new();
         for first_step in (first_group..steps.end).step_by(GROUP) {
+            let key = GroupKey { recording, first_step, mirror, jittered };
             let group = first_step..length.min(first_step + GROUP);
-            let fresh = || classify(group, Augmentation { jitter: None, mirror }).map(Rc::from);
-            percepts.extend_from_slice(
-                &cache.get_or(GroupKey { recording, first_step, mirror }, fresh)?,
-            );
+            let fresh = || classify(group, key.augmentation()).map(Rc::from);
+            percepts.extend_from_slice(&cache.get_or(key, fresh)?);
         }
         Ok(percepts[steps.start - first_group..steps.end - first_group].to_vec())
     }
@@ -147,5 +159,50 @@ impl Staging {
             sight: Sight::new(&previous, &current, scenes.iter().flat_map(|scene| &scene.memories)),
             actions: scenes.iter().flat_map(|scene| &scene.actions).copied().collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use towerctl_run::{
+        checkpoint::{Model, ModelRole},
+        settings::Network,
+    };
+    use towerctl_tower::data::RecordingSet;
+
+    use super::*;
+    use crate::network::Weights;
+
+    const ROOMY: Option<u64> = Some(1 << 20);
+
+    /// The percepts of one group of the sample data, asked for under each jitter in turn.
+    fn percepts_under(cache_bytes: Option<u64>, jitter_seeds: &[Option<u64>]) -> Vec<Vec<Percept>> {
+        let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../data/recordings");
+        let recordings = RecordingSet::open(&sample).unwrap().recordings;
+        let mut scenes = Scenes::new(Footage::new(recordings, 0), cache_bytes);
+        let model = Model { role: ModelRole::Classifier, network: Network::Small };
+        let classifier = Classifier(Weights::initial(model, &mut stream(0, 0), Compute::CPU));
+        let ask = |seed: &Option<u64>| {
+            let jitter = seed.map(|seed| Jitter::draw(&mut stream(seed, 0)));
+            let augmentation = Augmentation { jitter, mirror: true };
+            scenes.percepts(0, 0..GROUP, augmentation, &classifier).unwrap()
+        };
+        jitter_seeds.iter().map(ask).collect()
+    }
+
+    #[test]
+    fn cached_labels_are_jittered_only_for_a_jittered_segment() {
+        let cached = percepts_under(ROOMY, &[Some(1), None]);
+        let clean = &percepts_under(None, &[None])[0];
+        assert_ne!(&cached[0], clean);
+        assert_eq!(&cached[1], clean);
+    }
+
+    #[test]
+    fn cached_labels_depend_on_neither_earlier_segments_nor_the_size_of_the_cache() {
+        let after_another = &percepts_under(ROOMY, &[Some(1), Some(2)])[1];
+        assert_eq!(after_another, &percepts_under(Some(0), &[Some(2)])[0]);
     }
 }
