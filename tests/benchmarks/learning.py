@@ -119,10 +119,12 @@ def shortcuts(trial: Trial) -> None:
         "cached": "cache_labels=true precision=fp32",
         "bf16": "cache_labels=true precision=bf16",
     }
-    seeds = range(3)
-    jobs = {f"{way}-{seed}": f"{batches} {ways[way]} seed={seed}" for seed in seeds for way in ways}
-    trial.run("clone", jobs)
-    trial.run("eval", {f"{job}-eval": f"from={job}:latest" for job in jobs})
+    # Fewer would not do, as two seeds of one way can be a floor apart.
+    seeds = range(6)
+    for way, settings in ways.items():
+        jobs = {f"{way}-{seed}": f"{batches} {settings} seed={seed}" for seed in seeds}
+        trial.run("clone", jobs)
+        trial.run("eval", {f"{job}-eval": f"from={job}:latest" for job in jobs})
 
     def mean(way: str, job: str, metric: str) -> float:
         figures = [trial.status(job.format(way, seed))["metrics"][metric] for seed in seeds]
