@@ -42,7 +42,8 @@ test: chromium peers | $(NEEDS_LIBTORCH)
 	$(WITH_LIBTORCH) cargo test --workspace --locked --no-fail-fast \
 		$$(command -v chromium >/dev/null && echo --features browser) \
 		$$(command -v Xvfb >/dev/null && command -v xdpyinfo >/dev/null && echo --features xvfb) \
-		$$(PATH="$$PATH:/usr/sbin" command -v slurmctld >/dev/null && echo --features slurm)
+		$$(PATH="$$PATH:/usr/sbin" command -v slurmctld >/dev/null && echo --features slurm) \
+		$$(unshare --mount mount -t tmpfs tmpfs /tmp 2>/dev/null && echo --features tmpfs)
 
 # Only root can install it. For anyone else who lacks it, the tests go on without the browser's.
 chromium:

@@ -69,7 +69,7 @@ fn supervisor(home: &Home) -> Result<String> {
 }
 
 fn disk(home: &Home) -> Result<String> {
-    let free = files::free_bytes(home.path())?;
+    let free = files::free_bytes(&home.runs_dir())?;
     let guards = Layers::load(home, None)?.job(Kind::Finetune)?.shared.guards;
     let floor = guards.disk_bytes.unwrap_or(0);
     ensure!(free >= floor, "{} free, and jobs park below {} (guard.disk)", size(free), size(floor));

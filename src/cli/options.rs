@@ -26,9 +26,9 @@ pub struct Changes {
 pub struct Preset {
     /// Defaults to start from [default: the one that config.toml names, else quick]
     #[arg(long, value_parser = PossibleValuesParser::new(preset_names()))]
-    preset: Option<String>,
+    pub preset: Option<String>,
     #[command(flatten)]
-    changes: Changes,
+    pub changes: Changes,
 }
 
 impl Preset {

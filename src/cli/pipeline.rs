@@ -37,9 +37,13 @@ impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let mut client = Client::new(home);
         if !self.status {
-            let layers = self.preset.layers(client.home())?;
             let phases = self.phase.map_or(Phases::Remaining, Phases::Only);
-            output::warn(&client.run_pipeline(phases, &layers)?);
+            let Preset { preset, changes } = &self.preset;
+            let started = client.run_pipeline(phases, preset.as_deref(), &changes.set)?;
+            output::warn(&started.warnings);
+            if !self.json {
+                started.notes.iter().try_for_each(|note| say!("{}", output::printable(note)))?;
+            }
         }
         let overview = if self.wait { self.follow(&mut client)? } else { client.overview()? };
         if self.json { output::json(&overview.pipeline) } else { list(&overview) }?;

@@ -37,10 +37,18 @@ impl Arguments {
     }
 }
 
-/// The metric that best tells whether the job is learning, as in `floor 3.2`.
+/// The metric that best tells whether the job is learning, as in `floor 3.2 (40 episodes)`.
 pub fn headline(job: &JobView) -> Option<String> {
-    let valued = |name| Some(format!("{name} {}", figure(job.status.metrics.get(name)?.0)));
-    job.status.featured.iter().find_map(valued)
+    job.status.featured.iter().find_map(|name| Some(format!("{name} {}", value(job, name)?)))
+}
+
+fn value(job: &JobView, metric: &str) -> Option<String> {
+    let figure = figure(job.status.metrics.get(metric)?.0);
+    Some(match job.status.sample_sizes.get(metric) {
+        None => figure,
+        Some(1) => format!("{figure} (1 episode)"),
+        Some(episodes) => format!("{figure} ({episodes} episodes)"),
+    })
 }
 
 pub fn progress(job: &JobView) -> Option<String> {
@@ -74,6 +82,7 @@ fn to_json(job: &JobView) -> Value {
         "inputs": job.inputs,
         "usage": job.usage,
         "metrics": status.metrics,
+        "sample_sizes": status.sample_sizes,
         "workers": status.workers,
     })
 }
@@ -127,7 +136,7 @@ fn describe(job: &JobView) -> Result<()> {
     ])?;
     if !status.metrics.is_empty() {
         say!("")?;
-        let rows = status.metrics.iter().map(|(name, value)| [name.clone(), figure(value.0)]);
+        let rows = status.metrics.keys().map(|name| [name.clone(), or_dash(value(job, name))]);
         output::headed(["METRIC", "VALUE"], rows)?;
     }
     if status.workers.is_empty() {

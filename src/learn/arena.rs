@@ -59,6 +59,7 @@ pub(crate) struct Transition {
     pub worker: usize,
     pub reward: f32,
     pub took_orb: bool,
+    pub climbed: bool,
     /// The episode, if this step ended it or it was cut. The seat is then vacant.
     pub ended: Option<Episode>,
 }
@@ -90,10 +91,13 @@ impl Arena {
         ArenaState { seats: self.seats.clone(), games: self.workers.save() }
     }
 
-    /// Starts an episode on each vacant seat for which `next` has one.
-    pub fn fill(&mut self, mut next: impl FnMut() -> Option<(Start, Augmentation)>) -> Result<()> {
+    /// Starts an episode on each vacant seat for which `next`, given the worker, has one.
+    pub fn fill(
+        &mut self,
+        mut next: impl FnMut(usize) -> Option<(Start, Augmentation)>,
+    ) -> Result<()> {
         for (worker, seat) in self.seats.iter_mut().enumerate().filter(|(_, seat)| seat.is_none()) {
-            let Some((start, augmentation)) = next() else { break };
+            let Some((start, augmentation)) = next(worker) else { break };
             let opening = self.workers.reset(worker, start)?;
             let seat = seat.insert(Seat::new(start, augmentation));
             opening.into_iter().for_each(|observation| seat.begin(observation));
@@ -103,6 +107,14 @@ impl Arena {
 
     pub fn is_empty(&self) -> bool {
         self.seats.iter().all(Option::is_none)
+    }
+
+    /// The episodes that are being played, as far as they have come.
+    pub fn running(&self, update: u64) -> impl Iterator<Item = Episode> {
+        let seats = self.seats.iter().enumerate();
+        seats.filter_map(move |(worker, seat)| {
+            Some(seat.as_ref()?.episode(worker, update, String::new()))
+        })
     }
 
     /// The workers that wait for an action. Every batch here has one entry for each, in this order.
@@ -225,6 +237,7 @@ impl Arena {
 
     fn accept(&mut self, worker: usize, outcome: Outcome, update: u64) -> Option<Transition> {
         let seat = self.seats[worker].as_mut()?;
+        let floor_before = seat.current.floor;
         let (reward, took_orb, end) = match (outcome, seat.turn) {
             (Outcome::Began(observation), _) => {
                 seat.begin(observation);
@@ -236,11 +249,12 @@ impl Arena {
             }
             _ => (0.0, false, Some(Episode::CUT.to_owned())),
         };
+        let climbed = seat.current.floor > floor_before;
         let ended = end.map(|end| seat.episode(worker, update, end));
         if ended.is_some() {
             self.seats[worker] = None;
         }
-        Some(Transition { worker, reward, took_orb, ended })
+        Some(Transition { worker, reward, took_orb, climbed, ended })
     }
 }
 

@@ -6,6 +6,7 @@ mod arena;
 mod augment;
 mod compute;
 pub mod dqn;
+mod episodes;
 mod footage;
 mod memory;
 mod network;

@@ -1,9 +1,16 @@
 //! `episodes.jsonl`: one line for each episode played.
 
-use std::fmt;
+use std::{
+    fmt,
+    io::{self, Seek, SeekFrom},
+    ops::ControlFlow,
+};
 
+use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+
+use crate::{RunDir, files, jsonl::Follower};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Episode {
@@ -18,12 +25,12 @@ pub struct Episode {
     /// The game's own reward, without bonuses.
     pub reward: f32,
     pub steps: u64,
-    /// Why it ended, as in `time_out`, or [`Episode::CUT`].
+    /// Why it ended, as in `time_out`, or [`Episode::CUT`]. Empty while it is being played.
     pub end: String,
 }
 
 impl Episode {
-    /// The episode was broken off, so it says nothing about the agent and joins no statistic.
+    /// The episode was broken off, so all that is known is that the agent got this far.
     pub const CUT: &str = "cut";
 
     /// One that has had no step yet.
@@ -34,6 +41,43 @@ impl Episode {
 
     pub fn is_cut(&self) -> bool {
         self.end == Self::CUT
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.end.is_empty()
+    }
+
+    /// Whether it was played to its end.
+    pub fn is_finished(&self) -> bool {
+        !self.is_running() && !self.is_cut()
+    }
+}
+
+impl RunDir {
+    /// Moves the episodes of updates after `step` to `episodes-abandoned.jsonl`. A job that goes
+    /// back to a checkpoint plays them again, and no reader should have to know that.
+    pub fn abandon_episodes_after(&self, step: u64) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Stamped {
+            step: u64,
+        }
+
+        let path = self.episodes_path();
+        let mut kept_bytes = 0;
+        Follower::new(path.clone()).read_lines_to(|line, end| {
+            if serde_json::from_slice(line).is_ok_and(|line: Stamped| line.step <= step) {
+                kept_bytes = end;
+            }
+            ControlFlow::Continue(())
+        })?;
+        let mut episodes = files::open_append(&path)?;
+        if episodes.metadata()?.len() > kept_bytes {
+            let mut abandoned = files::open_append(&self.path().join("episodes-abandoned.jsonl"))?;
+            episodes.seek(SeekFrom::Start(kept_bytes))?;
+            io::copy(&mut episodes, &mut abandoned)?;
+            episodes.set_len(kept_bytes)?;
+        }
+        Ok(())
     }
 }
 

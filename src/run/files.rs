@@ -10,6 +10,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::reserve;
+
 /// The version of everything stored under a home.
 pub const FORMAT: u32 = 1;
 
@@ -101,8 +103,21 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(serde_json::from_slice(bytes)?)
 }
 
+/// On a full disk, it uses the room that [`RunDir::reserve_room`](crate::RunDir::reserve_room) has
+/// set aside for the file.
 pub fn write_json<T: Serialize>(path: &Path, document: &T, durability: Durability) -> Result<()> {
-    replace(path, &to_json(document)?, durability)
+    let json = to_json(document)?;
+    replace(path, &json, durability).or_else(|error| {
+        let is_rescued = is_disk_full(&error) && reserve::replace(path, &json, durability).is_ok();
+        if is_rescued { Ok(()) } else { Err(error) }
+    })
+}
+
+/// Whether a write failed for want of space, inodes or quota.
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
@@ -111,10 +126,13 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         .transpose()
 }
 
-/// Bytes that this user may still write on the file system that holds `path`.
+/// Bytes that this user may still write on the file system that holds `path`, or will hold it.
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
-    let usage = rustix::fs::statvfs(path)?;
-    Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
+    let nearest = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+    let usage = rustix::fs::statvfs(nearest)?;
+    // A file system that makes inodes as it needs them reports none at all.
+    let is_out_of_inodes = usage.f_files > 0 && usage.f_favail == 0;
+    Ok(if is_out_of_inodes { 0 } else { usage.f_bavail.saturating_mul(usage.f_frsize) })
 }
 
 #[cfg(test)]

@@ -55,6 +55,10 @@ impl Home {
         self.0.join("runs")
     }
 
+    pub fn secrets_dir(&self) -> PathBuf {
+        self.0.join("secrets")
+    }
+
     pub fn run(&self, job: &JobName) -> RunDir {
         RunDir::new(self.clone(), job.clone())
     }

@@ -88,7 +88,7 @@ pub fn resolve_inputs(
             classifiers
                 .push(find_model(Role::Classifier, reference, ModelRole::Classifier)?.reference());
         }
-        classifiers.dedup();
+        classifiers.dedup_by(|left, right| left.id == right.id);
         if let [first, second, ..] = &classifiers[..] {
             return Err(InputError::MixedClassifiers(first.clone(), second.clone()));
         }

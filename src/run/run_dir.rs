@@ -7,12 +7,17 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Control, Event, Group, Home, Inputs, JobName, LiveFrame, Settings, Status,
+    Control, Event, Group, Home, Inputs, JobName, Kind, LiveFrame, Settings, Status,
     files::{self, Durability, Version, Versioned},
     jsonl::Appender,
     problems::{self, Habit},
+    reserve,
+    secrets::{Secrets, hide_secrets},
     settings::{Precision, Task},
 };
+
+const STATE_FILES: [&str; 5] =
+    ["job.json", "control.json", "status.json", "keeper.json", "exit.json"];
 
 #[derive(Clone, Debug)]
 pub struct RunDir {
@@ -45,6 +50,15 @@ impl RunFile {
         let (created, command) = (Utc::now(), Vec::new());
         Self { created, threads, precision, command, inputs, group: None, settings }
     }
+
+    /// Without its [`Secrets`].
+    pub fn shareable(&self) -> Self {
+        Self {
+            command: hide_secrets(&self.command),
+            settings: self.settings.shareable(),
+            ..self.clone()
+        }
+    }
 }
 
 /// `patients.json`
@@ -65,6 +79,9 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// The trainer's exit status when the disk is too full even for its last word. EX_TEMPFAIL.
+    pub const DISK_FULL: u8 = 75;
+
     pub fn now(code: Option<i32>, signal: Option<i32>) -> Self {
         Self { time: Utc::now(), code, signal, resubmit: false }
     }
@@ -150,14 +167,24 @@ impl RunDir {
         self.path.join("workers")
     }
 
-    /// Also creates the run directory.
+    /// Also creates the run directory. The file holds no [`Secrets`].
     pub fn write_run_file(&self, run_file: &RunFile) -> Result<()> {
         files::create_private_dir(&self.path)?;
-        let text = toml::to_string(&Versioned { format: files::FORMAT, document: run_file })?;
+        let text =
+            toml::to_string(&Versioned { format: files::FORMAT, document: run_file.shareable() })?;
         files::replace(&self.path.join("run.toml"), text.as_bytes(), Durability::Synced)
     }
 
+    /// With its [`Secrets`], for as long as the home keeps them.
     pub fn read_run_file(&self) -> Result<RunFile> {
+        let mut file = self.read_run_file_as_stored()?;
+        if let Some(secrets) = Secrets::read(&self.home, &file) {
+            secrets.restore(&mut file);
+        }
+        Ok(file)
+    }
+
+    pub fn read_run_file_as_stored(&self) -> Result<RunFile> {
         let path = self.path.join("run.toml");
         let read = || {
             let text = std::fs::read_to_string(&path)?;
@@ -209,6 +236,25 @@ impl RunDir {
         files::read_json(&self.exit_path())
     }
 
+    /// Sets room aside for the files that steer the job and record its end, which then work on a
+    /// full disk too.
+    pub fn reserve_room(&self) -> Result<()> {
+        STATE_FILES.iter().try_for_each(|name| reserve::set_aside(&self.path.join(name)))
+    }
+
+    pub fn release_room(&self) {
+        STATE_FILES.iter().for_each(|name| reserve::release(&self.path.join(name)));
+    }
+
+    /// On the fullest of the disks that a job of this kind writes to.
+    pub fn free_bytes(&self, kind: Kind) -> Option<u64> {
+        let mut folders = vec![self.path.clone()];
+        if kind == Kind::Demos {
+            folders.extend([self.home.recordings_dir(), self.home.labels_dir()]);
+        }
+        folders.iter().filter_map(|folder| files::free_bytes(folder).ok()).min()
+    }
+
     /// Safe from several processes at once.
     pub fn record(&self, event: &Event) -> Result<()> {
         Appender::open(&self.events_path())?.append(event)
@@ -218,7 +264,7 @@ impl RunDir {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{CheckpointRef, Kind, Role, settings::Layers};
+    use crate::{CheckpointRef, Role, settings::Layers};
 
     #[test]
     fn a_run_file_reads_back_as_written() {

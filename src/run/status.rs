@@ -16,6 +16,8 @@ pub struct Status {
     pub pid: u32,
     pub activity: Activity,
     pub failure: Option<Failure>,
+    /// Why it parked unasked, or what went wrong as it left.
+    pub farewell: Option<String>,
     /// What a job that is done has found, where its metrics cannot say that.
     pub conclusion: Option<String>,
     /// Finished updates.
@@ -31,6 +33,8 @@ pub struct Status {
     pub seconds_left: Option<f64>,
     /// The latest value of every metric.
     pub metrics: BTreeMap<String, Number>,
+    /// For the metrics that are means over episodes, how many stand behind the latest value.
+    pub sample_sizes: BTreeMap<String, usize>,
     /// The metrics that best tell whether the job is learning, the headline first.
     pub featured: Vec<String>,
     /// Share of recent time, from 0 to 1, by what it was spent on.

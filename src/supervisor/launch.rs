@@ -49,6 +49,10 @@ impl Kept {
     pub fn path(run: &RunDir) -> PathBuf {
         run.path().join("keeper.json")
     }
+
+    fn read(run: &RunDir) -> Option<Self> {
+        files::read_json(&Self::path(run)).ok()?
+    }
 }
 
 /// The lock on `keeper.lock`. The supervisor takes it and the keeper inherits it, so at no instant
@@ -66,6 +70,12 @@ impl KeeperLock {
         }
     }
 
+    /// Creates no file, so it suits a folder that may not be ours.
+    pub fn is_held(run: &RunDir) -> bool {
+        let file = File::open(run.path().join("keeper.lock"));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     /// For a keeper under Slurm, which inherits nothing. Some cluster file systems have no locks,
     /// and then Slurm alone keeps the job from running twice.
     pub fn wait_for(run: &RunDir) -> Result<Self> {
@@ -79,6 +89,27 @@ impl Launch {
     pub fn new(gpu: Option<usize>, batch: Option<Batch>) -> Self {
         let id = format!("{}-{}", std::process::id(), chrono::Utc::now().timestamp_micros());
         Self { id, boot: boot_id(), gpu, host: Some(host_name()), batch }
+    }
+
+    /// The launch whose keeper holds the job's lock, for when the record of it is lost.
+    pub fn holding(run: &RunDir) -> Option<Self> {
+        if !KeeperLock::is_held(run) {
+            return None;
+        }
+        let mut launch = Self::new(None, None);
+        if let Some(kept) = Kept::read(run) {
+            if !kept.keeper.is_alive() {
+                launch.boot.clear();
+                launch.host = Some("another machine".to_owned());
+            }
+            launch.id = kept.launch;
+        }
+        Some(launch)
+    }
+
+    /// Whether its keeper is running on this machine, for whichever copy of the run directory.
+    pub fn has_living_keeper(&self, run: &RunDir) -> bool {
+        self.kept(run).is_some_and(|kept| kept.keeper.is_alive())
     }
 
     /// Whether its pids mean anything here and now.
@@ -130,8 +161,7 @@ impl Launch {
     }
 
     fn kept_anywhere(&self, run: &RunDir) -> Option<Kept> {
-        let kept: Kept = files::read_json(&Kept::path(run)).ok()??;
-        (kept.launch == self.id).then_some(kept)
+        Kept::read(run).filter(|kept| kept.launch == self.id)
     }
 
     /// The processes that have outlived the keeper.

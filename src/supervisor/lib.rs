@@ -16,10 +16,11 @@ mod machine;
 mod process;
 mod programs;
 mod protocol;
+mod shutdown;
 mod slurm;
 mod socket;
 
-pub use client::{Client, Overview};
+pub use client::{Client, Overview, PipelineStarted};
 pub use daemon::{Mode, supervise};
 pub use error::Error;
 pub use keeper::{Under, keep};

@@ -1,6 +1,8 @@
 //! Telling processes apart, and finding all that belong to one launch of a job.
 
-use std::{collections::HashMap, ffi::OsStr};
+use std::{
+    collections::HashMap, ffi::OsStr, os::unix::process::ExitStatusExt, process::ExitStatus,
+};
 
 use procfs::process::{Process, Stat, all_processes};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -22,12 +24,25 @@ impl Identity {
         Some(Self::from(&Process::new(pid.try_into().ok()?).ok()?.stat().ok()?))
     }
 
+    pub fn is_alive(self) -> bool {
+        self.stat().is_some_and(|stat| is_alive(&stat))
+    }
+
+    /// How it ended, if it has and its parent has yet to collect it.
+    pub fn uncollected_exit(self) -> Option<ExitStatus> {
+        self.stat().filter(|stat| !is_alive(stat))?.exit_code.map(ExitStatus::from_raw)
+    }
+
+    fn stat(self) -> Option<Stat> {
+        Process::new(self.pid).ok()?.stat().ok().filter(|stat| Self::from(stat) == self)
+    }
+
     /// Does nothing if the process has ended, even if another has its pid by now.
     pub fn signal(self, signal: Signal) {
         let Some(pid) = Pid::from_raw(self.pid) else { return };
         // Opened first, so that the process that is checked is the one that is signalled.
         let handle = pidfd_open(pid, PidfdFlags::empty());
-        if Self::of(self.pid.cast_unsigned()) == Some(self) {
+        if self.stat().is_some() {
             match handle {
                 Ok(handle) => pidfd_send_signal(handle, signal).ok(),
                 // Linux before 5.3.
@@ -51,6 +66,10 @@ pub fn boot_id() -> String {
     procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().to_owned()
 }
 
+pub fn signal_name(number: i32) -> &'static str {
+    signal_hook::low_level::signal_name(number).unwrap_or("a signal")
+}
+
 /// Signals each process. A frozen one is thawed, or it would never act on the signal.
 pub fn signal_all(processes: &[&Stat], signal: Signal) {
     for &stat in processes {
@@ -68,8 +87,7 @@ impl ProcessTable {
     pub fn read() -> Self {
         let stats =
             all_processes().into_iter().flatten().filter_map(|found| found.ok()?.stat().ok());
-        // A zombie with threads is a process whose first thread has ended before the others.
-        Self(stats.filter(|stat| stat.state != 'Z' || stat.num_threads > 1).collect())
+        Self(stats.filter(is_alive).collect())
     }
 
     /// Everything under `root`, without `root` itself.
@@ -108,6 +126,11 @@ impl ProcessTable {
     }
 }
 
+/// A zombie with threads is a process whose first thread has ended before the others.
+fn is_alive(stat: &Stat) -> bool {
+    stat.state != 'Z' || stat.num_threads > 1
+}
+
 fn launch_of(stat: &Stat) -> Option<String> {
     let mut variables = Process::new(stat.pid).ok()?.environ().ok()?;
     variables.remove(OsStr::new(LAUNCH_VARIABLE))?.into_string().ok()
@@ -115,7 +138,7 @@ fn launch_of(stat: &Stat) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use std::{os::unix::process::ExitStatusExt, process::Command};
+    use std::process::Command;
 
     use super::*;
 

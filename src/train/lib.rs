@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 use clap::{Args, Parser};
 use towerctl_learn::{Compute, Prediction, training::launch};
-use towerctl_run::{Activity, CheckpointId, CheckpointRef, Home, JobName};
+use towerctl_run::{Activity, CheckpointId, CheckpointRef, Exit, Home, JobName, files};
 use towerctl_studies::run_task;
 use towerctl_tower::data::Recording;
 
@@ -76,9 +76,11 @@ pub fn main() -> ExitCode {
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run { home, job } => {
-            if launch(&Home::locate(Some(home))?.run(&job), run_task)? == Activity::Failed {
-                return Ok(ExitCode::FAILURE);
-            }
+            return match launch(&Home::locate(Some(home))?.run(&job), run_task) {
+                Err(error) if files::is_disk_full(&error) => Ok(Exit::DISK_FULL.into()),
+                Ok(Activity::Failed) => Ok(ExitCode::FAILURE),
+                ended => ended.map(|_| ExitCode::SUCCESS),
+            };
         }
         Command::Predict {
             checkpoint: CheckpointArgs { home, job, step, id },

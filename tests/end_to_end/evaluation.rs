@@ -1,5 +1,7 @@
 //! The protocols of `eval`, and `bench`.
 
+use towerctl_run::EventKind;
+
 use crate::support::Sandbox;
 
 #[test]
@@ -47,4 +49,31 @@ fn bench_times_every_phase_and_leaves_nothing_behind() {
         assert!(flops > 0.0 && phase["time_shares"]["learning"].is_number(), "{phase}");
     }
     assert_eq!(sandbox.home().path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn an_evaluation_passes_over_the_seeds_of_training() {
+    let sandbox = Sandbox::new();
+    let start = "start eval --wait --set player=scripted --set env.total_floors=1";
+    sandbox.run(&format!("{start} --set episodes=2001")).fails(2, "only 2000 seeds lie outside");
+
+    sandbox.ok(&format!("{start} --set first_seed=1998 --set episodes=4"));
+
+    let mut seeds: Vec<_> = sandbox.episodes("eval").iter().map(|episode| episode.seed).collect();
+    seeds.sort_unstable();
+    assert_eq!(seeds, [0, 1, 1998, 1999]);
+    assert!(sandbox.said("eval", EventKind::Warning)[0].contains("goes on from seed 0"));
+}
+
+#[test]
+fn a_checkpoint_is_evaluated_in_the_game_that_it_was_trained_in() {
+    let sandbox = Sandbox::with_classifier();
+    let game = "--set env.total_floors=3 --set env.dense_reward=false --set env.seed.min=1000 --set env.seed.max=5000";
+    sandbox.ok(&format!("start ppo --wait --set stop.updates=1 {game}"));
+
+    sandbox.ok("checkpoints evaluate ppo:latest --name score --wait");
+
+    let env = sandbox.run_dir("score").read_run_file().unwrap().settings.shared.env;
+    assert_eq!((env.total_floors, env.dense_reward), (3, false));
+    assert!(sandbox.ok("logs score --events").contains("trained on, 1000 to 5000"));
 }

@@ -57,7 +57,8 @@ fn saved_weights_give_the_reference_logits_in_every_format() {
     assert_reference(&judged, "value", "policy_values");
 
     sandbox.ok("checkpoints export prior exported.safetensors");
-    sandbox.run("checkpoints export prior policy.pkl").fails(1, "--force");
+    sandbox.run("checkpoints export prior exported.safetensors").fails(1, "--force");
+    sandbox.run("checkpoints export prior x.onnx").fails(1, "so call it x.safetensors");
     for (file, like) in [
         ("classifier-2019.pkl", "classifier"),
         ("policy.pkl", "policy-2019"),

@@ -2,12 +2,6 @@
 
 use crate::support::Sandbox;
 
-/// The points of one curve.
-fn curve(sandbox: &Sandbox, job: &str, name: &str) -> Vec<f64> {
-    let value = |line: &str| line.split_once(&format!(",{name},"))?.1.parse().ok();
-    sandbox.ok(&format!("metrics {job}")).lines().filter_map(value).collect()
-}
-
 fn start(sandbox: &Sandbox, job: &str, settings: &str) {
     let settings = settings.split_whitespace().map(|setting| format!(" --set {setting}"));
     sandbox.ok(&format!("start {job} --wait --set device=cpu{}", String::from_iter(settings)));
@@ -26,7 +20,7 @@ fn ppo_and_prierarchy_raise_the_return() {
 
     for (kind, own) in [("ppo", ""), ("finetune", "prior=untrained:latest")] {
         start(&sandbox, kind, &format!("{game} {settings} {own}"));
-        let returns = curve(&sandbox, kind, "reward");
+        let returns = sandbox.curve(kind, "reward");
         let late = returns[7..].iter().sum::<f64>() / 3.0;
         assert!(returns[0] < 0.38 && late > 0.43, "{kind}: {returns:?}");
     }
@@ -37,7 +31,7 @@ fn the_classifier_cloning_and_the_discriminator_learn_from_demonstrations() {
     let sandbox = Sandbox::tiny();
     start(&sandbox, "demos", "stop.updates=24 steps=80 labels=40 env.start_floor.max=1");
     let gain = |job| {
-        let losses = curve(&sandbox, job, "test_loss");
+        let losses = sandbox.curve(job, "test_loss");
         losses[losses.len() - 1] / losses[0]
     };
 
@@ -54,7 +48,21 @@ fn the_classifier_cloning_and_the_discriminator_learn_from_demonstrations() {
         "steps=32 batch=32 minibatches=1 discriminator.segments=4 discriminator.segment_steps=16";
     start(&sandbox, "gail", &format!("prior=ppo:latest stop.updates=8 rate=5e-4 {sizes}"));
     for name in ["discriminator_loss", "imitation_reward"] {
-        let points = curve(&sandbox, "gail", name);
+        let points = sandbox.curve("gail", name);
         assert!(points[7] < 0.6 * points[0], "{name}: {points:?}");
     }
+}
+
+#[test]
+fn the_rate_falls_with_the_time_that_is_left() {
+    let sandbox = Sandbox::with_classifier();
+    sandbox.ok("start ppo --set rate=1e-3 --set final_rate=0 --set stop.time=1h");
+    sandbox.wait_for_step("ppo", 1);
+    sandbox.ok("pause ppo");
+    let share_done = sandbox.job("ppo")["progress"].as_f64().unwrap();
+
+    sandbox.ok("step ppo");
+
+    let rate = sandbox.curve("ppo", "rate").pop().unwrap();
+    assert!(share_done > 0.0 && (rate / 1e-3 - (1.0 - share_done)).abs() < 1e-12, "{rate}");
 }

@@ -7,13 +7,18 @@ mod commands;
 mod console;
 mod console_commands;
 mod control;
+mod copies;
 mod crash;
+mod damage;
 mod decision_focused;
 mod dqn;
 mod dynamics;
+mod episodes;
 mod evaluation;
 mod exec;
 mod format_1;
+#[cfg(feature = "tmpfs")]
+mod full_disk;
 mod hosts;
 mod imports;
 mod labeler;
@@ -24,6 +29,8 @@ mod pipeline;
 mod recorder;
 mod refusals;
 mod resume;
+mod secrets;
+mod shutdown;
 #[cfg(feature = "slurm")]
 mod slurm;
 mod supervision;

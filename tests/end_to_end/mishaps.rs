@@ -11,7 +11,7 @@ use rustix::{
 };
 use towerctl_run::{EventKind, checkpoint::WEIGHTS_FILE};
 
-use crate::support::{Ran, Sandbox, pid_of, with_guard_command};
+use crate::support::{Ran, Sandbox, pid_of, wait_until, with_guard_command};
 
 /// Job `ppo`, paused, with one checkpoint. Returns its step too.
 fn paused_after_a_save() -> (Sandbox, u64) {
@@ -161,4 +161,23 @@ fn a_nan_fails_the_job_and_is_never_saved() {
     sandbox.ok("resume ppo");
     sandbox.wait_for_step("ppo", step + 8);
     assert_eq!(sandbox.heard().matches("at update").count(), 1, "{}", sandbox.heard());
+}
+
+#[test]
+fn a_trainer_that_fails_saves_the_last_good_update() {
+    let (sandbox, step) = paused_after_a_save();
+    sandbox.ok("step ppo");
+    sandbox.ok("adjust ppo rate=1e30");
+    sandbox.ok("resume ppo");
+    sandbox.run("wait ppo").fails(1, "at update");
+    assert_eq!(sandbox.saved_steps("ppo"), [step, step + 1], "not the one that blew up");
+
+    sandbox.ok("start demos --set stop.updates=none");
+    sandbox.wait_for_step("demos", 1);
+    sandbox.ok("pause demos");
+    let step = sandbox.job("demos")["step"].as_u64().unwrap();
+    fs::remove_dir_all(sandbox.home().recordings_dir()).unwrap();
+    fs::write(sandbox.home().recordings_dir(), "no folder").unwrap();
+    sandbox.ok("resume demos");
+    wait_until("a checkpoint", || sandbox.saved_steps("demos") == [step]);
 }

@@ -37,7 +37,7 @@ fn the_pipeline_outlives_its_supervisor_and_knows_what_has_gone_stale() {
     let cores = std::thread::available_parallelism().unwrap().get();
     assert_eq!(sandbox.run_dir("tail").read_run_file().unwrap().threads, Some((cores / 2).max(1)));
 
-    sandbox.ok("pipeline --wait");
+    assert!(sandbox.ok("pipeline --wait").contains("Nothing starts, since every phase is done"));
     assert_eq!(sandbox.json("status").as_array().unwrap().len(), 6, "nothing remained");
 
     sandbox.ok("start classifier --wait --set seed=1");
@@ -85,4 +85,50 @@ fn doctor_computes_on_the_device_and_fails_on_a_bad_config() {
         ran.stdout.contains("ok    device") && ran.stdout.contains("nearest valid key is seed")
     );
     ran.fails(1, "these checks failed: settings");
+}
+
+#[test]
+fn the_pipeline_keeps_its_settings_until_they_are_changed_and_says_what_a_change_does() {
+    let sandbox = Sandbox::new();
+    let planned = |key: &str| {
+        let plan: Value =
+            serde_json::from_slice(&fs::read(sandbox.home().path().join("pipeline.json")).unwrap())
+                .unwrap();
+        plan["pending"]["low"]["settings"][key].clone()
+    };
+    let mut first = sandbox.command(
+        "pipeline --preset full --set finetune.stop.time=14d --set demos.guard.disk=1000PB",
+    );
+    Ran::of(first.env("OBS_TOWER_IMAGE_LABELS", "mine")).ok();
+    wait_until("the first phase", || sandbox.run("status demos").code == Some(0));
+    // This drops the phases that were waiting for it.
+    sandbox.ok("stop demos");
+
+    assert!(sandbox.ok("pipeline").contains("goes on with preset full"));
+    assert_eq!(
+        [planned("stop.time"), planned("stop.updates"), planned("rate")],
+        ["14d", "none", "1e-5"]
+    );
+    assert!(planned("data.labels").as_str().unwrap().ends_with("/mine"));
+
+    assert!(sandbox.ok("pipeline --set low.rate=2e-5").contains("low: rate 1e-5 → 2e-5."));
+    assert_eq!([planned("stop.time"), planned("rate")], ["14d", "2e-5"]);
+
+    assert!(sandbox.ok("pipeline --preset quick").contains("low: stop.time 14d → none"));
+}
+
+#[test]
+fn a_plan_of_format_1_keeps_its_settings_too() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("pipeline --preset full --set finetune.stop.time=14d --set demos.guard.disk=1000PB");
+    sandbox.ok("supervisor stop");
+    let path = sandbox.home().path().join("pipeline.json");
+    let read = || serde_json::from_slice::<Value>(&fs::read(&path).unwrap()).unwrap();
+    let mut plan = read();
+    plan.as_object_mut().unwrap().retain(|key, _| !["choices", "place"].contains(&key.as_str()));
+    fs::write(&path, plan.to_string()).unwrap();
+
+    sandbox.ok("pipeline");
+
+    assert_eq!(read()["pending"]["low"], plan["pending"]["low"]);
 }

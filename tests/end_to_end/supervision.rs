@@ -12,15 +12,18 @@ use serde_json::Value;
 
 use crate::support::{Pty, Ran, Sandbox, TOWERCTL, kill, parent_of, pid_of, signal, wait_until};
 
-fn start_sleeper(sandbox: &Sandbox, job: &str) -> u32 {
-    sandbox.shell(job, "exec sleep 600");
-    pid_of(&sandbox.wait_for_job(job, "a pid", |entry| entry["pid"].is_u64()))
-}
-
 fn edit(path: &Path, change: impl FnOnce(&mut Value)) {
     let mut document = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
     change(&mut document);
     fs::write(path, document.to_string()).unwrap();
+}
+
+fn reboot(sandbox: &Sandbox, jobs: &[&str]) {
+    sandbox.kill_everything();
+    for job in jobs {
+        let record = sandbox.run_dir(job).path().join("job.json");
+        edit(&record, |record| record["launch"]["boot"] = "an earlier boot".into());
+    }
 }
 
 fn connect(sandbox: &Sandbox) -> UnixStream {
@@ -38,8 +41,8 @@ fn exchange(sandbox: &Sandbox, request: &[u8]) -> String {
 #[test]
 fn after_kill_9_the_next_command_finds_every_job_as_it_really_is() {
     let sandbox = Sandbox::new();
-    let pid = start_sleeper(&sandbox, "runs");
-    start_sleeper(&sandbox, "holds");
+    let pid = sandbox.sleeper("runs");
+    sandbox.sleeper("holds");
     sandbox.ok("pause holds");
     for (job, code) in [("ends", 0), ("fails", 7)] {
         sandbox.shell(job, &format!("while [ ! -e go ]; do sleep 0.05; done; exit {code}"));
@@ -58,22 +61,34 @@ fn after_kill_9_the_next_command_finds_every_job_as_it_really_is() {
 #[test]
 fn a_reboot_resumes_what_was_running_and_leaves_the_rest_alone() {
     let sandbox = Sandbox::new();
+    sandbox.configure("exec.restart.limit = 1");
     let jobs = ["cut-off", "shut-down", "paused", "parked"];
-    let pids = jobs.map(|job| start_sleeper(&sandbox, job));
+    let pids = jobs.map(|job| sandbox.sleeper(job));
     sandbox.ok("pause paused");
     sandbox.ok("park parked");
     signal(parent_of(pids[1]).unwrap(), Signal::TERM);
     sandbox.wait_for_state("shut-down", "parked");
 
-    sandbox.kill_everything();
-    for job in jobs {
-        let record = sandbox.run_dir(job).path().join("job.json");
-        edit(&record, |record| record["launch"]["boot"] = "an earlier boot".into());
-    }
+    reboot(&sandbox, &jobs);
 
     let states = jobs.map(|job| sandbox.job(job)["state"].clone());
     assert_eq!(states, ["running", "running", "parked", "parked"]);
     assert_eq!(sandbox.job("cut-off")["restarts"], 0, "a reboot is no crash");
+}
+
+#[test]
+fn a_reboot_does_not_run_a_command_again_unless_its_user_allows_restarts() {
+    let sandbox = Sandbox::new();
+    let jobs = ["cut-off", "shut-down"];
+    let pids = jobs.map(|job| sandbox.sleeper(job));
+    signal(parent_of(pids[1]).unwrap(), Signal::TERM);
+    sandbox.wait_for_state("shut-down", "parked");
+
+    reboot(&sandbox, &jobs);
+
+    assert_eq!(jobs.map(|job| sandbox.job(job)["state"].clone()), ["parked", "parked"]);
+    assert!(sandbox.ok("status cut-off").contains("the machine restarted, and restart.limit is 0"));
+    sandbox.assert_only_the_supervisor_is_left();
 }
 
 #[test]
@@ -138,7 +153,7 @@ fn stalled_oversized_and_mismatched_clients_harm_nobody() {
     halfway.write_all(b"{\"protocol\":").unwrap();
     let mut deaf = connect(&sandbox);
     deaf.set_nonblocking(true).unwrap();
-    while deaf.write_all(b"{\"protocol\":1,\"request\":{\"changes\":{}}}\n").is_ok() {}
+    while deaf.write_all(b"{\"protocol\":2,\"request\":{\"changes\":{}}}\n").is_ok() {}
 
     assert!(exchange(&sandbox, &vec![b' '; 9 << 20]).contains("at most 8 MiB"));
     assert!(exchange(&sandbox, b"\xff\x00{\n").contains("Err"));
@@ -159,7 +174,7 @@ fn the_program_can_be_replaced_while_jobs_run() {
     let install = || Ran::of(sandbox.program("install").arg(TOWERCTL).arg(&program)).ok();
     install();
     Ran::of(sandbox.program(&program).arg("status")).ok();
-    let pid = start_sleeper(&sandbox, "old");
+    let pid = sandbox.sleeper("old");
 
     install();
 
@@ -173,7 +188,7 @@ fn the_program_can_be_replaced_while_jobs_run() {
 #[test]
 fn times_from_before_a_change_of_the_clock_trip_nothing() {
     let sandbox = Sandbox::new();
-    let pid = start_sleeper(&sandbox, "first");
+    let pid = sandbox.sleeper("first");
     sandbox.ok("supervisor stop");
     let (run, future) = (sandbox.run_dir("first"), "2199-01-01T00:00:00Z");
     let mut file = run.read_run_file().unwrap();

@@ -26,6 +26,15 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, client: &mut Client) -> Result<()> {
         let file = self.file.display();
+        let extension = self.file.extension().and_then(|extension| extension.to_str());
+        let names_a_format = |text: &&str| text.starts_with(char::is_alphabetic);
+        ensure!(
+            extension
+                .filter(names_a_format)
+                .is_none_or(|text| text.eq_ignore_ascii_case("safetensors")),
+            "an export is in the safetensors format, so call it {}",
+            self.file.with_extension("safetensors").display()
+        );
         if let Ok(existing) = self.file.metadata() {
             ensure!(existing.is_file(), "{file} is not a plain file");
             ensure!(self.force || existing.len() == 0, "{file} exists: pass --force to replace it");

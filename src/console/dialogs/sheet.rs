@@ -71,7 +71,7 @@ impl Sheet {
             ));
         }
         lines.push(fact("data", "checking…"));
-        let order = Order::Pipeline(Phases::Only(view.phase), preset.layers.clone());
+        let order = Order::Pipeline(Phases::Only(view.phase), preset.layers.preset_name());
         let title = format!("Start {} with preset {}", view.phase, preset.layers.preset_name());
         Self::new(title, Subject::Phase(view.phase, lines, order.into()))
     }

@@ -137,7 +137,7 @@ pub fn machine(world: &World) -> Vec<Line<'static>> {
 
 /// What a phase does, reads and runs on, and when it stops.
 pub fn phase_plan(view: &PhaseView, preset: &Preset, world: &World) -> Vec<Line<'static>> {
-    let settings = &preset.phases[&view.phase];
+    let settings = preset.settings(view.phase, &world.overview.pipeline);
     // A job under way may have been given other settings than the preset's.
     let job = view.job.as_ref().and_then(|job| world.overview.job(job));
     let job = job.filter(|job| view.state == PhaseState::Running && !job.status.device.is_empty());

@@ -13,7 +13,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use towerctl_run::{
     Checkpoint, CheckpointRef, Home, JobName, Phase, Settings,
     checkpoint::{Diff, TensorStatistics},
-    settings::{Assignment, Layers},
+    settings::Assignment,
 };
 use towerctl_supervisor::{Client, JobAction, Phases, Started};
 
@@ -27,7 +27,8 @@ const LAST_ORDERS: Duration = Duration::from_millis(500);
 pub enum Order {
     Act(JobName, Vec<JobAction>),
     Launch(Option<JobName>, Launch),
-    Pipeline(Phases, Layers),
+    /// With the name of a preset.
+    Pipeline(Phases, &'static str),
     Tag(CheckpointRef, String),
     Untag(String),
     Pin(CheckpointRef),
@@ -136,15 +137,9 @@ impl Clerk {
             Order::Launch(name, launch) => {
                 Outcome::Started(launch.start(name.clone(), &mut client)?)
             }
-            Order::Pipeline(phases, layers) => {
-                let warnings = client.run_pipeline(*phases, layers)?;
-                let what =
-                    if let Phases::Only(phase) = phases { phase.name() } else { "the pipeline" };
-                done(format!(
-                    "Started {what} with preset {}. {}",
-                    layers.preset_name(),
-                    warnings.join(" ")
-                ))
+            Order::Pipeline(phases, preset) => {
+                let started = client.run_pipeline(*phases, Some(preset), &[])?;
+                done([started.notes, started.warnings].concat().join(" "))
             }
             Order::Tag(checkpoint, tag) => {
                 client.tag(checkpoint.id.as_str(), tag)?;
@@ -156,7 +151,9 @@ impl Clerk {
                 done(format!("Unpinned {}.", client.unpin(it.id.as_str())?.reference))
             }
             Order::Remove(it) => {
-                done(format!("Deleted {}.", client.remove(it.id.as_str())?.reference))
+                // Not by its id, which a copy of the job shares.
+                let removed = client.remove(&format!("{}:{}", it.job, it.step))?;
+                done(format!("Deleted {}.", removed.reference))
             }
             Order::Export(checkpoint, file) => {
                 self.towerctl(&["checkpoints", "export", "--", checkpoint.id.as_str(), file])?;

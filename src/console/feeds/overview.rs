@@ -12,7 +12,7 @@ use towerctl_run::{
     Home, Phase, Settings,
     settings::{Layers, SettingsError, preset_names},
 };
-use towerctl_supervisor::{Client, Error, Overview};
+use towerctl_supervisor::{Client, Error, Overview, PipelineView};
 
 use super::{Digest, Feed, Link, Message, POLL};
 
@@ -31,6 +31,16 @@ pub struct Presets {
     pub all: Vec<Preset>,
     /// Index of the one that applies when none is named.
     pub usual: usize,
+}
+
+impl Preset {
+    /// What the phase's next job would get: under this preset, what was chosen for it before.
+    pub fn settings(&self, phase: Phase, pipeline: &PipelineView) -> Settings {
+        let chosen =
+            pipeline.choices.get(&phase).filter(|it| it.preset == self.layers.preset_name());
+        let kept = chosen.and_then(|choices| choices.under(self.layers.clone(), phase).ok());
+        kept.unwrap_or_else(|| self.phases[&phase].clone())
+    }
 }
 
 impl Presets {

@@ -22,36 +22,44 @@ pub struct FloorRecord {
 #[derive(Clone, Debug)]
 pub struct ClearRates {
     path: PathBuf,
-    offset: u64,
+    /// The file's length when it was last read.
+    length: u64,
     /// The floors that each episode cleared, and the one that it ended on unless that was the top.
     episodes: VecDeque<(Range<u32>, Option<u32>)>,
 }
 
 impl ClearRates {
     pub fn new(episodes_path: PathBuf) -> Self {
-        Self { path: episodes_path, offset: 0, episodes: VecDeque::new() }
+        Self { path: episodes_path, length: 0, episodes: VecDeque::new() }
     }
 
     pub fn episodes(&self) -> usize {
         self.episodes.len()
     }
 
-    /// Reads the new episodes, and tells whether there were any.
+    /// Reads the latest episodes if the file has changed, and tells whether it had. All of them,
+    /// since a job that goes back to a checkpoint takes some out.
     pub fn catch_up(&mut self) -> io::Result<bool> {
         let length = self.path.metadata().map_or(0, |file| file.len());
-        let start = self.offset.max(length.saturating_sub(TAIL_BYTES));
-        let mut follower = Follower::from_offset(self.path.clone(), start);
+        if length == self.length {
+            return Ok(false);
+        }
+        self.episodes.clear();
+        let mut follower =
+            Follower::from_offset(self.path.clone(), length.saturating_sub(TAIL_BYTES));
         follower.read_records(|episode: Episode| {
-            if episode.is_cut() || episode.floor > MAX_FLOOR {
+            if episode.floor > MAX_FLOOR {
                 return;
             }
-            let failed = (episode.end != End::Finished.to_string()).then_some(episode.floor);
+            let is_failure = episode.is_finished() && episode.end != End::Finished.to_string();
+            let failed = is_failure.then_some(episode.floor);
             self.episodes.push_back((episode.start_floor..episode.floor, failed));
             if self.episodes.len() > WINDOW {
                 self.episodes.pop_front();
             }
         })?;
-        Ok(std::mem::replace(&mut self.offset, follower.offset()) != self.offset)
+        self.length = length;
+        Ok(true)
     }
 
     /// Every floor that was tried, lowest first.

@@ -77,11 +77,14 @@ impl Pane for Pipeline {
                 Reaction::run(&[tool, &["--preset", preset.layers.preset_name()]].concat())
             }
             (Action::RunAll, Ok((_, preset))) => {
-                Order::Pipeline(Phases::Remaining, preset.layers.clone()).into()
+                Order::Pipeline(Phases::Remaining, preset.layers.preset_name()).into()
             }
             (Action::Enter, Ok((_, preset))) => {
                 let view = self.phase(world)?;
-                let check = Order::CheckData(view.phase, preset.phases[&view.phase].clone().into());
+                let check = Order::CheckData(
+                    view.phase,
+                    preset.settings(view.phase, &world.overview.pipeline).into(),
+                );
                 Reaction::Open(
                     Box::new(Sheet::phase(view, preset, world).into()),
                     Some(check.into()),

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use bytesize::ByteSize;
-use towerctl_run::{alert::Alert, settings::Guards};
+use towerctl_run::{alert::Alert, checkpoint::Score, settings::Guards};
 
 use super::{Report, progress::Progress};
 
@@ -17,7 +17,7 @@ pub(super) fn non_finite(report: &Report, non_finite_weights: u64, step: u64) ->
         None if non_finite_weights > 0 => format!("{non_finite_weights} weights are not finite"),
         None => return None,
     };
-    let advice = "Nothing of it was saved: fork an earlier checkpoint with a lower rate";
+    let advice = "That update was not saved: lower the rate with adjust and resume, or fork an earlier checkpoint";
     Some(Alert { rule: "non_finite", text: format!("{finding} at update {step}. {advice}") })
 }
 
@@ -40,8 +40,9 @@ pub(super) fn runaway_kl(guards: &Guards, report: &Report) -> Option<Alert> {
 pub(super) fn plateau(guards: &Guards, progress: &Progress) -> Option<Alert> {
     let (merit, since) = progress.best?;
     let waited = progress.active - since;
-    let text =
-        format!("the score has not beaten {:.3} in {} of training", merit.abs(), rounded(waited));
+    let Score { metric, higher_is_better, .. } = progress.last_score.as_ref()?;
+    let best = if *higher_is_better { merit } else { -merit };
+    let text = format!("{metric} has not beaten {best:.3} in {} of training", rounded(waited));
     (waited > guards.plateau?).then_some(Alert { rule: "plateau", text })
 }
 
@@ -103,7 +104,11 @@ mod tests {
     fn each_rule_gives_the_measured_number() {
         let guards = defaults();
         let day = Duration::from_secs(24 * 3600);
-        let stuck = Progress { best: Some((4.5, day)), active: 4 * day, ..Progress::default() };
+        let stuck = |metric: &str, value, higher_is_better| {
+            let mut progress = Progress { active: day, ..Progress::default() };
+            progress.note_score(&Score { metric: metric.into(), value, higher_is_better }, true);
+            Progress { active: 4 * day, ..progress }
+        };
         let oom =
             "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has 1.1 GiB free. Of the rest";
         for (alert, expected) in [
@@ -111,7 +116,11 @@ mod tests {
             (non_finite(&report("loss", 1.0), 3, 7), "3 weights are not finite"),
             (entropy_collapse(&guards, &report("entropy", 0.012)), "entropy is 0.012"),
             (runaway_kl(&guards, &report("kl", 4.25)), "is 4.25"),
-            (plateau(&guards, &stuck), "not beaten 4.500 in 3days"),
+            (
+                plateau(&guards, &stuck("reward", -4.5, true)),
+                "reward has not beaten -4.500 in 3days",
+            ),
+            (plateau(&guards, &stuck("test_loss", 0.25, false)), "not beaten 0.250"),
             (stall(&guards, Duration::from_secs(3600)), "for 1h"),
             (low_disk(&guards, 200_000_000), "only 200.0 MB"),
             (gpu_memory(oom), "1.1 GiB free. Use a smaller batch"),

@@ -12,6 +12,7 @@ use towerctl_run::{
     RunFile, Settings, Status, Wanted,
     alert::Alert,
     checkpoint::{Model, ModelRole, TRAINER_TENSORS_FILE, WEIGHTS_FILE},
+    files,
     settings::Network,
 };
 use towerctl_tower::Abandoned;
@@ -140,16 +141,9 @@ pub fn launch(
     let earlier = run.read_status().ok().flatten().unwrap_or_default();
     let status =
         Status { pid: std::process::id(), activity: Activity::Starting, failure: None, ..earlier };
-    let monitor = Monitor::start(run, &run_file.settings.shared.guards, status)?;
+    let monitor = Monitor::start(run, &run_file.settings, status)?;
 
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| attempt(run, &monitor, run_file, body)));
-    let outcome = outcome.unwrap_or_else(|panic| {
-        let message = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(panic.downcast_ref::<&str>().copied());
-        Err(anyhow!(Panicked(message.unwrap_or("the trainer panicked").to_owned())))
-    });
+    let outcome = catching_panics(|| attempt(run, &monitor, run_file, body));
     let (activity, text, retry) = match outcome {
         Ok((activity, text)) => (activity, text, false),
         Err(error) => judge_failure(error, &monitor),
@@ -163,10 +157,17 @@ pub fn launch(
     };
     let step = monitor.link.board().status.step;
     println!("step {step}: {text}");
-    let recorded = run.record(&Event::new(kind, step, &text));
-    let failure = (activity == Activity::Failed).then_some(Failure { message: text, retry });
-    monitor.finish(|status| (status.activity, status.failure) = (activity, failure))?;
-    recorded.map(|()| activity)
+    // The status says the same, and has room set aside for it on a full disk.
+    run.record(&Event::new(kind, step, &text)).ok();
+    monitor.finish(|status| {
+        status.activity = activity;
+        match activity {
+            Activity::Failed => status.failure = Some(Failure { message: text, retry }),
+            Activity::Parked => status.farewell = text.strip_prefix("parked: ").map(String::from),
+            _ => {}
+        }
+    })?;
+    Ok(activity)
 }
 
 fn attempt(
@@ -193,7 +194,7 @@ fn attempt(
 
     let setup =
         Setup { run: run.clone(), home: run.home().clone(), settings, compute, inputs, resumed };
-    match body(&setup, &mut session) {
+    match catching_panics(|| body(&setup, &mut session)) {
         Ok(reason) => Ok((Activity::Done, format!("done: {reason}"))),
         Err(error) if error.is::<Abandoned>() => {
             session.save()?;
@@ -204,8 +205,23 @@ fn attempt(
                 (_, None) => (Activity::Parked, "parked".to_owned()),
             })
         }
-        Err(error) => Err(error),
+        Err(error) => {
+            if let Err(unsaved) = catching_panics(|| session.rescue()) {
+                eprintln!("the last finished update could not be saved: {unsaved:#}");
+            }
+            Err(error)
+        }
     }
+}
+
+fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(anyhow!(Panicked(message.unwrap_or("the trainer panicked").to_owned())))
+    })
 }
 
 /// Threads and precision both change the sums, so a job keeps those of its first launch.
@@ -234,10 +250,7 @@ fn judge_failure(error: anyhow::Error, monitor: &Monitor) -> (Activity, String, 
         let alert =
             guards::gpu_memory(first_line).inspect(|alert| monitor.link.raise(alert.clone()));
         (Activity::Failed, alert.map_or_else(|| first_line.to_owned(), |alert| alert.text), true)
-    } else if let Some(
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge,
-    ) = io_kind
-    {
+    } else if files::is_disk_full(&error) {
         let text = format!("{text}. Free some space, then resume from the last checkpoint");
         monitor.link.raise(Alert { rule: "low_disk", text: text.clone() });
         (Activity::Parked, format!("parked: {text}"), false)

@@ -17,8 +17,8 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use session::Session;
 use towerctl_run::{Episode, checkpoint::Score};
 
-use self::saver::Snapshot;
-use crate::{adam::Adam, network::Weights};
+use self::saver::{Snapshot, largest_weight};
+use crate::{adam::Adam, episodes::Estimate, network::Weights};
 
 pub trait Algorithm {
     /// All that the next update depends on, apart from the weights and the optimizer.
@@ -73,6 +73,8 @@ pub struct Attachment {
 #[derive(Default)]
 pub struct Report {
     pub metrics: Vec<(Cow<'static, str>, f64)>,
+    /// How many episodes stand behind each metric that is a mean over them.
+    pub sample_sizes: Vec<(&'static str, usize)>,
     pub episodes: Vec<Episode>,
     pub score: Option<Score>,
     /// Frames played or trained on.
@@ -99,6 +101,29 @@ impl Report {
         }
     }
 
+    pub(crate) fn add_estimate(
+        &mut self,
+        name: &'static str,
+        estimate: &Estimate,
+        of: impl Fn(&Episode) -> f64,
+    ) {
+        self.add(name, estimate.mean(of));
+        self.sample_sizes.push((name, estimate.episodes()));
+    }
+
+    /// Adds half the width of that mean's 95% interval, if it has one.
+    pub(crate) fn add_margin(
+        &mut self,
+        name: &'static str,
+        estimate: &Estimate,
+        of: impl Fn(&Episode) -> f64,
+    ) {
+        if let Some(margin) = estimate.margin(of) {
+            self.add(name, margin);
+            self.sample_sizes.push((name, estimate.episodes()));
+        }
+    }
+
     /// Adds the metric by which checkpoints are ranked, and `stop.patience` is counted.
     pub fn add_test_loss(&mut self, value: f64) {
         self.add("test_loss", value);
@@ -112,7 +137,8 @@ impl Report {
 
 /// Updates until a stop rule holds, and returns the reason. Park and stop arrive as errors.
 pub fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Result<String> {
-    session.begin(algorithm.featured())?;
+    let first_size = algorithm.trained().map_or(0.0, |(weights, _)| largest_weight(weights));
+    session.begin(algorithm.featured(), first_size)?;
     loop {
         if let Some(reason) = session.reason_to_finish() {
             session.save()?;

@@ -13,10 +13,8 @@ use std::{
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use towerctl_run::{
-    Activity, Control, FolderWatch, Request, RunDir, Status, Wanted,
-    alert::Alert,
-    files::{self, Durability},
-    settings::Guards,
+    Activity, Control, FolderWatch, Kind, Request, RunDir, Settings, Status, Wanted, alert::Alert,
+    files::Durability, settings::Guards,
 };
 use towerctl_tower::WorkerMonitor;
 
@@ -42,6 +40,7 @@ pub(super) struct Board {
 
 pub(super) struct Link {
     run: RunDir,
+    kind: Kind,
     guards: Guards,
     board: Mutex<Board>,
     control_changed: Condvar,
@@ -120,9 +119,8 @@ impl Link {
             (board.status.activity != Activity::Paused).then(|| board.last_progress.elapsed());
         drop(board);
         let stall = silence.and_then(|silence| guards::stall(&self.guards, silence));
-        let low_disk = files::free_bytes(self.run.path())
-            .ok()
-            .and_then(|free| guards::low_disk(&self.guards, free));
+        let low_disk =
+            self.run.free_bytes(self.kind).and_then(|free| guards::low_disk(&self.guards, free));
         if let Some(alert) = &low_disk {
             self.park_because(alert.text.clone());
         }
@@ -161,7 +159,7 @@ impl Link {
 }
 
 impl Monitor {
-    pub fn start(run: &RunDir, guards: &Guards, status: Status) -> Result<Self> {
+    pub fn start(run: &RunDir, settings: &Settings, status: Status) -> Result<Self> {
         let terminated = Arc::new(AtomicBool::new(false));
         for signal in [SIGTERM, SIGINT] {
             signal_hook::flag::register(signal, Arc::clone(&terminated))?;
@@ -180,7 +178,8 @@ impl Monitor {
         };
         let link = Arc::new(Link {
             run: run.clone(),
-            guards: guards.clone(),
+            kind: settings.kind(),
+            guards: settings.shared.guards.clone(),
             board: Mutex::new(board),
             control_changed: Condvar::new(),
             abandon: Arc::default(),

@@ -16,11 +16,14 @@ pub(super) struct Progress {
     /// The best [`Score::merit`] so far, and the active time at which it came.
     pub best: Option<(f64, Duration)>,
     pub tests_since_best: u64,
+    /// Names what `best` measures, and says which way is up.
+    pub last_score: Option<Score>,
 }
 
 impl Progress {
     /// Returns whether `score` is the best so far.
     pub fn note_score(&mut self, score: &Score, tested: bool) -> bool {
+        self.last_score = Some(score.clone());
         let improved = self.best.is_none_or(|(merit, _)| score.merit() > merit);
         if improved {
             (self.best, self.tests_since_best) = (Some((score.merit(), self.active)), 0);

@@ -29,6 +29,8 @@ pub(super) struct Snapshot {
     trained: Option<(Layout, Tensor, Adam)>,
     adversary: Option<(Layout, Tensor, Adam)>,
     attachments: Vec<Attachment>,
+    /// Of either network. Not finite if any weight is not.
+    largest_weight: f64,
     /// Serialised only if it is saved.
     state: Box<dyn Fn() -> serde_json::Result<Box<RawValue>>>,
 }
@@ -55,7 +57,10 @@ impl Snapshot {
         let copy = |(weights, adam): (&Weights, &Adam)| {
             (weights.layout().clone(), weights.flat().copy(), adam.deep_copy())
         };
+        let networks = algorithm.trained().into_iter().chain(algorithm.adversary());
+        let sizes = networks.map(|(weights, _)| largest_weight(weights));
         Self {
+            largest_weight: sizes.max_by(f64::total_cmp).unwrap_or(0.0),
             trained: algorithm.trained().map(copy),
             adversary: algorithm.adversary().map(copy),
             attachments: algorithm.attachments(),
@@ -63,14 +68,22 @@ impl Snapshot {
         }
     }
 
+    pub fn largest_weight(&self) -> f64 {
+        self.largest_weight
+    }
+
     pub fn non_finite_weights(&self) -> u64 {
-        // The sum is the cheaper test, and nearly always the only one.
         let suspect = (self.trained.iter().chain(&self.adversary))
-            .filter(|(_, flat, _)| !flat.sum(None).double_value(&[]).is_finite());
+            .filter(|_| !self.largest_weight.is_finite());
         suspect
             .map(|(_, flat, _)| flat.isfinite().logical_not().sum(None).int64_value(&[]) as u64)
             .sum()
     }
+}
+
+/// The largest magnitude, or NaN if there is one.
+pub(super) fn largest_weight(weights: &Weights) -> f64 {
+    tch::no_grad(|| weights.flat().abs().max().double_value(&[])).abs()
 }
 
 pub(super) struct Saver {

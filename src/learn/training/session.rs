@@ -24,6 +24,8 @@ use super::{
 };
 use crate::compute::release_free_memory;
 
+/// By this factor, no sound update makes the largest weight grow.
+const EXPLOSION: f64 = 10.0;
 const LIVE_FRAME_INTERVAL: Duration = Duration::from_millis(150);
 
 pub struct Session<'a> {
@@ -39,6 +41,10 @@ pub struct Session<'a> {
     tensorboard: Option<TensorBoard>,
     stopwatch: Stopwatch,
     latch: Latch,
+    /// The largest magnitude among the weights, after the last update.
+    largest_weight: f64,
+    /// Whether the weights have exploded since the last save.
+    has_exploded: bool,
     /// The number of the single-step request that is under way.
     stepping: Option<u64>,
     last_live_frame: Option<Instant>,
@@ -51,11 +57,13 @@ impl<'a> Session<'a> {
         run_file: RunFile,
         resumed: Option<&Resumed>,
     ) -> Result<Self> {
+        let progress = resumed.map(|resumed| resumed.state.progress.clone()).unwrap_or_default();
+        run.abandon_episodes_after(progress.step)?;
         Ok(Self {
             run,
             monitor,
             settings: run_file.settings.clone(),
-            progress: resumed.map(|resumed| resumed.state.progress.clone()).unwrap_or_default(),
+            progress,
             saver: Saver::new(run_file.inputs.clone(), resumed),
             run_file,
             metrics: Appender::open(&run.metrics_path())?,
@@ -63,6 +71,8 @@ impl<'a> Session<'a> {
             tensorboard: None,
             stopwatch: Stopwatch::start(),
             latch: Latch::default(),
+            largest_weight: 0.0,
+            has_exploded: false,
             stepping: None,
             last_live_frame: None,
         })
@@ -85,7 +95,8 @@ impl<'a> Session<'a> {
     }
 
     pub fn rate(&self) -> f64 {
-        self.settings.task.rate().map_or(0.0, |rate| rate.at(self.progress.step))
+        let share_done = self.progress.share_done(&self.settings.shared.stop).unwrap_or(0.0);
+        self.settings.task.rate().map_or(0.0, |rate| rate.at(share_done))
     }
 
     /// Books the time since the last call to `activity`.
@@ -214,7 +225,14 @@ impl<'a> Session<'a> {
 
 /// The loop's side.
 impl Session<'_> {
-    pub(super) fn begin(&mut self, featured: &[&str]) -> Result<()> {
+    pub(super) fn begin(&mut self, featured: &[&str], largest_weight: f64) -> Result<()> {
+        self.largest_weight = largest_weight;
+        let falls = self.settings.task.rate().is_some_and(|rate| rate.last.is_some());
+        if falls && self.progress.share_done(&self.settings.shared.stop).is_none() {
+            let text =
+                "final_rate is never reached without stop.updates or stop.time, so the rate stays";
+            self.tell(EventKind::Warning, text)?;
+        }
         if self.run.metrics_path().metadata()?.len() > 0 {
             self.metrics.append(&MetricLine::resumed_at(self.progress.step))?;
         }
@@ -267,6 +285,12 @@ impl Session<'_> {
         if let Some(alert) = guards::non_finite(&report, snapshot.non_finite_weights(), step) {
             return Err(alert.into());
         }
+        // Such weights are finite, but lead to NaN next. The update before them is the last good one.
+        let before = std::mem::replace(&mut self.largest_weight, snapshot.largest_weight());
+        if self.largest_weight > EXPLOSION * before.max(1.0) && !self.has_exploded {
+            self.save()?;
+            self.has_exploded = true;
+        }
 
         let active = self.progress.active + took;
         self.progress = Progress {
@@ -307,6 +331,7 @@ impl Session<'_> {
             return Ok(());
         };
         release_free_memory();
+        self.has_exploded = false;
         let id = checkpoint.id.short();
         let (kind, text) = match checkpoint.manifest.score {
             Some(score) if is_best => {
@@ -318,13 +343,25 @@ impl Session<'_> {
         self.record(&Event::new(kind, self.progress.step, text).with("id", checkpoint.id.as_str()))
     }
 
+    /// Saves the last finished update of a job that is failing, unless it may be the cause.
+    pub(super) fn rescue(&mut self) -> Result<()> {
+        if self.has_exploded { Ok(()) } else { self.save() }
+    }
+
     fn log(&mut self, step: u64, report: &Report) -> Result<()> {
         report.episodes.iter().try_for_each(|episode| self.episodes.append(episode))?;
         let line = MetricLine::now(step, report.metrics.clone());
         self.metrics.append(&line)?;
         self.tensorboard.iter_mut().try_for_each(|mirror| mirror.append(&line))?;
         let latest = report.metrics.iter().map(|(name, value)| (name.to_string(), Number(*value)));
-        self.monitor.link.board().status.metrics.extend(latest);
+        let status = &mut self.monitor.link.board().status;
+        // An estimate that is no longer sound must not stand as the latest.
+        for name in std::mem::take(&mut status.sample_sizes).keys() {
+            status.metrics.remove(name);
+        }
+        status.metrics.extend(latest);
+        status.sample_sizes =
+            report.sample_sizes.iter().map(|&(name, size)| (name.to_owned(), size)).collect();
         Ok(())
     }
 

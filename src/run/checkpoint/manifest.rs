@@ -1,6 +1,13 @@
 //! What a checkpoint says about itself, and how others refer to it.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -97,6 +104,12 @@ impl Digest {
     pub fn of(content: &[u8]) -> Self {
         Self { bytes: content.len() as u64, blake3: blake3::hash(content).to_string() }
     }
+
+    pub(super) fn of_file(path: &Path) -> io::Result<Self> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(File::open(path)?)?;
+        Ok(Self { bytes: hasher.count(), blake3: hasher.finalize().to_string() })
+    }
 }
 
 /// The first 16 hex digits of the manifest's BLAKE3 hash.
@@ -156,6 +169,18 @@ pub struct CheckpointRef {
 impl CheckpointRef {
     pub fn path(&self, home: &Home) -> PathBuf {
         home.run(&self.job).checkpoints_dir().join(format!("{}-{}", self.step, self.id))
+    }
+
+    /// Itself, or the same checkpoint under the name that its job has been given since.
+    pub fn located(&self, home: &Home) -> Self {
+        if self.path(home).exists() {
+            return self.clone();
+        }
+        let folders = home.runs_dir().read_dir().into_iter().flatten().flatten();
+        let jobs = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
+        let holders =
+            jobs.map(|job| Self { job, ..self.clone() }).filter(|other| other.path(home).exists());
+        holders.min_by(|left, right| left.job.cmp(&right.job)).unwrap_or_else(|| self.clone())
     }
 }
 

@@ -57,7 +57,7 @@ impl Draft<'_> {
             model: self.model,
             score: self.score,
             parents: self.parents,
-            settings: self.settings.values().clone(),
+            settings: self.settings.shareable().values().clone(),
             files: digests.collect(),
         };
         let manifest_bytes = files::to_json(&manifest)?;
@@ -84,12 +84,15 @@ impl Checkpoint {
     /// Reads the manifest and checks it against the id. Other files are checked as they are read.
     pub fn open(home: &Home, reference: &CheckpointRef) -> Result<Self> {
         let open = || {
+            let reference = reference.located(home);
             let bytes = fs::read(reference.path(home).join(MANIFEST_FILE))?;
             ensure!(
                 CheckpointId::of(&bytes) == reference.id,
                 Damage("its manifest has changed".into())
             );
-            Ok(Self { id: reference.id.clone(), manifest: files::from_json(&bytes)? })
+            // The stored name is out of date in a run directory that was renamed or copied.
+            let manifest = Manifest { job: reference.job, ..files::from_json(&bytes)? };
+            Ok(Self { id: reference.id, manifest })
         };
         open().with_context(|| format!("cannot open checkpoint {reference}"))
     }
@@ -121,23 +124,38 @@ impl Checkpoint {
 
     /// One file's bytes, verified by hash.
     pub fn read(&self, home: &Home, name: &str) -> Result<Vec<u8>> {
-        let read = || {
-            let expected = self.manifest.files.get(name).context("it has no such file")?;
+        self.checked(name, || {
             let content = fs::read(self.path(home).join(name))?;
-            let (found, whole) = (content.len() as u64, expected.bytes);
-            ensure!(found == whole, Damage(format!("{found} bytes instead of {whole}")));
-            ensure!(Digest::of(&content) == *expected, Damage("its hash has changed".into()));
-            Ok(content)
-        };
-        read().with_context(|| format!("cannot read {name} of checkpoint {}", self.reference()))
+            Ok((Digest::of(&content), content))
+        })
     }
 
+    /// Holds no file in memory, as a replay buffer can be gigabytes.
     pub fn verify(&self, home: &Home) -> Result<()> {
         Self::open(home, &self.reference())?;
-        self.manifest.files.keys().try_for_each(|name| match name.as_str() {
-            REPLAY_FILE => self.read_replay(home).map(drop),
-            _ => self.read(home, name).map(drop),
-        })
+        for name in self.manifest.files.keys() {
+            let hash = || Ok((Digest::of_file(&self.path(home).join(name))?, ()));
+            match self.checked(name, hash) {
+                Err(error) if name == REPLAY_FILE && is_missing(&error) => {}
+                checked => checked?,
+            }
+        }
+        Ok(())
+    }
+
+    /// What `read` returns beside the digest of the file, if that is the manifest's.
+    fn checked<T>(&self, name: &str, read: impl FnOnce() -> io::Result<(Digest, T)>) -> Result<T> {
+        let check = || {
+            let expected = self.manifest.files.get(name).context("it has no such file")?;
+            let (found, content) = read()?;
+            ensure!(
+                found.bytes == expected.bytes,
+                Damage(format!("{} bytes instead of {}", found.bytes, expected.bytes))
+            );
+            ensure!(found == *expected, Damage("its hash has changed".into()));
+            Ok(content)
+        };
+        check().with_context(|| format!("cannot read {name} of checkpoint {}", self.reference()))
     }
 
     /// `None` once it has been [shed](Self::shed_replays).

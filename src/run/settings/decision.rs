@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 use strum::{EnumString, VariantNames};
 
 use super::{
-    Rate, Shared,
+    Rate,
     reader::{Read, Reader, choice, real, switch, verbatim, whole},
 };
 
@@ -90,7 +90,7 @@ enum Regime {
 }
 
 impl DecisionTask {
-    pub(super) fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+    pub(super) fn read(reader: &Reader) -> Read<Self> {
         let domain = reader.get("domain", choice)?;
         let backprop = reader.get("backprop", backprop)?;
         reader.require(
@@ -109,7 +109,7 @@ impl DecisionTask {
         Ok(Self {
             domain,
             backprop: reader.get("method", is_decision_focused)?.then_some(backprop),
-            rate: Rate::read(reader, shared)?,
+            rate: Rate::read(reader)?,
             loss_weight: amount("loss_weight")?,
             size: reader.get("size", whole(2..=50))?,
             instances: reader.get("instances", whole(3..=1000))?,

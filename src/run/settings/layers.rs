@@ -103,12 +103,28 @@ impl Layers {
 
     /// The settings of each phase. Every typed key must apply to at least one.
     pub fn phases(&self) -> Result<BTreeMap<Phase, Settings>, SettingsError> {
-        let jobs: Vec<_> = Phase::ALL.iter().map(|&phase| (phase.kind(), Some(phase))).collect();
-        self.check_typed(&jobs)?;
+        self.check_typed_for_phases()?;
         Phase::ALL
             .iter()
             .map(|&phase| Ok((phase, self.resolve(phase.kind(), Some(phase))?)))
             .collect()
+    }
+
+    pub(super) fn check_typed_for_phases(&self) -> Result<(), SettingsError> {
+        let jobs: Vec<_> = Phase::ALL.iter().map(|&phase| (phase.kind(), Some(phase))).collect();
+        self.check_typed(&jobs)
+    }
+
+    /// The keys and texts from some origins that apply to the phase. The later of two wins.
+    pub(super) fn given(
+        &self,
+        phase: Phase,
+        is_wanted: impl Fn(&Origin) -> bool,
+    ) -> impl Iterator<Item = (String, String)> {
+        let entries = self.entries(phase.kind(), Some(phase)).into_iter();
+        entries
+            .filter(move |entry| is_wanted(&entry.origin))
+            .map(|entry| (entry.key.clone(), entry.text.clone()))
     }
 
     fn named_by(entry: &Entry) -> Result<Self, SettingsError> {
@@ -142,7 +158,8 @@ impl Layers {
         typed.try_for_each(|entry| check_applies(entry, jobs))
     }
 
-    fn resolve(&self, kind: Kind, phase: Option<Phase>) -> Result<Settings, SettingsError> {
+    /// Those that apply to the job, in the order in which they override each other.
+    fn entries(&self, kind: Kind, phase: Option<Phase>) -> Vec<&Entry> {
         let mut entries = Vec::new();
         for layer in [&*schema::DEFAULTS].into_iter().chain(&self.layers) {
             let start = entries.len();
@@ -151,6 +168,15 @@ impl Layers {
             entries.extend(layer.iter().filter(applies));
             entries[start..].sort_by_key(|entry| entry.scope.narrowness());
         }
+        entries
+    }
+
+    pub(super) fn resolve(
+        &self,
+        kind: Kind,
+        phase: Option<Phase>,
+    ) -> Result<Settings, SettingsError> {
+        let mut entries = self.entries(kind, phase);
         let chosen = entries.iter().rfind(|entry| Some(&*entry.key) == kind.subject_key());
         let chosen = chosen
             .map(|&entry| if reader::is_file(&entry.text) { reader::FILE } else { &entry.text });

@@ -3,10 +3,12 @@
 //! Every layer is a list of keys and their text. The text is parsed by the type that the key is
 //! read as, so `1e3` is a count for `stop.updates` and the start of an id for `prior`.
 
+mod choices;
 mod decision;
 mod document;
 mod dqn;
 mod dynamics;
+mod exec;
 mod layers;
 mod reader;
 mod schema;
@@ -17,10 +19,12 @@ mod unity;
 
 use std::collections::BTreeMap;
 
+pub use choices::Choices;
 pub use decision::{Backprop, DecisionTask, DeepSolving, Domain, Hessian, Optimality, Patients};
 pub use document::{Assignment, Origin};
 pub use dqn::{DqnOptions, DqnTask, Misfit, Problem};
 pub use dynamics::{DynamicsTask, Formula, GameChoice, Opening, Rule};
+pub use exec::ExecTask;
 pub use layers::{DEFAULT_PRESET, Layers, preset_names};
 pub use schema::{Field, fields};
 use serde::{Deserialize, Serialize};
@@ -28,12 +32,14 @@ pub use shared::{Data, Device, Env, Game, Guards, Precision, Restart, Saving, Sh
 pub use slurm::Slurm;
 pub use tasks::{
     ClassifierTask, CloneTask, DemosTask, EvalTask, Gail, MixMatch, Network, Player, PpoTask,
-    Protocol, Rate, Regularizer, Task, Testing,
+    Protocol, Rate, Regularizer, Task, Testing, training_seeds,
 };
 pub use unity::{ResetParameter, Unity};
 
 use self::reader::Reader;
 use crate::{Kind, problems::Mdp};
+
+pub const GUARD_COMMAND: &str = "guard.command";
 
 /// A mistake in the user's settings. Programs exit with status 2 on it.
 #[derive(Debug, thiserror::Error)]
@@ -76,27 +82,53 @@ impl Settings {
         &self.values
     }
 
+    /// Each key that `other` has another text for, with this text and that one.
+    pub fn differences<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
+        self.values.iter().filter_map(|(key, text)| {
+            let theirs = other.values.get(key).filter(|&theirs| theirs != text)?;
+            Some((key.as_str(), text.as_str(), theirs.as_str()))
+        })
+    }
+
     /// A copy with some values changed, checked like any other settings.
     pub fn with(&self, changes: &[Assignment]) -> Result<Self, SettingsError> {
         Layers::stored(self.kind, &self.values).with(changes).job(self.kind)
+    }
+
+    /// Without `guard.command`, which is one of the job's [secrets](crate::secrets).
+    pub fn shareable(&self) -> Self {
+        let mut settings = self.clone();
+        settings.values.remove(GUARD_COMMAND);
+        settings.shared.guards.command = None;
+        settings
+    }
+
+    pub(crate) fn set_guard_command(&mut self, command: String) {
+        self.values.insert(GUARD_COMMAND.to_owned(), command.clone());
+        self.shared.guards.command = Some(command);
     }
 
     pub fn wants_gpu(&self) -> bool {
         self.shared.device != Some(Device::Cpu)
             && match &self.task {
                 Task::Eval(eval) => eval.player == Player::Policy,
-                Task::External => self.shared.gpu_memory_bytes > 0,
+                Task::Exec(_) => self.shared.gpu_memory_bytes > 0,
                 task => task.runs_on_gpu(),
             }
     }
 
-    /// Refuses a file of the user's that is missing, or does not go with the other settings.
+    /// Refuses a file of the user's that is missing or does not go with the other settings, and
+    /// an evaluation for which too few seeds are held out.
     pub fn check_files(&self) -> anyhow::Result<()> {
         match &self.task {
             Task::Dqn(DqnTask { problem: Problem::File(path), options }) => {
                 options.fit(Mdp::read(path)?.spaces())?;
             }
             Task::Dynamics(task) => task.check_game()?,
+            Task::Eval(task) => task.check_seeds()?,
             task => drop(task.read_habits()?),
         }
         Ok(())

@@ -23,7 +23,9 @@ impl Field {
     pub fn governs_commands(&self) -> bool {
         let keys = ["stop.updates", "stop.time", "gpu.memory", "guard.disk", "guard.command"];
         let families = ["device", "tensorboard", "restart.", "launcher", "slurm."];
-        keys.contains(&self.key) || families.iter().any(|family| self.key.starts_with(family))
+        !self.shared
+            || keys.contains(&self.key)
+            || families.iter().any(|family| self.key.starts_with(family))
     }
 }
 

@@ -1,12 +1,15 @@
 //! The settings of each kind of job. config/full.toml says what each one means.
 
-use std::{ops::Range, path::Path};
+use std::{
+    ops::{Range, RangeInclusive},
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{
-    DecisionTask, Domain, DqnTask, DynamicsTask, Env, Game, GameChoice, Problem, Shared,
+    DecisionTask, Domain, DqnTask, DynamicsTask, Env, ExecTask, Game, GameChoice, Problem, Shared,
     dynamics::game_names,
     reader::{FILE, Read, Reader, choice, real, switch, verbatim, whole},
 };
@@ -33,8 +36,8 @@ pub enum Task {
     Dqn(DqnTask),
     DecisionFocused(DecisionTask),
     Dynamics(DynamicsTask),
-    /// An `exec` job or an import, which has only the shared settings.
-    External,
+    Exec(ExecTask),
+    Import,
 }
 
 #[derive(
@@ -51,8 +54,8 @@ pub enum Network {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate {
     initial: f64,
-    /// The final rate, and the update at which it is reached.
-    end: Option<(f64, u64)>,
+    /// Reached when the job is.
+    pub last: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -148,7 +151,9 @@ pub struct EvalTask {
     pub tail_policy: Option<String>,
     tail_floor: Option<u32>,
     pub protocol: Protocol,
+    /// As they count up. [`Self::tower_seeds`] leaves out those of training.
     pub seeds: Range<u32>,
+    training_seeds: RangeInclusive<u32>,
     pub blank_frames: bool,
 }
 
@@ -219,16 +224,17 @@ impl Task {
                 steps: reader.get("steps", whole(1..=20_000))?,
                 labels: reader.get("labels", whole(0..=20_000))?,
             }),
-            Kind::Classifier => Self::Classifier(ClassifierTask::read(reader, shared)?),
-            Kind::Clone => Self::Clone(CloneTask::read(reader, shared)?),
+            Kind::Classifier => Self::Classifier(ClassifierTask::read(reader)?),
+            Kind::Clone => Self::Clone(CloneTask::read(reader)?),
             Kind::Finetune | Kind::Ppo | Kind::Gail => {
                 Self::Ppo(PpoTask::read(kind, reader, shared)?)
             }
             Kind::Eval => Self::Eval(EvalTask::read(reader, shared)?),
             Kind::Dqn => Self::Dqn(DqnTask::read(reader)?),
-            Kind::DecisionFocused => Self::DecisionFocused(DecisionTask::read(reader, shared)?),
+            Kind::DecisionFocused => Self::DecisionFocused(DecisionTask::read(reader)?),
             Kind::Dynamics => Self::Dynamics(DynamicsTask::read(reader, shared)?),
-            Kind::Exec | Kind::Import => Self::External,
+            Kind::Exec => Self::Exec(ExecTask::read(reader)?),
+            Kind::Import => Self::Import,
         })
     }
 }
@@ -245,17 +251,16 @@ pub(super) fn subjects(kind: Kind) -> impl Iterator<Item = &'static str> {
 }
 
 impl Rate {
-    /// The learning rate after `step` updates.
-    pub fn at(self, step: u64) -> f64 {
-        self.end.map_or(self.initial, |(last, updates)| {
-            self.initial + (last - self.initial) * (step as f64 / updates as f64).min(1.0)
-        })
+    /// The learning rate once `share_done` of the way to the nearest stop rule is behind the job.
+    pub fn at(self, share_done: f64) -> f64 {
+        self.last.map_or(self.initial, |last| self.initial + (last - self.initial) * share_done)
     }
 
-    pub(super) fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
-        let last = reader.optional("final_rate", real(0.0..=1.0))?;
-        let initial = reader.get("rate", real(0.0..=1e30))?;
-        Ok(Self { initial, end: last.zip(shared.stop.updates) })
+    pub(super) fn read(reader: &Reader) -> Read<Self> {
+        Ok(Self {
+            initial: reader.get("rate", real(0.0..=1e30))?,
+            last: reader.optional("final_rate", real(0.0..=1.0))?,
+        })
     }
 }
 
@@ -269,7 +274,7 @@ impl Testing {
 }
 
 impl ClassifierTask {
-    fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+    fn read(reader: &Reader) -> Read<Self> {
         let mixmatch = MixMatch {
             frames: reader.get("mixmatch.frames", whole(1..=MAX_BATCH))?,
             augmentations: reader.get("mixmatch.augmentations", whole(1..=16))?,
@@ -278,7 +283,7 @@ impl ClassifierTask {
         };
         Ok(Self {
             network: reader.get("network", choice)?,
-            rate: Rate::read(reader, shared)?,
+            rate: Rate::read(reader)?,
             batch: reader.get("batch", whole(1..=MAX_BATCH))?,
             mixmatch: match reader.get("method", choice)? {
                 ClassifierMethod::MixMatch => Some(mixmatch),
@@ -291,11 +296,11 @@ impl ClassifierTask {
 }
 
 impl CloneTask {
-    fn read(reader: &Reader, shared: &Shared) -> Read<Self> {
+    fn read(reader: &Reader) -> Read<Self> {
         let segment_steps = reader.get("segment_steps", whole(1..=4096))?;
         Ok(Self {
             network: reader.get("network", choice)?,
-            rate: Rate::read(reader, shared)?,
+            rate: Rate::read(reader)?,
             segments: reader.get("segments", whole(1..=MAX_BATCH / segment_steps))?,
             segment_steps,
             max_floor: reader.optional("max_floor", whole(1..=100))?,
@@ -334,7 +339,7 @@ impl PpoTask {
             network,
             regularizer,
             gail: (kind == Kind::Gail).then(|| Gail::read(reader)).transpose()?,
-            rate: Rate::read(reader, shared)?,
+            rate: Rate::read(reader)?,
             steps: reader.get("steps", whole(2..=MAX_ROLLOUT / shared.env.workers))?,
             minibatches: reader.get("minibatches", whole(1..=100_000))?,
             batch: reader.get("batch", whole(2..=MAX_BATCH))?,
@@ -350,7 +355,47 @@ impl PpoTask {
     }
 }
 
+/// The seeds from which the checkpoint's job drew its towers, if it played any to learn.
+pub fn training_seeds(manifest: &Manifest) -> Option<RangeInclusive<u32>> {
+    let plays = matches!(manifest.kind, Kind::Finetune | Kind::Ppo | Kind::Gail | Kind::Dqn);
+    let bound = |key| whole(0..=Env::MAX_SEED)(manifest.settings.get(key).filter(|_| plays)?).ok();
+    Some(bound("env.seed.min")?..=bound("env.seed.max")?)
+}
+
 impl EvalTask {
+    /// They count up, pass over the seeds of training, and go on from 0. Only a first seed that is
+    /// itself one of training's asks for those.
+    pub fn tower_seeds(&self) -> impl Iterator<Item = u32> {
+        let first = self.seeds.start;
+        let is_held_out = !self.training_seeds.contains(&first);
+        let all = (first..=Env::MAX_SEED).chain(0..first);
+        all.filter(move |seed| !is_held_out || !self.training_seeds.contains(seed))
+            .take(self.seeds.len())
+    }
+
+    /// Says so if its seeds do not simply count up, or are those of training.
+    pub fn detour(&self) -> Option<String> {
+        let (first, last) = self.training_seeds.clone().into_inner();
+        let training = format!("seeds {first} to {last} are for training");
+        if self.training_seeds.contains(&self.seeds.start) {
+            return Some(format!("{training}, and it starts among them"));
+        }
+        let mut pairs = self.tower_seeds().zip(self.seeds.clone());
+        let (instead, _) = pairs.find(|(played, counted)| played != counted)?;
+        Some(format!("{training}, so it passes over them and goes on from seed {instead}"))
+    }
+
+    pub(super) fn check_seeds(&self) -> anyhow::Result<()> {
+        let held_out = self.tower_seeds().count();
+        anyhow::ensure!(
+            held_out == self.seeds.len(),
+            "episodes is {}, but only {held_out} seeds lie outside those of training, env.seed.min \
+             to env.seed.max",
+            self.seeds.len()
+        );
+        Ok(())
+    }
+
     /// The floor from which the policy `tail` acts.
     pub fn tail_floor(&self, tail: &Manifest) -> u32 {
         const PUBLISHED: u32 = 10;
@@ -375,6 +420,7 @@ impl EvalTask {
             tail_floor: reader.optional("tail_floor", whole(0..=100))?,
             protocol,
             seeds: if official { OFFICIAL_SEEDS } else { first_seed..first_seed + count },
+            training_seeds: shared.env.seeds.clone(),
             blank_frames: reader.get("blank_frames", switch)?,
         })
     }

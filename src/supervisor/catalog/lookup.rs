@@ -22,8 +22,8 @@ impl Catalog {
     }
 
     pub fn view(&self, reference: &CheckpointRef) -> Result<CheckpointView> {
-        let found =
-            self.list(&reference.job)?.into_iter().find(|view| view.reference == *reference);
+        let located = reference.located(&self.home);
+        let found = self.list(&located.job)?.into_iter().find(|view| view.reference == located);
         found.with_context(|| format!("checkpoint {reference} is gone or damaged"))
     }
 
@@ -55,6 +55,9 @@ impl Catalog {
         if prefix.len() >= MIN_PREFIX && prefix.bytes().all(|digit| digit.is_ascii_hexdigit()) {
             matches = self.index.references(None)?;
             matches.retain(|reference| reference.id.as_str().starts_with(prefix));
+            // A copied run directory holds the same checkpoint again.
+            matches.sort_by(|left, right| left.id.cmp(&right.id));
+            matches.dedup_by(|left, right| left.id == right.id);
         }
         match &matches[..] {
             [only] => self.view(only),

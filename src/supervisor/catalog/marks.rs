@@ -50,14 +50,6 @@ impl Marks {
         index.set_marks(self);
         Ok(())
     }
-
-    pub fn tags_of(&self, id: &CheckpointId) -> Vec<String> {
-        self.tags
-            .iter()
-            .filter(|(_, tagged)| tagged.id == *id)
-            .map(|(tag, _)| tag.clone())
-            .collect()
-    }
 }
 
 fn path(home: &Home) -> PathBuf {

@@ -7,7 +7,7 @@ mod marks;
 mod model_test;
 pub mod retention;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
@@ -32,9 +32,9 @@ pub struct Catalog {
 #[derive(Default)]
 struct Shelf {
     /// What the job itself reads.
-    inputs: Vec<CheckpointId>,
+    inputs: Vec<CheckpointRef>,
     /// What its checkpoints need in order to load.
-    parents: BTreeSet<CheckpointId>,
+    parents: Vec<CheckpointRef>,
     count: usize,
     newest: Option<(CheckpointRef, DateTime<Utc>)>,
 }
@@ -71,8 +71,7 @@ impl Catalog {
 
     /// The job's inputs are kept for as long as it exists.
     pub fn add_job(&mut self, job: &JobName, inputs: &Inputs) {
-        let inputs = inputs.values().map(|input| input.id.clone()).collect();
-        self.jobs.insert(job.clone(), Shelf { inputs, ..Shelf::default() });
+        self.jobs.entry(job.clone()).or_default().inputs = inputs.values().cloned().collect();
         self.revision += 1;
     }
 
@@ -115,26 +114,35 @@ impl Catalog {
     /// One job's checkpoints, by step.
     pub fn list(&self, job: &JobName) -> Result<Vec<CheckpointView>> {
         let mut views = self.index.records(job)?;
-        let mut dependants = HashMap::<_, BTreeSet<_>>::new();
+        let mut dependants = HashMap::<_, Vec<_>>::new();
         for (name, shelf) in &self.jobs {
             for needed in shelf.inputs.iter().chain(&shelf.parents) {
-                dependants.entry(needed).or_default().insert(name);
+                dependants.entry(&needed.id).or_default().push((name, needed));
             }
         }
         let mut earlier = None;
         for view in &mut views {
             let id = &view.reference.id;
-            view.tags = self.marks.tags_of(id);
+            // A copied run directory has the same ids, and is not what the original's name means.
+            let means_it = |named: &CheckpointRef| {
+                named.id == *id && (named.job == *job || named.located(&self.home).job == *job)
+            };
+            let tags = self.marks.tags.iter().filter(|(_, tagged)| means_it(tagged));
+            view.tags = tags.map(|(tag, _)| tag.clone()).collect();
             view.pinned = self.marks.pins.contains(id);
-            view.dependants = dependants.remove(id).into_iter().flatten().cloned().collect();
+            let needing = dependants.remove(id).into_iter().flatten();
+            view.dependants = needing
+                .filter(|(_, needed)| means_it(needed))
+                .map(|(name, _)| name.clone())
+                .collect();
+            view.dependants.dedup();
             // Retention removes links of the chain, so it is closed over the gaps.
             view.parents.remove(&Role::Previous);
             let previous = earlier.replace(view.reference.clone());
             view.parents.extend(previous.map(|previous| (Role::Previous, previous)));
         }
         // Of equals the last wins, so with no scores at all that is the latest.
-        let merit = |view: &CheckpointView| view.score.as_ref().map_or(f64::MIN, |s| s.merit());
-        if let Some(best) = views.iter_mut().max_by(|a, b| merit(a).total_cmp(&merit(b))) {
+        if let Some(best) = views.iter_mut().max_by(|a, b| a.merit().total_cmp(&b.merit())) {
             best.best = true;
         }
         Ok(views)
@@ -207,7 +215,7 @@ impl Catalog {
         let (mut added, removed) = (Vec::new(), missing_from(&present, &known));
         for reference in missing_from(&known, &present) {
             match Checkpoint::open(&self.home, &reference) {
-                // A folder that was copied or renamed still names the job that made it.
+                // Its folder has been given another step, or has just gone.
                 Ok(checkpoint) if checkpoint.reference() != reference => {}
                 Ok(checkpoint) => added.push(CheckpointView::from(&checkpoint)),
                 Err(error) if self.unreadable.insert(reference.id.clone()) => {
@@ -228,7 +236,8 @@ impl Catalog {
         let shelf = self.jobs.entry(job.clone()).or_default();
         let parents = records.iter().flat_map(|record| &record.parents);
         let needed = parents.filter(|(role, _)| **role != Role::Previous);
-        shelf.parents = needed.map(|(_, parent)| parent.id.clone()).collect();
+        let distinct: BTreeMap<_, _> = needed.map(|(_, parent)| (&parent.id, parent)).collect();
+        shelf.parents = distinct.into_values().cloned().collect();
         shelf.count = records.len();
         shelf.newest = records.last().map(|record| (record.reference.clone(), record.created));
         self.revision += 1;

@@ -3,18 +3,20 @@
 mod checkpoints;
 mod connection;
 mod overview;
+mod pipeline;
 mod submit;
 
 use std::{io, path::PathBuf, time::Duration};
 
 pub use overview::Overview;
+pub use pipeline::PipelineStarted;
 use serde::de::DeserializeOwned;
 use towerctl_run::{Home, JobName};
 
 use self::connection::Connection;
 use crate::{
     Error, JobAction, JobView, Receipt, SupervisorView,
-    protocol::{Refusal, Request},
+    protocol::{Caller, Refusal, Request},
 };
 
 /// Every call blocks, and starts the supervisor if none is running. Most take under a
@@ -56,7 +58,9 @@ impl Client {
 
     /// Returns as soon as the job has been told.
     pub fn act(&mut self, job: &JobName, action: JobAction) -> Result<Receipt, Error> {
-        self.call(&Request::Act { job: job.clone(), action })
+        let caller = (action == JobAction::Resume).then(Caller::this_process);
+        let caller = caller.and_then(Result::ok).map(Box::new);
+        self.call(&Request::Act { job: job.clone(), action, caller })
     }
 
     /// The supervisor, if one is running. This starts none.

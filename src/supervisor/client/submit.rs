@@ -2,17 +2,21 @@
 //! and names and input checkpoints by the supervisor. A refusal leaves nothing behind.
 
 use towerctl_run::{
-    JobName, Kind, Phase, Role, RunDir, Settings, Sweep,
-    settings::{Assignment, Game, Layers, Task},
+    JobName, Kind, Role, RunDir, Settings, Sweep,
+    settings::{Assignment, GUARD_COMMAND, Game, Layers},
 };
-use towerctl_tower::data::{check_job, needs_demos};
+use towerctl_tower::data::check_job;
 
 use super::Client;
 use crate::{
-    Error, JobAction, Phases, Started,
+    Error, JobAction, Started,
     programs::check_trainer,
-    protocol::{Caller, Naming, PipelineOrder, Request, Submission, SweepOrder},
+    protocol::{Caller, Naming, Request, Submission, SweepOrder},
 };
+
+/// How the keys start that say which game a policy has learnt, and on which seeds.
+const RULES_OF_THE_GAME: [&str; 4] =
+    ["env.total_floors", "env.dense_reward", "env.seed.", "env.unity."];
 
 impl Client {
     /// Queues a job. Without a name it is called after its kind.
@@ -73,6 +77,13 @@ impl Client {
                 .zip(copy)
                 .map(|(key, copy)| Assignment::new(key, copy.display())),
         );
+        // No checkpoint holds it, so it is its job's while that is kept, or else the home's.
+        let of_job = self.home.run(&manifest.job).read_run_file().ok();
+        let of_home = || Layers::load(&self.home, None).ok()?.job(manifest.kind).ok();
+        let guard_command = of_job
+            .and_then(|file| file.settings.shared.guards.command)
+            .or_else(|| of_home()?.shared.guards.command);
+        inputs.extend(guard_command.map(|command| Assignment::new(GUARD_COMMAND, command)));
         let layers = Layers::stored(manifest.kind, &manifest.settings).with(&inputs).with(changes);
         let naming = Naming::chosen_or(name, format!("{}-fork", manifest.job));
         self.submit(naming, layers.job(manifest.kind)?, Vec::new())
@@ -92,7 +103,8 @@ impl Client {
             inputs.push(Assignment::new("env.kind", manifest.game));
             let path = manifest.settings.get("env.path").filter(|_| manifest.game == Game::Unity);
             inputs.extend(path.map(|path| Assignment::new("env.path", path)));
-            let rules = manifest.settings.iter().filter(|(key, _)| key.starts_with("env.unity."));
+            let is_rule = |key: &str| RULES_OF_THE_GAME.iter().any(|start| key.starts_with(start));
+            let rules = manifest.settings.iter().filter(|(key, _)| is_rule(key));
             inputs.extend(rules.map(|(key, value)| Assignment::new(key, value)));
         }
         let layers = Layers::load(&self.home, None)?.with(&inputs).with(changes);
@@ -112,35 +124,6 @@ impl Client {
         }
         let settings = Layers::load(&self.home, None)?.with(changes).job(Kind::Exec)?;
         self.submit(Naming::chosen_or(name, Kind::Exec.name()), settings, command)
-    }
-
-    /// Has the supervisor run phases of the recipe. Returns warnings about the user's data.
-    pub fn run_pipeline(&mut self, phases: Phases, layers: &Layers) -> Result<Vec<String>, Error> {
-        let settings = layers.phases()?;
-        check_trainer(&self.program)?;
-        let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
-        let mut readers = match phases {
-            // The supervisor checks the others as their turn comes, when their data exists.
-            Phases::Remaining if !own_data => Vec::new(),
-            Phases::Remaining => {
-                let is_due = |phase: &Phase| phase.tag().is_some_and(|tag| self.find(tag).is_err());
-                Phase::ALL.iter().copied().filter(is_due).collect()
-            }
-            Phases::Only(Phase::Demos) if own_data => vec![Phase::Classifier, Phase::Clone],
-            Phases::Only(phase) => vec![phase],
-        };
-        // Labels are made from recordings, so missing recordings are named first.
-        readers.sort_by_key(|&phase| phase != Phase::Clone);
-        let mut warnings = Vec::new();
-        for phase in readers {
-            warnings.extend(check_job(&settings[&phase], &self.home).map_err(Error::invalid)?);
-        }
-        warnings.sort();
-        warnings.dedup();
-        let (preset, caller) = (layers.preset_name().to_owned(), Caller::this_process()?);
-        let order = PipelineOrder { phases, preset, settings, own_data, caller };
-        self.call::<()>(&Request::Pipeline(Box::new(order)))?;
-        Ok(warnings)
     }
 
     /// Makes a finished job of kind `import`, called `name` or else something like `stem`.
@@ -174,7 +157,7 @@ impl Client {
         command: Vec<String>,
     ) -> Result<Started, Error> {
         let warnings = self.check(&settings)?;
-        if settings.task != Task::External {
+        if !matches!(settings.kind(), Kind::Exec | Kind::Import) {
             check_trainer(&self.program)?;
         }
         let submission = Submission { naming, settings, command, caller: Caller::this_process()? };

@@ -1,27 +1,36 @@
 //! What a user can do to a job.
 
 use anyhow::{Result, bail, ensure};
-use towerctl_run::{EventKind, JobName, Kind, Request, Wanted, settings::Assignment};
+use towerctl_run::{
+    EventKind, JobName, Kind, Request, Wanted, secrets::Secrets, settings::Assignment,
+};
 
 use super::{
     Supervisor,
     job::{Intent, Job, Stage},
 };
-use crate::{Error, JobAction, JobState, Receipt};
+use crate::{Error, JobAction, JobState, Receipt, protocol::Caller};
 
 /// A job that meets no requests must not collect them without end.
 const MAX_UNMET_REQUESTS: usize = 100;
 
 impl Supervisor {
-    pub(super) fn act(&mut self, name: &JobName, action: JobAction) -> Result<Receipt> {
+    pub(super) fn act(
+        &mut self,
+        name: &JobName,
+        action: JobAction,
+        caller: Option<Caller>,
+    ) -> Result<Receipt> {
         let job = self.job_mut(name)?;
-        if action != JobAction::Delete && job.is_unreadable {
-            bail!("{name} is left alone: {}", job.record.reason.as_deref().unwrap_or_default());
+        if let Some(cause) = &job.unreadable {
+            let ends_it = [JobAction::Park, JobAction::Stop, JobAction::Kill].contains(&action);
+            let is_allowed = action == JobAction::Delete || (ends_it && job.is_launched());
+            ensure!(is_allowed, "{name} is left alone: {cause}");
         }
         let (done, request) = match action {
             JobAction::Pause => (job.pause()?, None),
             JobAction::Park => (job.park()?, None),
-            JobAction::Resume => (self.resume(name)?, None),
+            JobAction::Resume => (self.resume(name, caller)?, None),
             JobAction::Stop => (self.stop(name, None)?, None),
             JobAction::Kill => (self.stop(name, Some(Intent::Kill))?, None),
             JobAction::Step => ("finishes one update, then holds", Some(job.step()?)),
@@ -51,7 +60,12 @@ impl Supervisor {
         Ok(Receipt { message: format!("{name} {done}"), request })
     }
 
-    pub(super) fn resume(&mut self, name: &JobName) -> Result<&'static str> {
+    pub(super) fn resume(
+        &mut self,
+        name: &JobName,
+        caller: Option<Caller>,
+    ) -> Result<&'static str> {
+        let has_checkpoint = self.catalog.newest(name).is_some();
         let job = self.job_mut(name)?;
         job.require(job.kind() != Kind::Import, "an import has nothing to run")?;
         job.require(job.record.stage != Stage::Done, "fork one of its checkpoints to train on")?;
@@ -65,16 +79,24 @@ impl Supervisor {
         if !job.is_at_rest() {
             return Ok("goes on");
         }
-        (job.record.crashes, job.record.archived) = (0, false);
+        if let Some(caller) = caller.filter(|_| Secrets::read(job.run.home(), &job.file).is_none())
+        {
+            let stored = Caller::read_as_stored(&job.run).ok().flatten();
+            let mut own = stored.unwrap_or_else(|| caller.clone());
+            own.variables = caller.variables;
+            own.write(&job.run, &job.file)?;
+        }
+        job.record.crashes = 0;
+        job.record.archived = false;
         job.enter(Stage::Queued, None);
         let (kind, phase) = (job.kind(), job.record.phase);
         if phase.is_some() {
             self.pipeline.forget_halt();
         }
-        Ok(if kind == Kind::Exec {
-            "runs its command again"
-        } else {
-            "goes on from its last checkpoint"
+        Ok(match kind {
+            Kind::Exec => "runs its command again",
+            _ if has_checkpoint => "goes on from its last checkpoint",
+            _ => "has no checkpoint, so it starts again from step 0",
         })
     }
 
@@ -98,17 +120,13 @@ impl Supervisor {
         job.leave(Wanted::Stopped)?;
         Ok(match job.kind() {
             _ if job.is_pending() => "leaves Slurm's queue",
-            Kind::Exec => "is sent SIGTERM",
+            Kind::Exec => "is asked to end",
             _ => "saves and stops",
         })
     }
 }
 
 impl Job {
-    fn is_at_rest(&self) -> bool {
-        !matches!(self.record.stage, Stage::Queued | Stage::Launched)
-    }
-
     fn is_told_to_leave(&self) -> bool {
         matches!(self.control.wanted, Wanted::Parked | Wanted::Stopped)
     }
@@ -143,7 +161,7 @@ impl Job {
         }
         Ok(match (self.record.stage, self.kind()) {
             _ if self.is_pending() => "leaves Slurm's queue",
-            (Stage::Launched, Kind::Exec) => "is sent SIGTERM; resume runs its command again",
+            (Stage::Launched, Kind::Exec) => "is asked to end; resume runs its command again",
             (Stage::Launched, _) => "saves and frees its memory",
             _ => "is parked",
         })

@@ -1,18 +1,18 @@
-//! Jobs coming and going: reading those of the home, making new ones, and deleting them.
+//! Jobs coming and going: making new ones, and deleting them.
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{TimeDelta, Utc};
-use towerctl_run::{Group, Home, JobName, Kind, Phase, RunFile, files};
+use towerctl_run::{Group, JobName, Kind, Phase, RunFile, SPARE_SUFFIX, files, secrets::Secrets};
 
 use super::{
     Supervisor,
-    job::{Job, Record, Stage},
+    job::{Job, Record, Stage, record_path},
 };
 use crate::{
     Error,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A run directory is renamed to this before it is emptied, so it is never seen half deleted.
-const DELETED: &str = ".deleted-";
+pub const DELETED: &str = ".deleted-";
 
 /// What a new job is part of.
 pub enum Company {
@@ -32,45 +32,34 @@ pub enum Company {
     Group(Group),
 }
 
-pub fn load_jobs(home: &Home) -> Result<BTreeMap<JobName, Job>> {
-    files::create_private_dir(&home.runs_dir())?;
-    let mut jobs = BTreeMap::new();
-    for entry in fs::read_dir(home.runs_dir())? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if name.starts_with(DELETED) {
-            remove_in_background(entry.path());
-        } else if let Ok(name) = name.parse::<JobName>()
-            && is_run(&entry.path())
-        {
-            jobs.insert(name.clone(), Job::load(home.run(&name))?);
-        }
-    }
-    Ok(jobs)
-}
-
-/// `run.toml` is written last. A folder without it or any work is a start that a crash cut short.
-fn is_run(folder: &Path) -> bool {
-    ["run.toml", "checkpoints", "metrics.jsonl"].iter().any(|name| folder.join(name).exists())
-}
-
 /// Whether a new job may have the folder, and so delete it one day. One that holds more than a
 /// start that was cut short is not ours: TensorBoard, for one, also writes to `runs`.
 fn is_vacant(folder: &Path) -> bool {
     let is_leftover = |name: &str| {
         ["caller.json", "job.json", "problem.toml", "patients.json"].contains(&name)
             || name.starts_with(".tmp")
+            || name.ends_with(SPARE_SUFFIX)
     };
     let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.all(|entry| is_leftover(&entry.file_name().to_string_lossy()))
 }
 
-fn remove_in_background(folder: PathBuf) {
+pub fn remove_in_background(folder: PathBuf) {
     std::thread::spawn(move || {
         if let Err(error) = fs::remove_dir_all(&folder) {
             log!("cannot remove {}: {error}", folder.display());
         }
     });
+}
+
+/// A run directory that is a link to another disk goes with what it leads to.
+fn remove_run(folder: &Path) -> std::io::Result<()> {
+    if let Ok(real) = folder.canonicalize() {
+        let hidden = real.with_file_name(format!("{DELETED}{}", Utc::now().timestamp_micros()));
+        fs::rename(real, &hidden)?;
+        remove_in_background(hidden);
+    }
+    if folder.is_symlink() { fs::remove_file(folder) } else { Ok(()) }
 }
 
 impl Supervisor {
@@ -93,6 +82,7 @@ impl Supervisor {
             reason: (kind == Kind::Import).then(|| "the import has not finished".to_owned()),
             visible_gpus: caller.visible_gpus(),
             data: self.pipeline.stamper.stamps(&settings, &self.home),
+            place: Some(self.home.run(&name).path().to_owned()),
             ..Record::default()
         };
         // Jobs are ordered by this, also when the clock has been set back.
@@ -102,13 +92,15 @@ impl Supervisor {
         let file = RunFile { created, command, group, ..RunFile::new(settings, inputs) };
         let mut job = Job::new(self.home.run(&name), file, record);
         let written = files::create_private_dir(job.run.path())
-            .and_then(|()| caller.write(&job.run))
+            .and_then(|()| job.run.reserve_room())
+            .and_then(|()| caller.write(&job.run, &job.file))
             .and_then(|()| job.run.keep_problem(&job.file.settings.task))
             .and_then(|()| job.try_change(|_| ()))
             .and_then(|()| job.run.write_run_file(&job.file))
             .and_then(|()| Ok(fs::File::open(self.home.runs_dir())?.sync_all()?));
         if written.is_err() {
             fs::remove_dir_all(job.run.path()).ok();
+            self.drop_spent_secrets();
         }
         written.with_context(|| format!("{name} was not started"))?;
         self.catalog.add_job(&name, &job.file.inputs);
@@ -147,6 +139,7 @@ impl Supervisor {
         job.status = job.run.read_status()?.unwrap_or_default();
         job.status.step = job.status.step.max(saved.unwrap_or(0));
         job.enter(Stage::Done, None);
+        self.drop_spent_secrets();
         Ok(())
     }
 
@@ -154,7 +147,7 @@ impl Supervisor {
         let job = self.job(name)?;
         ensure!(!job.is_pending(), "{name} is in Slurm's queue: stop it first");
         // The lock also tells of a job whose record cannot be read.
-        let has_keeper = KeeperLock::take(&job.run).is_ok_and(|lock| lock.is_none());
+        let has_keeper = KeeperLock::is_held(&job.run);
         ensure!(
             !job.is_launched() && !has_keeper,
             "{name} is still running: stop or kill it first"
@@ -166,12 +159,9 @@ impl Supervisor {
                 bail!("{name} holds checkpoint {}, and {protection}", view.reference);
             }
         }
-        let hidden = folder.with_file_name(format!("{DELETED}{}", Utc::now().timestamp_micros()));
-        if folder.exists() {
-            fs::rename(&folder, &hidden).with_context(|| format!("cannot delete {name}"))?;
-            remove_in_background(hidden);
-        }
+        remove_run(&folder).with_context(|| format!("cannot delete {name}"))?;
         self.jobs.remove(name);
+        self.drop_spent_secrets();
         self.revision += 1;
         self.last_deletion = self.revision;
         if let Some(phase) = phase.filter(|_| !was_finished) {
@@ -180,6 +170,23 @@ impl Supervisor {
         // A failing index is replaced at the next request, and the job is gone either way.
         self.catalog.forget_job(name).ok();
         Ok(())
+    }
+
+    /// Only a job that may yet run needs its secrets.
+    pub(super) fn drop_spent_secrets(&self) {
+        // Such a job may be the one that a file belongs to.
+        if self.jobs.values().any(|job| job.unreadable.is_some() && record_path(&job.run).exists())
+        {
+            return;
+        }
+        let open = self.jobs.values().filter(|job| job.record.stage != Stage::Done);
+        let needed: BTreeSet<_> = open.map(|job| Secrets::path(&self.home, &job.file)).collect();
+        for entry in fs::read_dir(self.home.secrets_dir()).into_iter().flatten().flatten() {
+            let path = entry.path();
+            if Secrets::is_named_as_one(&path) && !needed.contains(&path) {
+                fs::remove_file(path).ok();
+            }
+        }
     }
 
     fn free_name(&self, naming: Naming) -> Result<JobName, Error> {

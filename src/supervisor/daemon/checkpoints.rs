@@ -1,11 +1,11 @@
 //! The supervisor's rules for checkpoints: marks, removal, retention and the tags of results.
 
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_run::{EventKind, JobName, Kind, Phase, checkpoint::ModelRole};
+use towerctl_run::{CheckpointRef, EventKind, JobName, Kind, Phase, checkpoint::ModelRole};
 
 use super::Supervisor;
 use crate::{
-    CheckpointView, Error, Pruning,
+    CheckpointView, Error, JobState, Pruning,
     catalog::retention::{self, History},
 };
 
@@ -61,6 +61,15 @@ impl Supervisor {
             job.state(),
             job.keep()
         );
+        let mut others =
+            self.catalog.list(name)?.into_iter().rev().filter(|it| it.reference != *shown);
+        ensure!(
+            job.state() == JobState::Done
+                || !self.is_sound(&view)
+                || others.any(|it| self.is_sound(&it)),
+            "checkpoint {shown} stays, because {name} can be resumed and has no other that is \
+             whole. `towerctl delete {name}` removes the job with it"
+        );
         self.catalog.remove(name, std::slice::from_ref(&view))?;
         self.job_mut(name)?.touch();
         Ok(view)
@@ -73,7 +82,11 @@ impl Supervisor {
     ) -> Result<Vec<CheckpointView>> {
         let mut pruned = Vec::new();
         for name in self.one_or_all(job)? {
-            let surplus = self.surplus(&name, History::Drop)?;
+            let mut surplus = self.surplus(&name, History::Drop)?;
+            if !surplus.is_empty() {
+                let fallbacks = self.newest_and_best_sound(&name)?;
+                surplus.retain(|view| !fallbacks.contains(&view.reference));
+            }
             if pruning == Pruning::Remove {
                 self.catalog.remove(&name, &surplus)?;
             }
@@ -129,6 +142,24 @@ impl Supervisor {
 
     fn surplus(&self, name: &JobName, history: History) -> Result<Vec<CheckpointView>> {
         Ok(retention::surplus(self.catalog.list(name)?, self.job(name)?.keep(), history))
+    }
+
+    /// What stands in for the job's newest and best checkpoints if those are damaged.
+    fn newest_and_best_sound(&self, name: &JobName) -> Result<Vec<CheckpointRef>> {
+        let by_step = self.catalog.list(name)?;
+        let mut by_merit = by_step.clone();
+        by_merit.sort_by(|left, right| left.merit().total_cmp(&right.merit()));
+        let last_sound =
+            |views: Vec<CheckpointView>| views.into_iter().rfind(|view| self.is_sound(view));
+        Ok([by_step, by_merit]
+            .into_iter()
+            .filter_map(last_sound)
+            .map(|view| view.reference)
+            .collect())
+    }
+
+    fn is_sound(&self, view: &CheckpointView) -> bool {
+        view.open(&self.home).and_then(|checkpoint| checkpoint.verify(&self.home)).is_ok()
     }
 
     fn one_or_all(&self, job: Option<&JobName>) -> Result<Vec<JobName>> {

@@ -1,9 +1,12 @@
 //! What becomes of a job when its processes are gone.
 
-use std::time::{Duration, Instant};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use signal_hook::consts::SIGTERM;
+use signal_hook::consts::{SIGKILL, SIGTERM};
 use towerctl_run::{
     Activity, Event, EventKind, Exit, JobName, Kind, Status, Wanted, alert::Alert, jsonl::Follower,
     settings::Restart,
@@ -13,7 +16,7 @@ use super::{
     Supervisor,
     job::{Intent, Job, Stage},
 };
-use crate::{launch::Launch, protocol::Caller, slurm::Sighting};
+use crate::{launch::Launch, process::signal_name, protocol::Caller, slurm::Sighting};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 /// A command saves no checkpoints, so running for this long ends its series of crashes.
@@ -29,8 +32,10 @@ enum Ending {
     /// The job has said that another try is of no use.
     Failed(String),
     Crashed(String),
-    /// To be started again at once, through no fault of its own.
+    /// Through no fault of its own, for this cause.
     Interrupted(&'static str),
+    /// The user resumed it while it was saving.
+    Resumed,
 }
 
 /// How the processes went.
@@ -48,7 +53,7 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departur
     match (status.activity, &status.failure, wanted, how) {
         (Said::Done, ..) => Ending::Done,
         _ if intent == Some(Intent::Kill) => Ending::Stopped(Some("killed")),
-        _ if intent == Some(Intent::Relaunch) => Ending::Interrupted("resumed while it was saving"),
+        _ if intent == Some(Intent::Relaunch) => Ending::Resumed,
         (Said::Failed, Some(failure), ..) if !failure.retry => {
             Ending::Failed(failure.message.clone())
         }
@@ -59,7 +64,7 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departur
         (_, _, Wanted::Paused, Departure::Reboot) => {
             Ending::Parked(Some("it was paused when the machine restarted"))
         }
-        (_, _, _, Departure::Reboot) => Ending::Interrupted("the machine restarted, so it goes on"),
+        (_, _, _, Departure::Reboot) => Ending::Interrupted("the machine restarted"),
         (Said::Parked, _, _, Departure::Exit(_)) => Ending::ParkedUnasked,
         _ if is_terminated => Ending::ParkedUnasked,
         (Said::Failed, Some(failure), ..) => Ending::Crashed(failure.message.clone()),
@@ -97,18 +102,18 @@ fn judge_by_slurm(
         _ if wanted == Wanted::Paused => {
             Ending::Parked(Some("it was paused when its allocation ended"))
         }
-        _ if has_saved => Ending::Interrupted("its allocation has ended, so it is submitted again"),
+        _ if has_saved => Ending::Interrupted("its allocation has ended"),
         _ => Ending::Crashed(format!("Slurm ended it with {state} before it could save")),
     })
 }
 
 fn describe(exit: &Exit) -> String {
-    match (exit.code, exit.signal.map(signal_hook::low_level::signal_name)) {
+    match (exit.code, exit.signal.unwrap_or(0)) {
         (Some(code), _) => format!("it exited with status {code}"),
-        (_, Some(Some("SIGKILL"))) => {
+        (_, SIGKILL) => {
             "it was killed by SIGKILL, which the kernel also sends when memory runs out".to_owned()
         }
-        (_, name) => format!("it was killed by {}", name.flatten().unwrap_or("a signal")),
+        (_, signal) => format!("it was killed by {}", signal_name(signal)),
     }
 }
 
@@ -143,8 +148,17 @@ impl Supervisor {
             Ending::Stopped(reason) => (Stage::Stopped, job.explain(EventKind::Stopped, reason)),
             Ending::Parked(reason) => (Stage::Parked, job.explain(EventKind::Parked, reason)),
             Ending::ParkedUnasked => (Stage::Parked, job.why_parked()),
-            Ending::Interrupted(why) => {
-                job.note(EventKind::Note, why);
+            Ending::Interrupted(cause) if !job.may_run_again() => {
+                let text = format!("{cause}, and restart.limit is 0: resume runs it again");
+                job.note(EventKind::Parked, format!("parked: {text}"));
+                (Stage::Parked, Some(text))
+            }
+            Ending::Interrupted(cause) => {
+                job.note(EventKind::Note, format!("{cause}, so it starts again"));
+                (Stage::Queued, None)
+            }
+            Ending::Resumed => {
+                job.note(EventKind::Note, "resumed while it was saving");
                 (Stage::Queued, None)
             }
             Ending::Crashed(cause) => job.crash(cause, saved),
@@ -160,22 +174,33 @@ impl Supervisor {
     /// Tags and the pipeline come first: if the supervisor dies in between, the next one finds the
     /// job unfinished and does them again.
     pub(super) fn conclude(&mut self, name: &JobName, stage: Stage, mut reason: Option<String>) {
+        let mut owes_tag = false;
         if stage == Stage::Done {
-            let untagged = |error| Some(format!("its result has no tag: {error:#}"));
-            reason = self.tag_result(name).unwrap_or_else(untagged);
+            reason = self.tag_result(name).unwrap_or_else(|error| {
+                owes_tag = error.chain().any(|cause| cause.is::<io::Error>());
+                let when = if owes_tag { " yet" } else { "" };
+                Some(format!("its result has no tag{when}: {error:#}"))
+            });
         }
         let Some(job) = self.jobs.get_mut(name) else { return };
+        if owes_tag && std::mem::replace(&mut job.record.owes_tag, true) {
+            return;
+        }
+        job.record.owes_tag = owes_tag;
         let cause = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         let setback = match stage {
             Stage::Stopped => Some(format!("{name} was stopped")),
             Stage::Failed => Some(format!("{name} failed{cause}")),
-            Stage::Done if reason.is_some() => Some(format!("{name} is done{cause}")),
+            Stage::Done if reason.is_some() && !owes_tag => Some(format!("{name} is done{cause}")),
             _ => None,
         };
         if let Some((phase, setback)) = job.phase_served().zip(setback) {
             self.pipeline.halt(phase, setback);
         }
         job.enter(stage, reason);
+        if stage == Stage::Done {
+            self.drop_spent_secrets();
+        }
     }
 }
 
@@ -189,7 +214,14 @@ impl Job {
             Some(exit) => Departure::Exit(exit),
             None => Departure::Vanished,
         };
-        let usual = judge(wanted, intent, status, &how);
+        let is_out_of_disk = self.kind() != Kind::Exec
+            && exit.is_some_and(|exit| exit.code == Some(Exit::DISK_FULL.into()));
+        let usual = match judge(wanted, intent, status, &how) {
+            Ending::Crashed(_) if is_out_of_disk => {
+                Ending::Parked(Some("the disk is full. Free some space, then resume"))
+            }
+            usual => usual,
+        };
         let Some(sighting) = sighting.filter(|_| intent.is_none()) else { return usual };
         let has_begun =
             self.record.launch.as_ref().is_some_and(|launch| launch.has_begun(&self.run));
@@ -213,8 +245,12 @@ impl Job {
 
     /// In the job's own words, if it had time for any.
     fn why_parked(&self) -> Option<String> {
-        let said = self.last_said(EventKind::Parked);
-        match said.filter(|_| self.status.activity == Activity::Parked) {
+        let has_parked = self.status.activity == Activity::Parked;
+        // The events may have found no room, and the keeper adds Slurm's part to them.
+        let said = self
+            .last_said(EventKind::Parked)
+            .filter(|_| self.is_in_slurm() || self.status.farewell.is_none());
+        match said.or(self.status.farewell.clone()).filter(|_| has_parked) {
             Some(text) => Some(text.trim_start_matches("parked: ").to_owned()),
             None => self.explain(EventKind::Parked, Some("it was ended by SIGTERM")),
         }

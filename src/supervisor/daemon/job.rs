@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, path::PathBuf, process::Child, time::Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use towerctl_run::{
-    Activity, Control, Event, EventKind, Inputs, Kind, Phase, RunDir, RunFile, Status, Wanted,
+    Activity, Control, Event, EventKind, Kind, Phase, RunDir, RunFile, Status, Wanted,
     files::{self, Durability},
-    settings::{DEFAULT_PRESET, Layers, Stop},
+    secrets::hide_secrets,
+    settings::Stop,
 };
 
 use super::{cluster::Standing, data_stamps::DataStamps};
@@ -17,6 +18,7 @@ use crate::{
     catalog::Catalog,
     launch::{Kept, Launch},
     machine::CpuSample,
+    shutdown::Shutdown,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +64,10 @@ pub struct Record {
     pub visible_gpus: Option<Vec<usize>>,
     /// Its data sets as they were when it was made.
     pub data: DataStamps,
+    /// Where its run directory was when this was written, by which a copy knows that it is one.
+    pub place: Option<PathBuf>,
+    /// It is done, but the disk had no room for the tag of its result.
+    pub owes_tag: bool,
 }
 
 pub struct Job {
@@ -79,8 +85,8 @@ pub struct Job {
     pub not_before: Option<Instant>,
     /// The record is ahead of its file, which could not be written.
     pub is_unsaved: bool,
-    /// Its files could not be read. Nothing is ever done to it, except deleting it.
-    pub is_unreadable: bool,
+    /// Why its files cannot be read. It can then be ended or deleted, and nothing else.
+    pub unreadable: Option<String>,
     pub live: Live,
 }
 
@@ -93,8 +99,8 @@ pub struct Live {
     pub standing: Standing,
     pub usage: Option<Usage>,
     pub cpu: Option<CpuSample>,
-    /// Since when processes have outlived their keeper.
-    pub orphaned: Option<Instant>,
+    /// Of the processes that have outlived their keeper.
+    pub orphans: Option<Shutdown>,
     /// When it last paused or went on.
     pub changed: Option<DateTime<Utc>>,
     /// Whether retention has been applied since this supervisor met the launch.
@@ -123,26 +129,9 @@ impl Job {
             waiting: None,
             not_before: None,
             is_unsaved: false,
-            is_unreadable: false,
+            unreadable: None,
             live: Live::default(),
         }
-    }
-
-    /// A job whose files are damaged, or from a later release, is listed as failed with the cause.
-    pub fn load(run: RunDir) -> Result<Self> {
-        let read = || {
-            let record = files::read_json(&record_path(&run))?.context("job.json is missing")?;
-            let job = Self::new(run.clone(), run.read_run_file()?, record);
-            let status = run.read_status().ok().flatten().unwrap_or_default();
-            anyhow::Ok(Self { control: run.read_control()?, status, ..job })
-        };
-        read().or_else(|error| {
-            let blank = || Layers::preset(DEFAULT_PRESET)?.job(Kind::Import);
-            let file = run.read_run_file().unwrap_or(RunFile::new(blank()?, Inputs::new()));
-            let (reason, since) = (Some(format!("{error:#}")), Utc::now());
-            let record = Record { stage: Stage::Failed, reason, since, ..Record::default() };
-            Ok(Self { is_unreadable: true, ..Self::new(run, file, record) })
-        })
     }
 
     pub fn kind(&self) -> Kind {
@@ -151,7 +140,7 @@ impl Job {
 
     /// How many of its newest checkpoints always stay.
     pub fn keep(&self) -> usize {
-        if self.is_unreadable { usize::MAX } else { self.file.settings.shared.saving.keep }
+        if self.unreadable.is_some() { usize::MAX } else { self.file.settings.shared.saving.keep }
     }
 
     /// Demonstrations all go to one folder, so any job that makes them stands for the phase.
@@ -163,9 +152,21 @@ impl Job {
         self.record.stage == Stage::Launched
     }
 
+    pub fn is_at_rest(&self) -> bool {
+        !matches!(self.record.stage, Stage::Queued | Stage::Launched)
+    }
+
+    /// Whether it may start again unasked, after an end that was no fault of its own. A command
+    /// starts from nothing and may overwrite its results, so only its user can allow that.
+    pub fn may_run_again(&self) -> bool {
+        self.unreadable.is_none()
+            && (self.kind() != Kind::Exec || self.file.settings.shared.restart.limit > 0)
+    }
+
     pub fn state(&self) -> JobState {
         let is_holding = self.status.activity == Activity::Paused;
         match (self.record.stage, self.control.wanted, self.record.intent) {
+            (Stage::Queued, ..) if self.unreadable.is_some() => JobState::Failed,
             (Stage::Queued, ..) | (Stage::Launched, _, Some(Intent::Relaunch)) => JobState::Queued,
             (_, Wanted::Running | Wanted::Paused, None) if self.is_pending() => JobState::Queued,
             (Stage::Launched, Wanted::Running, None) => JobState::Running,
@@ -187,7 +188,11 @@ impl Job {
         let mut record = self.record.clone();
         change(&mut record);
         files::write_json(&record_path(&self.run), &record, Durability::Synced)?;
-        (self.record, self.is_unsaved) = (record, false);
+        self.record = record;
+        self.is_unsaved = false;
+        if self.record.stage == Stage::Done && !self.record.owes_tag {
+            self.run.release_room();
+        }
         self.touch();
         Ok(())
     }
@@ -247,7 +252,7 @@ impl Job {
             phase: record.phase,
             group: file.group.clone(),
             inputs: file.inputs.clone(),
-            command: file.command.clone(),
+            command: hide_secrets(&file.command),
             stop_rule: stop_rule(self.kind(), &file.settings.shared.stop),
             adjustable: file.settings.adjustable().filter_map(present).collect(),
             saved_step: newest.map(|(reference, _)| reference.step),
@@ -259,6 +264,9 @@ impl Job {
     }
 
     fn reason(&self) -> Option<String> {
+        if self.unreadable.is_some() {
+            return self.unreadable.clone();
+        }
         if let Some(reason) = self.slurm_reason().filter(|_| self.is_launched()) {
             return Some(reason);
         }
@@ -271,7 +279,10 @@ impl Job {
             (JobState::Done, ..) if self.status.conclusion.is_some() => {
                 return self.status.conclusion.clone();
             }
-            _ => return self.waiting.clone().or_else(|| self.record.reason.clone()),
+            _ => {
+                let farewell = self.status.farewell.as_ref().filter(|_| self.is_at_rest());
+                return self.waiting.as_ref().or(self.record.reason.as_ref()).or(farewell).cloned();
+            }
         };
         Some(passing.to_owned())
     }
@@ -284,7 +295,7 @@ pub fn present_launch(run: &RunDir) -> Result<Option<String>> {
     Ok(launched.and_then(|record| record.launch).map(|launch| launch.id))
 }
 
-fn record_path(run: &RunDir) -> PathBuf {
+pub fn record_path(run: &RunDir) -> PathBuf {
     run.path().join("job.json")
 }
 

@@ -7,6 +7,7 @@ mod cluster;
 mod data_stamps;
 mod ending;
 mod job;
+mod loading;
 mod phases;
 mod pipeline;
 mod placement;
@@ -135,7 +136,7 @@ fn detach() -> Result<()> {
 
 impl Supervisor {
     fn load(home: &Home, mailbox: Sender<Message>) -> Result<Self> {
-        let jobs = admission::load_jobs(home)?;
+        let jobs = loading::load_jobs(home)?;
         let catalog = Catalog::open(home, jobs.iter().map(|(name, job)| (name, &job.file.inputs)))?;
         let notices = mailbox.clone();
         let mut supervisor = Self {
@@ -165,6 +166,8 @@ impl Supervisor {
         for job in supervisor.jobs.values().filter(|job| job.is_launched()) {
             supervisor.watch.add(job.run.path());
         }
+        supervisor.recover_choices();
+        supervisor.drop_spent_secrets();
         supervisor.poll();
         supervisor.advance();
         Ok(supervisor)
@@ -194,6 +197,7 @@ impl Supervisor {
         self.machine.read();
         self.maintain_catalog();
         self.look_at_all();
+        self.pipeline.catch_up();
         self.measure_if_older_than(Duration::from_secs(30));
         self.start_queued_jobs();
         self.ask_slurm_if_due();

@@ -16,7 +16,12 @@ impl Supervisor {
                 phases.push(self.phase_view(phase, &phases));
             }
             let plan = &self.pipeline.plan;
-            PipelineView { phases, preset: plan.preset.clone(), halted: plan.halted.clone() }
+            PipelineView {
+                phases,
+                preset: plan.preset.clone(),
+                choices: plan.choices.clone(),
+                halted: plan.halted.clone(),
+            }
         });
         self.pipeline.view.insert(view).clone()
     }
@@ -42,6 +47,8 @@ impl Supervisor {
         let setback = newest.and_then(|job| setback(phase, job));
         let (state, reason) = if newest.is_some_and(|job| !job.state().is_finished()) {
             (PhaseState::Running, None)
+        } else if let Some(job) = newest.filter(|job| job.record.owes_tag) {
+            (PhaseState::Running, job.record.reason.clone())
         } else if phase == Phase::Demos && self.pipeline.plan.own_data {
             (PhaseState::Done, Some("your own data set is used, and only checked".to_owned()))
         } else if let Some(maker) = maker {
@@ -74,8 +81,9 @@ impl Supervisor {
         result: Option<&CheckpointView>,
     ) -> Option<String> {
         let now = self.catalog.inputs_for(&maker.file.settings).unwrap_or_default();
-        let mut changed =
-            now.iter().filter(|(role, input)| maker.file.inputs.get(role) != Some(input));
+        // By id, since a job may have been renamed.
+        let id_then = |role| maker.file.inputs.get(role).map(|input| &input.id);
+        let mut changed = now.iter().filter(|(role, input)| id_then(role) != Some(&input.id));
         if let Some((role, input)) = changed.next_back() {
             return Some(format!("its {role} input is now {input}"));
         }

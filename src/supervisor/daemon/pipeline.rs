@@ -1,16 +1,22 @@
 //! Starting each phase when its turn comes. The plan is on disk, so it outlives the supervisor.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use towerctl_run::{
     EventKind, Home, JobName, Phase, Settings,
     files::{self, Durability},
+    settings::Choices,
 };
 use towerctl_tower::data::check_job;
 
-use super::{Message, Supervisor, admission::Company, data_stamps::Stamper, job::Stage};
+use super::{
+    Message, Supervisor, admission::Company, data_stamps::Stamper, job::Stage, loading::is_copy_of,
+};
 use crate::{
     Error, PhaseState, Phases, PipelineView,
     protocol::{Caller, Naming, PipelineOrder, Submission},
@@ -24,7 +30,12 @@ pub struct Plan {
     /// The phases whose turn has not come.
     pub pending: BTreeMap<Phase, Settings>,
     pub halted: Option<String>,
+    #[serde(default)]
+    pub choices: BTreeMap<Phase, Choices>,
+    /// Kept only while a phase is pending, since its variables may be secret.
     caller: Caller,
+    /// Where the home was when this was written, by which a copy knows that it is one.
+    place: Option<PathBuf>,
 }
 
 pub struct Pipeline {
@@ -34,6 +45,7 @@ pub struct Pipeline {
     pub view: Option<PipelineView>,
     pub stamper: Stamper,
     is_checking: bool,
+    is_unsaved: bool,
 }
 
 /// The verdict on a phase's data: warnings, or why it cannot start.
@@ -43,12 +55,45 @@ pub struct Checked {
     verdict: Result<Vec<String>>,
 }
 
+impl Plan {
+    fn write(&mut self, path: &Path) -> Result<()> {
+        if self.pending.is_empty() {
+            self.caller = Caller::default();
+        }
+        self.place = path.parent().map(Path::to_owned);
+        files::write_json(path, self, Durability::Synced)
+    }
+}
+
 impl Pipeline {
     pub fn load(home: &Home) -> Self {
         let path = home.path().join("pipeline.json");
         let lost = |error| Plan { halted: Some(format!("{error:#}")), ..Plan::default() };
         let plan = files::read_json(&path).map_or_else(lost, Option::unwrap_or_default);
-        Self { path, plan, view: None, stamper: Stamper::default(), is_checking: false }
+        let mut pipeline = Self {
+            path,
+            plan,
+            view: None,
+            stamper: Stamper::default(),
+            is_checking: false,
+            is_unsaved: false,
+        };
+        let plan = &pipeline.plan;
+        let is_copy = plan.place.as_ref().and_then(|original| is_copy_of(original, home.path()));
+        if is_copy == Some(true) && !plan.pending.is_empty() {
+            let reason = "this home is a copy; `towerctl pipeline` goes on here";
+            pipeline.halt(Phase::Demos, reason.to_owned());
+        } else if plan.pending.is_empty() && !plan.caller.variables.is_empty() {
+            pipeline.change(|_| ());
+        }
+        pipeline
+    }
+
+    /// Writes a plan that the disk had no room for.
+    pub fn catch_up(&mut self) {
+        if self.is_unsaved {
+            self.is_unsaved = self.plan.write(&self.path).is_err();
+        }
     }
 
     /// Gives up on the phases that build on `phase`. Others go on.
@@ -72,7 +117,8 @@ impl Pipeline {
     fn change(&mut self, change: impl FnOnce(&mut Plan)) {
         change(&mut self.plan);
         self.view = None;
-        if let Err(error) = files::write_json(&self.path, &self.plan, Durability::Synced) {
+        if let Err(error) = self.plan.write(&self.path) {
+            self.is_unsaved = true;
             log!("{error:#}");
         }
     }
@@ -80,11 +126,13 @@ impl Pipeline {
 
 impl Supervisor {
     pub(super) fn take_order(&mut self, order: PipelineOrder) -> Result<()> {
-        let PipelineOrder { phases, preset, mut settings, own_data, caller } = order;
+        let PipelineOrder { phases, choices, mut settings, own_data, caller } = order;
+        let ordered = choices.iter().rfind(|(phase, _)| phases.covers(**phase));
+        let preset = ordered.map(|(_, chosen)| chosen.preset.clone());
         let mut plan =
-            Plan { preset: Some(preset), own_data, halted: None, ..self.pipeline.plan.clone() };
+            Plan { preset, choices, own_data, halted: None, ..self.pipeline.plan.clone() };
         match phases {
-            Phases::Remaining => (plan.pending, plan.caller) = (settings, caller),
+            Phases::Remaining => (plan.pending, plan.caller) = (settings, caller.clone()),
             Phases::Only(Phase::Demos) if own_data => {}
             Phases::Only(phase) => {
                 if let Some(job) = self.newest_job(phase).filter(|job| !job.state().is_finished()) {
@@ -94,20 +142,33 @@ impl Supervisor {
                     )));
                 }
                 let settings = settings.remove(&phase).context("the phase has no settings")?;
-                self.start_phase(phase, settings, caller)?;
+                self.start_phase(phase, settings, caller.clone())?;
                 plan.pending.remove(&phase);
             }
         }
-        files::write_json(&self.pipeline.path, &plan, Durability::Synced)?;
+        plan.write(&self.pipeline.path)?;
         self.pipeline.plan = plan;
         if phases == Phases::Remaining {
             let unfinished = (Phase::ALL.iter().filter_map(|&phase| self.newest_job(phase)))
                 .filter(|job| !job.state().is_finished());
             for name in unfinished.map(|job| job.run.job().clone()).collect::<Vec<_>>() {
-                self.resume(&name)?;
+                self.resume(&name, Some(caller.clone()))?;
             }
         }
         Ok(())
+    }
+
+    /// Release 0.1.0 stored a pipeline's settings, and not what the user had chosen.
+    pub(super) fn recover_choices(&mut self) {
+        let plan = &self.pipeline.plan;
+        let Some(preset) = plan.preset.as_ref().filter(|_| plan.choices.is_empty()) else { return };
+        let recover = |&phase: &Phase| {
+            let job = self.newest_job(phase).filter(|job| job.unreadable.is_none());
+            let settings = plan.pending.get(&phase).or(job.map(|job| &job.file.settings));
+            Some((phase, Choices::leading_to(settings, preset, phase).ok()?))
+        };
+        let choices = Phase::ALL.iter().filter_map(recover).collect();
+        self.pipeline.change(|plan| plan.choices = choices);
     }
 
     /// Passes over pending phases that need no job, and has the data of those that do checked.
@@ -177,12 +238,14 @@ impl Supervisor {
     fn start_phase(&mut self, phase: Phase, settings: Settings, caller: Caller) -> Result<JobName> {
         let inputs = self.catalog.inputs_for(&settings).map_err(Error::invalid)?;
         let failed = self.newest_job(phase).filter(|job| {
-            (job.record.stage, job.is_unreadable) == (Stage::Failed, false)
+            job.record.stage == Stage::Failed
+                && job.unreadable.is_none()
                 && (&job.file.settings, &job.file.inputs) == (&settings, &inputs)
         });
-        if let Some(run) = failed.map(|job| job.run.clone()) {
-            caller.write(&run)?;
-            return self.resume(run.job()).map(|_| run.job().clone());
+        if let Some(job) = failed {
+            let name = job.run.job().clone();
+            caller.write(&job.run, &job.file)?;
+            return self.resume(&name, None).map(|_| name);
         }
         let naming = Naming::Like(phase.name().to_owned());
         self.admit(

@@ -74,7 +74,7 @@ impl Supervisor {
     }
 
     fn placement(&self, job: &Job, gpus: Option<&[GpuView]>) -> Placement {
-        let free = towerctl_run::files::free_bytes(self.home.path()).unwrap_or(u64::MAX);
+        let free = job.run.free_bytes(job.kind()).unwrap_or(u64::MAX);
         match job.file.settings.shared.guards.disk_bytes {
             Some(floor) if free < floor => Placement::Wait(format!(
                 "waiting for disk space: {} is free, and guard.disk asks for {}",
@@ -187,11 +187,13 @@ impl Job {
         }
         self.file = file;
         self.run.clear_exit()?;
+        self.run.reserve_room()?;
         let status = Status {
             heartbeat: chrono::Utc::now(),
             pid: 0,
             activity: Activity::Starting,
             failure: None,
+            farewell: None,
             workers: Vec::new(),
             ..self.status.clone()
         };
@@ -213,6 +215,8 @@ impl Job {
             for (key, value) in lost {
                 control.ask(Request::Adjust { key, value }, met);
             }
-        })
+        })?;
+        // Even if it says nothing new, since only a file that exists can trade with its spare.
+        self.run.write_control(&self.control)
     }
 }

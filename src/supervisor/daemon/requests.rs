@@ -46,7 +46,9 @@ impl Supervisor {
             Request::Sweep(order) => encode(self.admit_group(*order)),
             Request::FinishImport { job } => encode(self.finish_import(&job)),
             Request::Pipeline(order) => encode(self.take_order(*order)),
-            Request::Act { job, action } => encode(self.act(&job, action)),
+            Request::Act { job, action, caller } => {
+                encode(self.act(&job, action, caller.map(|it| *it)))
+            }
             Request::Tag { reference, tag } => encode(self.tag(&reference, &tag)),
             Request::Untag { tag } => encode(self.untag(&tag)),
             Request::Pin { reference, pinned } => encode(self.pin(&reference, pinned)),

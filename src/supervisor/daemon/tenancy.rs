@@ -5,7 +5,7 @@
 use std::{
     fs::{self, File, Permissions, TryLockError},
     os::unix::fs::{MetadataExt, PermissionsExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -34,8 +34,7 @@ impl Tenancy {
     /// Refuses a home that a supervisor on another machine holds.
     pub fn check_host(home: &Home) -> Result<()> {
         let path = home.path().join(LEASE_FILE);
-        let Some(holder) = fs::read_to_string(&path).ok().filter(|holder| *holder != host_name())
-        else {
+        let Some(holder) = holder(&path).filter(|holder| *holder != host_name()) else {
             return Ok(());
         };
         // Both times are the file server's, whatever the machines' clocks say.
@@ -87,7 +86,7 @@ impl Tenancy {
     }
 
     fn is_taken_over(&self) -> bool {
-        fs::read_to_string(&self.lease_path).is_ok_and(|holder| holder != self.host)
+        holder(&self.lease_path).is_some_and(|holder| holder != self.host)
     }
 
     /// On a full disk the lease lapses, and the lock is all that is left.
@@ -95,6 +94,12 @@ impl Tenancy {
         files::replace(&self.lease_path, self.host.as_bytes(), Durability::Cached).ok();
         self.renewed = Instant::now();
     }
+}
+
+/// A power cut can leave the lease empty or full of zeros, which names nobody.
+fn holder(lease: &Path) -> Option<String> {
+    let name = fs::read_to_string(lease).ok()?.trim().to_owned();
+    (!name.is_empty() && !name.contains(char::is_control)).then_some(name)
 }
 
 impl Drop for Tenancy {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use towerctl_run::{Activity, EventKind, JobName, Wanted};
+use towerctl_run::{Activity, EventKind, JobName, Wanted, settings::Task};
 
 use super::{
     Supervisor,
@@ -13,10 +13,11 @@ use super::{
 use crate::{
     launch::{KeeperLock, Launch},
     process::{ProcessTable, signal_all},
+    shutdown::Shutdown,
     slurm::Sighting,
 };
 
-/// How long a job whose keeper was killed has to save before it is killed too.
+/// How long a trainer whose keeper was killed has to save before it is killed too.
 const ORPHAN_GRACE: Duration = Duration::from_secs(30);
 /// A shutdown parks jobs with SIGTERM, and those must run again after the reboot. So a job that
 /// parks unasked counts as parked for good only if the machine is still up this much later.
@@ -34,7 +35,13 @@ enum Processes {
 
 impl Supervisor {
     pub(super) fn look_at_all(&mut self) {
-        let is_open = |job: &Job| job.is_launched() || job.is_unsaved || job.is_parked_unasked();
+        let is_open = |job: &Job| {
+            job.is_launched()
+                || job.is_unsaved
+                || job.is_parked_unasked()
+                || job.record.owes_tag
+                || job.unreadable.is_some()
+        };
         let open = self.jobs.iter().filter(|(_, job)| is_open(job));
         for name in open.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.look_at(&name);
@@ -52,6 +59,13 @@ impl Supervisor {
         if job.is_unsaved {
             job.try_change(|_| ()).ok();
         }
+        if job.record.owes_tag {
+            self.conclude(name, Stage::Done, None);
+            self.advance();
+        } else if job.unreadable.is_some() && !job.is_unsaved {
+            self.read_again(name)?;
+        }
+        let job = self.job_mut(name)?;
         if job.is_parked_unasked() {
             return job.settle_unasked_park();
         }
@@ -107,7 +121,9 @@ impl Job {
     }
 
     fn settle_unasked_park(&mut self) -> Result<()> {
-        if self.record.launch.as_ref().is_some_and(Launch::has_lost_its_machine) {
+        if self.may_run_again()
+            && self.record.launch.as_ref().is_some_and(Launch::has_lost_its_machine)
+        {
             self.note(EventKind::Note, "it was running when the machine shut down, so it goes on");
             self.enter(Stage::Queued, None);
         } else if self.entered.elapsed() > SHUTDOWN_WINDOW {
@@ -162,18 +178,17 @@ impl Job {
         }
         let is_killed = self.record.intent == Some(Intent::Kill);
         // A file system that fails to answer must not pass for a keeper that has died.
-        let has_keeper = self.run.path().try_exists()? && KeeperLock::take(&self.run)?.is_none();
+        let is_locked = self.run.path().try_exists()? && KeeperLock::take(&self.run)?.is_none();
+        // The lock's file may have been deleted, or the folder restored from a backup.
+        let has_keeper = is_locked || launch.has_living_keeper(&self.run);
         let has_exited = self.run.exit_path().try_exists()?;
         if has_keeper {
             if self.live.kept.is_none() {
                 self.live.kept = launch.kept(&self.run);
                 self.touch();
             }
-            if let Some(kept) = self.live.kept.as_ref().filter(|_| is_killed) {
-                signal_all(
-                    &ProcessTable::read().descendants(kept.keeper, &launch.id),
-                    Signal::KILL,
-                );
+            if is_killed {
+                self.kill_processes(&launch);
             }
             let is_brief = has_exited && self.live.hurry();
             return Ok(if is_brief { Processes::Leaving } else { Processes::Alive });
@@ -186,16 +201,28 @@ impl Job {
         if orphans.is_empty() {
             return Ok(Processes::Gone);
         }
-        let child = launch.kept(&self.run).map(|kept| kept.child);
-        let is_saving = orphans.iter().any(|&stat| child == Some(stat.into()));
-        match self.live.orphaned {
-            None if !is_killed => {
-                signal_all(&orphans, Signal::TERM);
-                self.live.orphaned = Some(Instant::now());
-            }
-            Some(since) if !is_killed && is_saving && since.elapsed() < ORPHAN_GRACE => {}
-            _ => signal_all(&orphans, Signal::KILL),
+        if is_killed {
+            signal_all(&orphans, Signal::KILL);
+        } else {
+            let shutdown = self.live.orphans.get_or_insert_with(|| match self.file.settings.task {
+                Task::Exec(task) => Shutdown::new(task.stop_signal, task.stop_grace),
+                _ => Shutdown::new(Signal::TERM, ORPHAN_GRACE),
+            });
+            shutdown.advance(&orphans);
         }
         Ok(if self.live.hurry() { Processes::Leaving } else { Processes::Alive })
+    }
+
+    fn kill_processes(&self, launch: &Launch) {
+        let table = ProcessTable::read();
+        let Some(kept) = &self.live.kept else {
+            // Without keeper.json they are found by the launch's variable, the keeper among them.
+            return signal_all(&launch.orphans(&self.run, &table), Signal::KILL);
+        };
+        match &table.descendants(kept.keeper, &launch.id)[..] {
+            // It may be waiting for room to record the end.
+            [] => kept.keeper.signal(Signal::TERM),
+            processes => signal_all(processes, Signal::KILL),
+        }
     }
 }

@@ -10,21 +10,27 @@ use std::{
     fs::File,
     os::unix::process::CommandExt,
     process::{Command, Stdio},
-    sync::mpsc::{self, Sender},
+    sync::mpsc::{self, Receiver, Sender},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use signal_hook::{
-    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ},
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ},
     iterator::Signals,
 };
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, Failure, FolderWatch, Kind, RunDir, RunFile,
+    Activity, Event, EventKind, Exit, Failure, FolderWatch, RunDir, RunFile,
     files::{self, Durability},
+    secrets::HIDDEN,
+    settings::Task,
 };
 
-use self::{allocation::Allocation, proxy::Proxy, tree::Tree};
+use self::{
+    allocation::Allocation,
+    proxy::Proxy,
+    tree::{ENDING_POLL, Tree},
+};
 use crate::{
     launch::{GPU_VARIABLE, Kept},
     process::LAUNCH_VARIABLE,
@@ -65,7 +71,10 @@ pub fn keep(run: &RunDir, under: Under) -> Result<()> {
         Ok(tree) => tree,
         Err(error) => return record_failed_start(run, &error),
     };
-    let mut proxy = (file.settings.kind() == Kind::Exec).then(|| Proxy::new(run, &file));
+    let mut proxy = match file.settings.task {
+        Task::Exec(task) => Some(Proxy::new(run, &file, task)),
+        _ => None,
+    };
     let drained = output::pump(terminal, run, proxy.as_ref().map(Proxy::parser));
     let _watch = proxy.as_ref().map(|_| watch_control(run, sender));
 
@@ -74,10 +83,11 @@ pub fn keep(run: &RunDir, under: Under) -> Result<()> {
         if let Some(exit) = tree.reap() {
             break exit;
         }
-        if let Some(proxy) = &mut proxy {
+        let is_ending = tree.shutdown().is_some();
+        if let Some(proxy) = proxy.as_mut().filter(|proxy| !is_ending || proxy.idle() >= POLL) {
             proxy.follow(&mut tree);
         }
-        let wake = wakes.recv_timeout(POLL);
+        let wake = wakes.recv_timeout(if tree.shutdown().is_some() { ENDING_POLL } else { POLL });
         out_of_time |= matches!(wake, Ok(Wake::OutOfTime));
         match (wake, &mut proxy) {
             (Ok(Wake::Look) | Err(_), _) => {}
@@ -89,15 +99,33 @@ pub fn keep(run: &RunDir, under: Under) -> Result<()> {
     // Bounded, since a process that is not ours to end may hold the terminal open.
     drained.recv_timeout(Duration::from_secs(5)).ok();
     if let Some(proxy) = proxy {
-        proxy.finish(&exit);
+        let status = proxy.finish(&exit, &tree);
+        write_when_there_is_room(&wakes, || run.write_status(&status, Durability::Synced))?;
     }
-    run.write_exit(&exit)?;
+    write_when_there_is_room(&wakes, || run.write_exit(&exit))?;
     allocation.filter(|_| out_of_time).map_or(Ok(()), |allocation| allocation.renew(&file, exit))
 }
 
+/// An end that is not on record passes for a crash. So where even the room that was set aside
+/// fails, as on a copy-on-write file system, the keeper stays until it can write or is told to go.
+fn write_when_there_is_room(wakes: &Receiver<Wake>, write: impl Fn() -> Result<()>) -> Result<()> {
+    loop {
+        match write() {
+            Err(error) if files::is_disk_full(&error) => {
+                if let Ok(Wake::Terminate) = wakes.recv_timeout(POLL) {
+                    return Err(error);
+                }
+            }
+            written => return written,
+        }
+    }
+}
+
 fn forward_signals(sender: Sender<Wake>, under: Under) -> Result<()> {
-    // Catching SIGXFSZ turns a file size limit into a failed write.
-    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGXFSZ])?;
+    // Catching SIGXFSZ turns a file size limit into a failed write. A signal that is caught here is
+    // not ignored by the job, even if it was by the shell that started the supervisor.
+    let caught = [SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXFSZ];
+    let mut signals = Signals::new(caught)?;
     std::thread::spawn(move || {
         signals.forever().try_for_each(|signal| match signal {
             SIGTERM | SIGINT => sender.send(Wake::Terminate),
@@ -121,17 +149,19 @@ fn watch_control(run: &RunDir, sender: Sender<Wake>) -> FolderWatch {
 
 fn start(run: &RunDir, file: &RunFile, device: File) -> Result<Tree> {
     let launch = std::env::var(LAUNCH_VARIABLE).context("only the supervisor starts a keeper")?;
-    let mut command = command(run, file)?;
+    let caller = Caller::read(run)?;
+    let mut command = command(run, file, &caller)?;
+    caller.lend_umask_to(&mut command);
     command.stdin(Stdio::null()).stdout(device.try_clone()?).stderr(device).process_group(0);
     let tree = Tree::grow(command, launch)?;
     let kept = Kept::from(&tree);
     // Without it the supervisor shows no pid. That is no reason to give up a job that has started.
-    files::write_json(&Kept::path(run), &kept, Durability::Cached).ok();
+    files::write_json(&Kept::path(run), &kept, Durability::Synced).ok();
     Ok(tree)
 }
 
-fn command(run: &RunDir, file: &RunFile) -> Result<Command> {
-    let directory = Caller::read(run)?.directory();
+fn command(run: &RunDir, file: &RunFile, caller: &Caller) -> Result<Command> {
+    let directory = caller.directory();
     let Some((program, arguments)) = file.command.split_first() else {
         let mut trainer = trainer_command()?;
         trainer.args(["run", "--home"]).arg(run.home().path()).arg(run.job().as_str());
@@ -140,6 +170,10 @@ fn command(run: &RunDir, file: &RunFile) -> Result<Command> {
         return Ok(trainer);
     };
     anyhow::ensure!(directory.is_dir(), "its working directory {} is gone", directory.display());
+    anyhow::ensure!(
+        !file.command.iter().any(|argument| argument.contains(HIDDEN)),
+        "its command holds a secret that this home does not have: start it anew with `towerctl exec`"
+    );
     let mut command = Command::new(program);
     command.args(arguments).current_dir(directory);
     command.env("TOWERCTL_RUN_DIR", run.path()).env("TOWERCTL_JOB", run.job().as_str());
@@ -154,7 +188,7 @@ fn command(run: &RunDir, file: &RunFile) -> Result<Command> {
 fn record_failed_start(run: &RunDir, error: &anyhow::Error) -> Result<()> {
     let message = format!("{error:#}");
     let mut status = run.read_status()?.unwrap_or_default();
-    run.record(&Event::new(EventKind::Failed, status.step, &message))?;
+    run.record(&Event::new(EventKind::Failed, status.step, &message)).ok();
     (status.activity, status.failure) = (Activity::Failed, Some(Failure { message, retry: false }));
     run.write_status(&status, Durability::Synced)?;
     run.write_exit(&Exit::now(Some(CANNOT_START), None))

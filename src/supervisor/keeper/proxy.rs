@@ -1,23 +1,28 @@
 //! Stands in for a user's command toward the run directory, as the trainer does for itself:
 //! obeys `control.json` with signals, and writes `status.json` and events.
 
-use std::{ops::ControlFlow, time::Instant};
+use std::{
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
 
 use bytesize::ByteSize;
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, LogParser, MetricLine, RunDir, RunFile, Status, TensorBoard,
-    Wanted,
+    Activity, Event, EventKind, Exit, Kind, LogParser, MetricLine, RunDir, RunFile, Status,
+    TensorBoard, Wanted,
     alert::Alert,
-    files::{self, Durability},
+    files::Durability,
     jsonl::Follower,
-    settings::Shared,
+    settings::{ExecTask, Shared},
 };
 
-use super::tree::{GRACE, Tree};
+use super::tree::Tree;
+use crate::shutdown::Shutdown;
 
 pub struct Proxy {
     run: RunDir,
     settings: Shared,
+    task: ExecTask,
     status: Status,
     metrics: Follower,
     tensorboard: Option<TensorBoard>,
@@ -29,7 +34,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn new(run: &RunDir, file: &RunFile) -> Self {
+    pub fn new(run: &RunDir, file: &RunFile, task: ExecTask) -> Self {
         let known = run.metrics_path().metadata().map_or(0, |metadata| metadata.len());
         let status = run.read_status().ok().flatten().unwrap_or_default();
         let mirror = || TensorBoard::begin(&run.tensorboard_dir(), status.step).ok();
@@ -37,6 +42,7 @@ impl Proxy {
             run: run.clone(),
             settings: file.settings.shared.clone(),
             tensorboard: file.settings.shared.tensorboard.then(mirror).flatten(),
+            task,
             status,
             metrics: Follower::from_offset(run.metrics_path(), known),
             looked: Instant::now(),
@@ -44,7 +50,8 @@ impl Proxy {
             has_diverged: false,
             has_warned: false,
         };
-        proxy.record(EventKind::Started, &format!("started {}", file.command.join(" ")));
+        proxy
+            .record(EventKind::Started, &format!("started {}", file.shareable().command.join(" ")));
         proxy
     }
 
@@ -54,6 +61,11 @@ impl Proxy {
         } else {
             LogParser::after(self.status.step)
         }
+    }
+
+    /// Since it last followed the job.
+    pub fn idle(&self) -> Duration {
+        self.looked.elapsed()
     }
 
     pub fn follow(&mut self, tree: &mut Tree) {
@@ -66,17 +78,23 @@ impl Proxy {
             self.check_limits(tree);
         }
         self.status.pid = tree.child_pid();
-        self.publish(Durability::Cached);
+        self.publish();
     }
 
     pub fn end(&mut self, ending: Activity, tree: &mut Tree) {
         self.ending.get_or_insert(ending);
-        tree.terminate(GRACE);
+        tree.shut_down(self.task.stop_signal, self.task.stop_grace);
     }
 
-    /// A command that fails leaves its activity as it was, which the supervisor reads as a crash.
-    pub fn finish(mut self, exit: &Exit) {
+    /// Returns the job's last status. A command that fails leaves its activity as it was, which the
+    /// supervisor reads as a crash.
+    pub fn finish(mut self, exit: &Exit, tree: &Tree) -> Status {
         self.read_metrics();
+        if let Some(trouble) = self.ending.and(tree.shutdown()).and_then(Shutdown::trouble) {
+            let text = format!("asked to end, the program {trouble}, so it may not have saved");
+            self.status.farewell = Some(text.clone());
+            self.alert("bad_exit", text);
+        }
         match self.ending.or((exit.code == Some(0)).then_some(Activity::Done)) {
             Some(Activity::Parked) => {
                 let text = "parked: its processes were ended, and resume runs the command again";
@@ -86,7 +104,7 @@ impl Proxy {
             Some(_) => self.enter(Activity::Done, EventKind::Done, "done"),
             None => {}
         }
-        self.publish(Durability::Synced);
+        Status { heartbeat: chrono::Utc::now(), ..self.status }
     }
 
     fn obey(&mut self, tree: &mut Tree) {
@@ -117,15 +135,14 @@ impl Proxy {
             self.end(Activity::Done, tree);
         }
         if let Some(floor) = self.settings.guards.disk_bytes
-            && let Ok(free) = files::free_bytes(self.run.path())
+            && let Some(free) = self.run.free_bytes(Kind::Exec)
             && free < floor
         {
             self.end(Activity::Parked, tree);
             let (free, floor) = (ByteSize(free).display().si(), ByteSize(floor).display().si());
-            self.alert(
-                "low_disk",
-                format!("{free} of disk is left, below {floor}, so the job parks"),
-            );
+            let text = format!("{free} of disk is left, below {floor}, so the job parks");
+            self.status.farewell = Some(text.clone());
+            self.alert("low_disk", text);
         }
     }
 
@@ -162,10 +179,10 @@ impl Proxy {
     }
 
     /// Writes fail on a full disk, which must not end a command that may not even use this disk.
-    fn publish(&mut self, durability: Durability) {
+    fn publish(&mut self) {
         self.read_metrics();
         self.status.heartbeat = chrono::Utc::now();
-        self.run.write_status(&self.status, durability).ok();
+        self.run.write_status(&self.status, Durability::Cached).ok();
     }
 
     fn enter(&mut self, activity: Activity, kind: EventKind, text: &str) {

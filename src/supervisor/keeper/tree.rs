@@ -1,8 +1,9 @@
 //! The processes under a keeper.
 
 use std::{
-    process::Command,
-    time::{Duration, Instant},
+    os::unix::process::ExitStatusExt,
+    process::{Command, ExitStatus},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -12,19 +13,17 @@ use towerctl_run::Exit;
 use crate::{
     launch::Kept,
     process::{Identity, ProcessTable, signal_all},
+    shutdown::Shutdown,
 };
 
-/// How long a command has between SIGTERM and SIGKILL, to save its work.
-pub const GRACE: Duration = Duration::from_secs(30);
-/// The same, for what a job leaves behind when it ends by itself.
-const LEFTOVER_GRACE: Duration = Duration::from_secs(2);
+/// How often a tree that is ending is looked at.
+pub const ENDING_POLL: Duration = Duration::from_millis(20);
 
 pub struct Tree {
     launch: String,
     keeper: Identity,
     child: Identity,
-    /// When whatever still lives is killed.
-    deadline: Option<Instant>,
+    shutdown: Option<Shutdown>,
 }
 
 impl Tree {
@@ -35,24 +34,31 @@ impl Tree {
         let child = command.spawn().with_context(|| format!("cannot start {program:?}"))?.id();
         let identify = |pid| Identity::of(pid).context("cannot read /proc");
         let (keeper, child) = (identify(std::process::id())?, identify(child)?);
-        Ok(Self { launch, keeper, child, deadline: None })
+        Ok(Self { launch, keeper, child, shutdown: None })
     }
 
     pub fn child_pid(&self) -> u32 {
         self.child.pid.cast_unsigned()
     }
 
-    /// Collects every process that has ended. Returns the child's exit if it is among them.
-    pub fn reap(&self) -> Option<Exit> {
+    /// Collects every process that has ended, and moves a shutdown on. Returns the child's exit
+    /// if it is among them.
+    pub fn reap(&mut self) -> Option<Exit> {
         let mut exit = None;
         while let Ok(Some((pid, status))) = system::wait(WaitOptions::NOHANG) {
-            if pid.as_raw_pid() == self.child.pid {
-                let (code, signal) = (status.exit_status(), status.terminating_signal());
-                exit = Some(Exit::now(code, signal));
+            let pid = pid.as_raw_pid();
+            let status = ExitStatus::from_raw(status.as_raw());
+            if pid == self.child.pid {
+                exit = Some(Exit::now(status.code(), status.signal()));
+            }
+            if let Some(shutdown) = &mut self.shutdown
+                && (pid == self.child.pid || shutdown.is_program(pid))
+            {
+                shutdown.judge(status);
             }
         }
-        if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
-            self.signal(Signal::KILL);
+        if let Some(shutdown) = self.shutdown.as_mut().filter(|shutdown| !shutdown.is_waiting()) {
+            shutdown.advance(&ProcessTable::read().descendants(self.keeper, &self.launch));
         }
         exit
     }
@@ -62,12 +68,13 @@ impl Tree {
         self.child.signal(Signal::TERM);
     }
 
-    /// Asks every process to end, and kills those that have not after `grace`.
-    pub fn terminate(&mut self, grace: Duration) {
-        if self.deadline.is_none() {
-            self.deadline = Some(Instant::now() + grace);
-            self.signal(Signal::TERM);
-        }
+    /// From now on [`Self::reap`] ends the processes, unless it does already.
+    pub fn shut_down(&mut self, signal: Signal, grace: Duration) {
+        self.shutdown.get_or_insert_with(|| Shutdown::new(signal, grace));
+    }
+
+    pub fn shutdown(&self) -> Option<&Shutdown> {
+        self.shutdown.as_ref()
     }
 
     /// Goes round again until the tree is still, since a process may fork meanwhile.
@@ -87,10 +94,13 @@ impl Tree {
 
     /// Returns once nothing is left, not even a zombie.
     pub fn clear(&mut self) {
-        self.terminate(LEFTOVER_GRACE);
-        while !ProcessTable::read().descendants(self.keeper, &self.launch).is_empty() {
-            std::thread::sleep(Duration::from_millis(20));
+        // What a job that has ended by itself leaves behind has nothing to save.
+        self.shut_down(Signal::TERM, Duration::ZERO);
+        while self.shutdown().is_some_and(Shutdown::is_waiting)
+            || !ProcessTable::read().descendants(self.keeper, &self.launch).is_empty()
+        {
             self.reap();
+            std::thread::sleep(ENDING_POLL);
         }
         self.reap();
     }

@@ -50,7 +50,7 @@ impl Machine {
         if let Some(cards) = self.readings.try_iter().last() {
             self.cards = Some(cards);
         }
-        if let Ok(free) = files::free_bytes(self.home.path()) {
+        if let Ok(free) = files::free_bytes(&self.home.runs_dir()) {
             self.disk = self.gauge.read(Instant::now(), free);
         }
     }

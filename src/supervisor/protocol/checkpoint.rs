@@ -28,6 +28,11 @@ pub struct CheckpointView {
 }
 
 impl CheckpointView {
+    /// Larger for the better of a job's checkpoints, and least for one without a score.
+    pub(crate) fn merit(&self) -> f64 {
+        self.score.as_ref().map_or(f64::MIN, Score::merit)
+    }
+
     /// The manifest, with the settings and the list of files.
     pub fn open(&self, home: &Home) -> anyhow::Result<Checkpoint> {
         Checkpoint::open(home, &self.reference)

@@ -8,7 +8,7 @@ pub struct MachineView {
     pub cores: usize,
     /// Empty where there is no NVIDIA driver.
     pub gpus: Vec<GpuView>,
-    /// The file system that holds the home.
+    /// The file system that holds the run directories.
     pub disk: DiskView,
 }
 

@@ -1,8 +1,10 @@
 //! The recipe's phases as clients see them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use towerctl_run::{CheckpointRef, Inputs, JobName, Phase};
+use towerctl_run::{CheckpointRef, Inputs, JobName, Phase, settings::Choices};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PipelineView {
@@ -10,6 +12,8 @@ pub struct PipelineView {
     pub phases: Vec<PhaseView>,
     /// The preset that it was last run with.
     pub preset: Option<String>,
+    /// What each phase's next job is made with. Empty until the pipeline has been run.
+    pub choices: BTreeMap<Phase, Choices>,
     /// Why the last run ended before its last phase.
     pub halted: Option<String>,
 }
@@ -57,4 +61,10 @@ pub enum Phases {
     Remaining,
     /// This phase now, even if it is done.
     Only(Phase),
+}
+
+impl Phases {
+    pub fn covers(self, phase: Phase) -> bool {
+        self == Self::Remaining || self == Self::Only(phase)
+    }
 }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use towerctl_run::{JobName, Phase, Settings, settings::Assignment};
+use towerctl_run::{
+    JobName, Phase, Settings,
+    settings::{Assignment, Choices},
+};
 
 use super::{
     Caller, JobAction, JobView, MachineView, Phases, PipelineView, Pruning, SupervisorView,
@@ -46,6 +49,8 @@ pub enum Request {
     Act {
         job: JobName,
         action: JobAction,
+        /// With a resume, for a job whose own environment this home does not have.
+        caller: Option<Box<Caller>>,
     },
     /// A list of checkpoints.
     Checkpoints {
@@ -150,7 +155,7 @@ impl Naming {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PipelineOrder {
     pub phases: Phases,
-    pub preset: String,
+    pub choices: BTreeMap<Phase, Choices>,
     pub settings: BTreeMap<Phase, Settings>,
     /// The data set is the user's, and has passed its check.
     pub own_data: bool,

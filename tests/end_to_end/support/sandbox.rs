@@ -140,6 +140,19 @@ impl Sandbox {
         Ran::of(self.command(&format!("exec --name {job} -- sh -c")).arg(script)).ok();
     }
 
+    /// Queues a command that runs until it is ended, and returns its pid.
+    #[track_caller]
+    pub fn sleeper(&self, job: &str) -> u32 {
+        self.shell(job, "exec sleep 600");
+        processes::pid_of(&self.wait_for_job(job, "a pid", |entry| entry["pid"].is_u64()))
+    }
+
+    /// The points of one curve.
+    pub fn curve(&self, job: &str, name: &str) -> Vec<f64> {
+        let points = self.json(&format!("metrics {job} --name {name}"));
+        points.as_array().unwrap().iter().map(|point| point["value"].as_f64().unwrap()).collect()
+    }
+
     /// The job's entry in `status --json`.
     #[track_caller]
     pub fn job(&self, job: &str) -> Value {

@@ -32,9 +32,7 @@ fn an_empty_home_opens_on_the_pipeline_and_runs_the_chosen_preset() {
 
     rig.shows("[2 Pipeline]").shows("Press a").shows("[quick]").press("la");
 
-    assert!(
-        matches!(&rig.orders[..], [Order::Pipeline(Phases::Remaining, layers)] if layers.preset_name() == "cpu")
-    );
+    assert!(matches!(&rig.orders[..], [Order::Pipeline(Phases::Remaining, "cpu")]));
 }
 
 #[test]

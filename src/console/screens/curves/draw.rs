@@ -226,6 +226,14 @@ impl Curves {
         let mut title = Line::from(Span::styled(tile.name().to_owned(), theme::STRONG));
         let latest = world.job().and_then(|job| metric(job, tile.name()));
         title.extend(latest.map(|value| Span::raw(format!(" {}", format::number(value)))));
+        if let Some(&episodes) =
+            world.job().and_then(|job| job.status.sample_sizes.get(tile.name()))
+        {
+            title.push_span(Span::styled(
+                format!(" of {}", format::counted(episodes, "episode")),
+                theme::DIM,
+            ));
+        }
         if let broken @ 1.. = course.history.non_finite(tile.name()) {
             title.push_span(Span::styled(format!(" ! {broken} NaN"), theme::BAD));
         }

@@ -9,8 +9,8 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 use towerctl_run::{
-    Checkpoint, Episode, Role,
-    settings::{EvalTask, Player, Protocol},
+    Checkpoint, Episode, EventKind, Role,
+    settings::{EvalTask, Player, Protocol, training_seeds},
 };
 use towerctl_tower::{Action, ScriptedPlayer, Start};
 
@@ -90,6 +90,11 @@ impl Evaluation {
             })
         });
         let (saved, tally) = setup.state()?.map(|State { arena, tally }| (arena, tally)).unzip();
+        if tally.is_none() {
+            for warning in seed_warnings(setup, task)? {
+                session.tell(EventKind::Warning, warning)?;
+            }
+        }
         let mut tally = tally.unwrap_or_else(|| Tally::new(setup, task));
         let (arena, lost) = Arena::open(session, saved)?;
         if !lost.is_empty() {
@@ -141,6 +146,24 @@ impl Evaluation {
     }
 }
 
+/// Where the seeds that it plays are not plain, or not new to the policies that it scores.
+fn seed_warnings(setup: &Setup, task: &EvalTask) -> Result<Vec<String>> {
+    let mut warnings = Vec::from_iter(task.detour());
+    for role in [Role::From, Role::Tail].into_iter().filter(|&role| setup.has(role)) {
+        let checkpoint = Checkpoint::open(&setup.home, setup.input(role)?)?;
+        let Some(trained_on) = training_seeds(&checkpoint.manifest) else { continue };
+        let seen = task.tower_seeds().filter(|seed| trained_on.contains(seed)).count();
+        if seen > 0 {
+            let (first, last) = trained_on.into_inner();
+            warnings.push(format!(
+                "{seen} of its seeds are among those that {} trained on, {first} to {last}",
+                checkpoint.reference()
+            ));
+        }
+    }
+    Ok(warnings)
+}
+
 impl Agent {
     /// The two policies share one memory, and the floor says whose turn it is.
     fn judge(&self, arena: &mut Arena) -> Option<Judgement> {
@@ -169,7 +192,7 @@ impl Tally {
     fn new(setup: &Setup, task: &EvalTask) -> Self {
         let (env, mut generator) = (&setup.settings.shared.env, setup.generator());
         let mut waiting = VecDeque::new();
-        for seed in task.seeds.clone() {
+        for seed in task.tower_seeds() {
             let mut floors = env.start_floors.clone();
             if task.protocol != Protocol::Floors {
                 let floor = generator.random_range(floors);
@@ -198,16 +221,21 @@ impl Algorithm for Evaluation {
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
         let mut report = Report::default();
+        let mut floors_climbed = 0;
         for _ in 0..STEPS_PER_UPDATE {
             session.pace()?;
-            self.arena.fill(|| Some((self.tally.waiting.pop_front()?, Augmentation::default())))?;
+            self.arena
+                .fill(|_| Some((self.tally.waiting.pop_front()?, Augmentation::default())))?;
             session.spent_on("game");
             if self.arena.is_empty() {
                 break;
             }
             let actions = self.choose(session)?;
             report.frames += actions.len() as u64;
-            for Transition { worker, mut ended, .. } in self.arena.step(&actions, session)? {
+            for Transition { worker, climbed, mut ended, .. } in
+                self.arena.step(&actions, session)?
+            {
+                floors_climbed += u32::from(climbed);
                 if self.task.protocol == Protocol::Floors {
                     ended = ended
                         .or_else(|| self.arena.end_if_climbed(worker, session.step(), "cleared"));
@@ -220,7 +248,14 @@ impl Algorithm for Evaluation {
         let (protocol, total_floors) =
             (self.task.protocol, session.settings().shared.env.total_floors);
         let scorecard = Scorecard { played, protocol, total_floors };
-        scorecard.report(&mut report);
+        scorecard.report(
+            &Vec::from_iter(self.arena.running(session.step())),
+            *planned,
+            &mut report,
+        );
+        if report.frames > 0 {
+            report.add("floors_per_1k", 1000.0 * f64::from(floors_climbed) / report.frames as f64);
+        }
         if played.len() == *planned {
             println!("{scorecard}");
         }
@@ -234,8 +269,10 @@ impl Algorithm for Evaluation {
 
     fn featured(&self) -> &'static [&'static str] {
         match self.task.protocol {
-            Protocol::Floors => &["solved", "episodes"],
-            Protocol::Seeds | Protocol::Official => &["mean_floor", "mean_reward", "episodes"],
+            Protocol::Floors => &["solved", "floors_per_1k", "episodes"],
+            Protocol::Seeds | Protocol::Official => {
+                &["mean_floor", "mean_reward", "floors_per_1k", "episodes"]
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use towerctl_run::{Episode, settings::Protocol};
 
-use crate::training::Report;
+use crate::{episodes::Estimate, training::Report};
 
 pub(super) struct Scorecard<'a> {
     pub played: &'a [Episode],
@@ -13,31 +13,20 @@ pub(super) struct Scorecard<'a> {
 }
 
 impl Scorecard<'_> {
-    pub fn report(&self, report: &mut Report) {
+    /// While it is under way, only what the finished and the `running` episodes say soundly.
+    pub fn report(&self, running: &[Episode], planned: usize, report: &mut Report) {
         report.add("episodes", self.played.len() as f64);
-        let Some(best) = self.played.iter().map(|episode| episode.floor).max() else { return };
-        if self.protocol == Protocol::Floors {
-            return report.add("solved", self.mean(|episode| is_solved(episode).into()));
+        let estimate = Estimate::of(self.played.iter().chain(running));
+        if self.played.len() < planned && !estimate.is_sound(Estimate::MIN_EPISODES) {
+            return;
         }
-        report.add("mean_floor", self.mean_floor());
-        report.metrics.extend(self.margin().map(|margin| ("floor_margin".into(), margin)));
-        report.add("best_floor", best.into());
-        report.add("mean_reward", self.mean(|episode| episode.reward.into()));
-    }
-
-    fn mean(&self, of: impl Fn(&Episode) -> f64) -> f64 {
-        self.played.iter().map(of).sum::<f64>() / self.played.len() as f64
-    }
-
-    fn mean_floor(&self) -> f64 {
-        self.mean(|episode| episode.floor.into())
-    }
-
-    /// Half the width of the mean floor's 95% interval.
-    fn margin(&self) -> Option<f64> {
-        let (freedom, mean) = (self.played.len() as f64 - 1.0, self.mean_floor());
-        let spread = self.mean(|episode| (f64::from(episode.floor) - mean).powi(2));
-        (freedom > 0.0).then(|| student_95(freedom) * (spread / freedom).sqrt())
+        if self.protocol == Protocol::Floors {
+            return report.add_estimate("solved", &estimate, |episode| is_solved(episode).into());
+        }
+        report.add_estimate("mean_floor", &estimate, floor);
+        report.add_margin("floor_margin", &estimate, floor);
+        report.add("best_floor", self.played.iter().chain(running).map(floor).fold(0.0, f64::max));
+        report.add_estimate("mean_reward", &estimate, |episode| episode.reward.into());
     }
 
     /// For each floor that was played, how many episodes cleared it and how many tried.
@@ -108,8 +97,11 @@ impl fmt::Display for Scorecard<'_> {
             let solved = self.played.iter().filter(|episode| is_solved(episode)).count();
             return write!(out, "solved {solved} of {count}");
         }
-        let interval = self.margin().map(|margin| format!(" ± {margin:.2} (95% interval)"));
-        let (mean, interval) = (self.mean_floor(), interval.unwrap_or_default());
+        let estimate = Estimate::of(self.played);
+        let mean = estimate.mean(floor);
+        let interval =
+            estimate.margin(floor).map(|margin| format!(" ± {margin:.2} (95% interval)"));
+        let interval = interval.unwrap_or_default();
         write!(out, "mean floor {mean:.2}{interval}, episodes: {count}")
     }
 }
@@ -118,13 +110,8 @@ fn is_solved(episode: &Episode) -> bool {
     episode.floor > episode.start_floor
 }
 
-/// The 97.5th percentile of Student's t, as a series in 1 / `freedom` around the normal one.
-fn student_95(freedom: f64) -> f64 {
-    const SERIES: [f64; 5] = [1.959_964, 2.372_272, 2.822_499, 2.555_850, 1.589_534];
-    match freedom {
-        ..2.0 => 12.706,
-        _ => SERIES.iter().rev().fold(0.0, |sum, term| sum / freedom + term),
-    }
+fn floor(episode: &Episode) -> f64 {
+    episode.floor.into()
 }
 
 #[cfg(test)]
@@ -145,13 +132,6 @@ mod tests {
         };
         let played = &Vec::from_iter(played.iter().map(episode));
         Scorecard { played, protocol, total_floors: 3 }.to_string()
-    }
-
-    #[test]
-    fn the_percentiles_are_those_of_the_tables() {
-        for (freedom, expected) in [(1.0, 12.706), (2.0, 4.303), (4.0, 2.776), (199.0, 1.972)] {
-            assert!((student_95(freedom) / expected - 1.0).abs() < 0.01, "{freedom}");
-        }
     }
 
     #[test]

@@ -6,8 +6,6 @@ mod gail;
 pub(crate) mod objective;
 mod rollout;
 
-use std::collections::VecDeque;
-
 use anyhow::Result;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -29,6 +27,7 @@ use crate::{
     adam::Adam,
     arena::{Arena, ArenaState},
     compute::{download, scalar},
+    episodes::{EpisodeWindow, Estimate},
     network::{Sight, Weights},
     training::{Algorithm, Report, Session, Setup},
 };
@@ -46,15 +45,15 @@ pub(super) struct Ppo {
     adam: Adam,
     arena: Arena,
     generator: Generator,
-    /// The last episodes that were played to their end, enough for the curves and the score.
-    recent: VecDeque<Episode>,
+    window: EpisodeWindow,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct State {
     arena: ArenaState,
     generator: Generator,
-    recent: VecDeque<Episode>,
+    #[serde(default)]
+    window: EpisodeWindow,
     discriminator: Option<gail::State>,
 }
 
@@ -83,11 +82,11 @@ impl Ppo {
     pub fn new(setup: &Setup, task: &PpoTask, session: &Session) -> Result<Self> {
         let (weights, adam) = setup.trainee(ModelRole::Policy, task.network)?;
         let policy = Policy(weights);
-        let (arena, generator, recent, saved) = match setup.state()? {
-            Some(State { arena, generator, recent, discriminator }) => {
-                (Some(arena), generator, recent, discriminator)
+        let (arena, generator, window, saved) = match setup.state()? {
+            Some(State { arena, generator, window, discriminator }) => {
+                (Some(arena), generator, window, discriminator)
             }
-            None => (None, setup.generator(), VecDeque::new(), None),
+            None => (None, setup.generator(), EpisodeWindow::default(), None),
         };
         let discriminator = task.gail.map(|gail| Discriminator::new(setup, gail, &policy, saved));
         Ok(Self {
@@ -100,7 +99,7 @@ impl Ppo {
             adam,
             arena: Arena::open(session, arena)?.0,
             generator,
-            recent,
+            window,
         })
     }
 
@@ -171,25 +170,24 @@ impl Ppo {
     }
 
     fn report_episodes(&mut self, report: &mut Report) {
-        self.recent.extend(report.episodes.iter().filter(|episode| !episode.is_cut()).cloned());
-        let scored = self.task.window.max(MIN_SCORED_EPISODES);
-        self.recent.drain(..self.recent.len().saturating_sub(scored));
-        if self.recent.is_empty() {
-            return;
-        }
-        let mean = |last: usize, of: fn(&Episode) -> f64| {
-            self.recent.iter().rev().take(last).map(of).sum::<f64>()
-                / last.min(self.recent.len()) as f64
-        };
+        let scored_episodes = self.task.window.max(MIN_SCORED_EPISODES);
+        self.window.trim(scored_episodes);
+        let floor = |episode: &Episode| f64::from(episode.floor);
         let gained = |episode: &Episode| f64::from(episode.floor) - f64::from(episode.start_floor);
-        let window = self.task.window;
-        report.add("floor", mean(window, |episode| episode.floor.into()));
-        report.add("gained", mean(window, gained));
-        report.add("reward", mean(window, |episode| episode.reward.into()));
-        report.add("episode_steps", mean(window, |episode| episode.steps as f64));
-        report.score = (self.recent.len() == scored).then(|| Score {
+
+        let drawn = self.window.estimate(self.task.window);
+        if drawn.is_sound(self.task.window.min(Estimate::MIN_EPISODES)) {
+            report.add_estimate("floor", &drawn, floor);
+            report.add_margin("floor_margin", &drawn, floor);
+            report.add_estimate("gained", &drawn, gained);
+            report.add_estimate("reward", &drawn, |episode| episode.reward.into());
+            report.add_estimate("episode_steps", &drawn, |episode| episode.steps as f64);
+            report.add("episodes", drawn.episodes() as f64);
+        }
+        let scored = self.window.estimate(scored_episodes);
+        report.score = scored.is_sound(MIN_SCORED_EPISODES).then(|| Score {
             metric: "gained".into(),
-            value: mean(scored, gained),
+            value: scored.mean(gained),
             higher_is_better: true,
         });
     }
@@ -202,8 +200,9 @@ impl Algorithm for Ppo {
         if let Task::Ppo(adjusted) = &session.settings().task {
             self.task.regularizer = adjusted.regularizer;
         }
-        let Self { task, classifier, policy, arena, generator, .. } = self;
-        let mut rollout = Actor { task, classifier, policy, arena, generator }.play(session)?;
+        let Self { task, classifier, policy, arena, generator, window, .. } = self;
+        let mut rollout =
+            Actor { task, classifier, policy, arena, generator, window }.play(session)?;
         let mut report = Report { frames: rollout.outputs.len() as u64, ..Report::default() };
         if let Some(discriminator) = &mut self.discriminator {
             discriminator.reward(&mut rollout, session, &mut report)?;
@@ -214,6 +213,10 @@ impl Algorithm for Ppo {
         let samples = self.appraise(&mut rollout, prior_logits);
         self.learn(&rollout.sight, &samples, session, &mut report)?;
         report.episodes = rollout.episodes;
+        report.add(
+            "floors_per_1k",
+            1000.0 * f64::from(rollout.floors_climbed) / report.frames as f64,
+        );
         self.report_episodes(&mut report);
         Ok(report)
     }
@@ -222,7 +225,7 @@ impl Algorithm for Ppo {
         State {
             arena: self.arena.state(),
             generator: self.generator.clone(),
-            recent: self.recent.clone(),
+            window: self.window.clone(),
             discriminator: self.discriminator.as_ref().map(Discriminator::state),
         }
     }
@@ -236,6 +239,6 @@ impl Algorithm for Ppo {
     }
 
     fn featured(&self) -> &'static [&'static str] {
-        &["floor", "reward", "entropy", "kl", "explained"]
+        &["floor", "reward", "floors_per_1k", "entropy", "kl", "explained"]
     }
 }

@@ -11,6 +11,7 @@ use crate::{
     arena::{Arena, draw_start, sample_outputs},
     augment::{Augmentation, Jitter},
     compute::download,
+    episodes::EpisodeWindow,
     network::Sight,
     training::Session,
 };
@@ -24,6 +25,7 @@ pub(super) struct Rollout {
     pub outputs: Vec<i64>,
     /// Those that ended or were cut.
     pub episodes: Vec<Episode>,
+    pub floors_climbed: u32,
 }
 
 pub(super) struct Actor<'a> {
@@ -32,6 +34,7 @@ pub(super) struct Actor<'a> {
     pub policy: &'a Policy,
     pub arena: &'a mut Arena,
     pub generator: &'a mut Generator,
+    pub window: &'a mut EpisodeWindow,
 }
 
 impl Actor<'_> {
@@ -40,6 +43,7 @@ impl Actor<'_> {
         let workers = session.settings().shared.env.workers;
         let (mut sights, mut logits, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
         let (mut experience, mut episodes) = (Vec::new(), Vec::new());
+        let mut floors_climbed = 0;
         // For each worker, the step whose result is still to come.
         let mut unanswered = vec![None; workers];
         loop {
@@ -79,19 +83,26 @@ impl Actor<'_> {
                         Some(_) => Sequel::Ends,
                     };
                 }
-                episodes.extend(transition.ended);
+                floors_climbed += u32::from(transition.climbed);
+                if let Some(episode) = transition.ended {
+                    self.window.advance(&episode);
+                    episodes.push(episode);
+                }
             }
         }
+        self.arena.running(session.step()).for_each(|episode| self.window.advance(&episode));
         let (sight, logits) = (Sight::concatenate(&sights), Tensor::cat(&logits, 0));
         session.spent_on("acting");
-        Ok(Rollout { sight, logits, experience, outputs, episodes })
+        Ok(Rollout { sight, logits, experience, outputs, episodes, floors_climbed })
     }
 
     fn look(&mut self, session: &mut Session) -> Result<Option<Sight>> {
         let env = &session.settings().shared.env;
-        self.arena.fill(|| {
+        self.arena.fill(|worker| {
             let jitter = self.task.augment.then(|| Jitter::draw(self.generator));
-            Some((draw_start(env, self.generator), Augmentation { jitter, mirror: false }))
+            let start = draw_start(env, self.generator);
+            self.window.begin(Episode::beginning(worker, start.seed, start.floor));
+            Some((start, Augmentation { jitter, mirror: false }))
         })?;
         session.spent_on("game");
         Ok(self.arena.look(self.classifier, self.policy.0.compute()))

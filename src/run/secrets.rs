@@ -1,0 +1,127 @@
+//! What a job needs and nobody else may see. It is kept in the home's `secrets` folder, so that a
+//! run directory and its checkpoints are safe to share.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Home, RunFile,
+    files::{self, Durability},
+};
+
+/// Stands for a secret in a command line.
+pub const HIDDEN: &str = "<hidden>";
+/// How the names of options and variables that hold a secret end.
+const SECRET_NAMES: [&str; 8] =
+    ["apikey", "accesskey", "secretkey", "wandbkey", "token", "secret", "password", "webhook"];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Secrets {
+    /// The environment of the command that queued the job.
+    pub variables: Vec<(OsString, OsString)>,
+    /// It often holds a webhook's address.
+    guard_command: Option<String>,
+    /// Whole, where `run.toml` hides a part of it.
+    command: Vec<String>,
+}
+
+impl Secrets {
+    pub fn new(file: &RunFile, variables: Vec<(OsString, OsString)>) -> Self {
+        let guard_command = file.settings.shared.guards.command.clone();
+        Self { variables, guard_command, command: file.command.clone() }
+    }
+
+    /// Named for the instant at which the job was made, which is its own and outlasts a renaming.
+    pub fn path(home: &Home, file: &RunFile) -> PathBuf {
+        home.secrets_dir().join(format!("{}.json", file.created.timestamp_micros()))
+    }
+
+    /// A home may be a folder in which the user keeps `secrets` of their own.
+    pub fn is_named_as_one(path: &Path) -> bool {
+        let stem = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json"));
+        stem.is_some_and(|stem| {
+            stem.len() >= 16 && stem.bytes().all(|digit| digit.is_ascii_digit())
+        })
+    }
+
+    /// `None` for a job that is done, or came from another home.
+    pub fn read(home: &Home, file: &RunFile) -> Option<Self> {
+        files::read_json(&Self::path(home, file)).ok()?
+    }
+
+    pub fn write(&self, home: &Home, file: &RunFile) -> Result<()> {
+        files::create_private_dir(&home.secrets_dir())?;
+        files::write_json(&Self::path(home, file), self, Durability::Synced)
+    }
+
+    /// Puts back what [`RunFile::shareable`] took out, unless `run.toml` was edited there since.
+    pub(crate) fn restore(self, file: &mut RunFile) {
+        if let (None, Some(command)) = (&file.settings.shared.guards.command, self.guard_command) {
+            file.settings.set_guard_command(command);
+        }
+        if hide_secrets(&self.command) == file.command {
+            file.command = self.command;
+        }
+    }
+}
+
+/// The command line without the values of options such as `--api-key`, of variables such as
+/// `HF_TOKEN`, and of passwords in addresses. It also looks into a shell's script.
+pub fn hide_secrets(command: &[String]) -> Vec<String> {
+    let mut follows_secret_option = false;
+    let mut hide = |piece: &str| {
+        let word = piece.trim_end();
+        if word.is_empty() {
+            return piece.to_owned();
+        }
+        let is_value = follows_secret_option && !word.starts_with("--");
+        follows_secret_option = word.starts_with("--") && !word.contains('=') && names_secret(word);
+        let shown = if is_value { HIDDEN.to_owned() } else { hide_within(word) };
+        shown + &piece[word.len()..]
+    };
+    let pieces =
+        |argument: &String| argument.split_inclusive(char::is_whitespace).map(&mut hide).collect();
+    command.iter().map(pieces).collect()
+}
+
+fn hide_within(word: &str) -> String {
+    if let Some((name, _)) = word.split_once('=').filter(|(name, _)| names_secret(name)) {
+        return format!("{name}={HIDDEN}");
+    }
+    let login = word.split_once("://").and_then(|(scheme, rest)| {
+        let (login, place) = rest.split_once('@').filter(|(login, _)| !login.contains('/'))?;
+        login.contains(':').then(|| format!("{scheme}://{HIDDEN}@{place}"))
+    });
+    login.unwrap_or_else(|| word.to_owned())
+}
+
+fn names_secret(name: &str) -> bool {
+    let letters = name.replace(['-', '_', '.'], "").to_ascii_lowercase();
+    SECRET_NAMES.iter().any(|ending| letters.ends_with(ending))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_values_of_secret_names_are_hidden() {
+        for (given, shown) in [
+            ("train --api-key=k1 --lr 3", "train --api-key=<hidden> --lr 3"),
+            ("train --hub_token k1 --max-tokens 9", "train --hub_token <hidden> --max-tokens 9"),
+            ("train --use-auth-token --seed 1", "train --use-auth-token --seed 1"),
+            ("env WANDB_API_KEY=k1 train", "env WANDB_API_KEY=<hidden> train"),
+            ("train --db=pg://me:k1@box/runs", "train --db=pg://<hidden>@box/runs"),
+        ] {
+            let arguments = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
+            assert_eq!(hide_secrets(&arguments(given)), arguments(shown));
+            assert_eq!(hide_secrets(&[given.to_owned()]), [shown], "as a shell's script");
+            assert_eq!(hide_secrets(&arguments(shown)), arguments(shown));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What a user has chosen for a phase of the pipeline, which holds until they choose otherwise.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Assignment, Layers, Origin, Settings, SettingsError};
+use crate::{Home, Phase};
+
+/// config.toml is no part of it: that is read anew, since to edit it is to choose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choices {
+    pub preset: String,
+    /// From `OBS_TOWER_*`, which the next login may lack. Texts by key.
+    variables: BTreeMap<String, String>,
+    /// From `--set`.
+    typed: BTreeMap<String, String>,
+}
+
+impl Choices {
+    /// The `earlier` ones under this process's variables and what the user has now typed. Another
+    /// preset drops what was typed for the last one.
+    pub fn new(
+        earlier: Option<&Self>,
+        home: &Home,
+        phase: Phase,
+        preset: Option<&str>,
+        changes: &[Assignment],
+    ) -> Result<Self, SettingsError> {
+        let preset = preset.or(earlier.map(|earlier| &*earlier.preset));
+        let layers = Layers::load(home, preset)?.with(changes);
+        layers.check_typed_for_phases()?;
+        let preset = layers.preset_name().to_owned();
+
+        let mut variables = earlier.map(|earlier| earlier.variables.clone()).unwrap_or_default();
+        variables.extend(layers.given(phase, |origin| matches!(origin, Origin::Variable(_))));
+        let same_preset = earlier.filter(|earlier| earlier.preset == preset);
+        let mut typed = same_preset.map(|earlier| earlier.typed.clone()).unwrap_or_default();
+        typed.extend(layers.given(phase, |origin| *origin == Origin::Typed));
+        Ok(Self { preset, variables, typed })
+    }
+
+    /// Those that lead from `preset` to `settings`, for a plan that stored only the result.
+    pub fn leading_to(
+        settings: Option<&Settings>,
+        preset: &str,
+        phase: Phase,
+    ) -> Result<Self, SettingsError> {
+        let mut choices =
+            Self { preset: preset.to_owned(), variables: BTreeMap::new(), typed: BTreeMap::new() };
+        let usual = choices.under(Layers::preset(preset)?, phase)?;
+        if let Some(settings) = settings {
+            choices.typed.extend(
+                usual.differences(settings).map(|(key, _, text)| (key.to_owned(), text.to_owned())),
+            );
+        }
+        Ok(choices)
+    }
+
+    pub fn settings(&self, home: &Home, phase: Phase) -> Result<Settings, SettingsError> {
+        self.under(Layers::load(home, Some(&self.preset))?, phase)
+    }
+
+    /// The same without reading files, where `layers` are those of its preset.
+    pub fn under(&self, layers: Layers, phase: Phase) -> Result<Settings, SettingsError> {
+        let kept = self.variables.iter().chain(&self.typed);
+        let kept: Vec<_> = kept.map(|(key, text)| Assignment::new(key, text)).collect();
+        layers.with(&kept).resolve(phase.kind(), Some(phase))
+    }
+}

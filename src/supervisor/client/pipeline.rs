@@ -1,0 +1,144 @@
+//! Ordering phases of the recipe, and saying what that order does.
+
+use std::collections::BTreeMap;
+
+use towerctl_run::{
+    Phase, Settings,
+    settings::{Assignment, Choices},
+};
+use towerctl_tower::data::{check_job, needs_demos};
+
+use super::Client;
+use crate::{
+    Error, PhaseState, PhaseView, Phases, PipelineView,
+    programs::check_trainer,
+    protocol::{Caller, PipelineOrder, Request},
+};
+
+/// Changed keys that a note lists for one phase. Another preset changes dozens.
+const LISTED_KEYS: usize = 4;
+
+#[derive(Debug)]
+pub struct PipelineStarted {
+    /// Sentences on what runs, and on what became of the changes.
+    pub notes: Vec<String>,
+    /// Flaws in the user's data that do not stop it.
+    pub warnings: Vec<String>,
+}
+
+impl Client {
+    /// Has the supervisor run phases of the recipe. `preset` and `changes` alter what was chosen
+    /// before, for the phases that are asked for.
+    pub fn run_pipeline(
+        &mut self,
+        phases: Phases,
+        preset: Option<&str>,
+        changes: &[Assignment],
+    ) -> Result<PipelineStarted, Error> {
+        let before = self.overview()?.pipeline;
+        let mut choices = BTreeMap::new();
+        let mut settings = BTreeMap::new();
+        for &phase in Phase::ALL {
+            let chosen = match before.choices.get(&phase) {
+                earlier if phases.covers(phase) => {
+                    Choices::new(earlier, &self.home, phase, preset, changes)?
+                }
+                Some(earlier) => earlier.clone(),
+                None => Choices::new(None, &self.home, phase, preset, &[])?,
+            };
+            settings.insert(phase, chosen.settings(&self.home, phase)?);
+            choices.insert(phase, chosen);
+        }
+        check_trainer(&self.program)?;
+        let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
+        let warnings = self.check_data(phases, &settings, own_data)?;
+        let mut notes = self.describe_changes(&before, phases, &settings);
+
+        let caller = Caller::this_process()?;
+        let order = PipelineOrder { phases, choices, settings, own_data, caller };
+        self.call::<()>(&Request::Pipeline(Box::new(order)))?;
+        notes.insert(0, describe_start(&self.overview()?.pipeline, &before, phases));
+        Ok(PipelineStarted { notes, warnings })
+    }
+
+    fn check_data(
+        &mut self,
+        phases: Phases,
+        settings: &BTreeMap<Phase, Settings>,
+        own_data: bool,
+    ) -> Result<Vec<String>, Error> {
+        let mut readers = match phases {
+            // The supervisor checks the others as their turn comes, when their data exists.
+            Phases::Remaining if !own_data => Vec::new(),
+            Phases::Remaining => {
+                let is_due = |phase: &Phase| phase.tag().is_some_and(|tag| self.find(tag).is_err());
+                Phase::ALL.iter().copied().filter(is_due).collect()
+            }
+            Phases::Only(Phase::Demos) if own_data => vec![Phase::Classifier, Phase::Clone],
+            Phases::Only(phase) => vec![phase],
+        };
+        // Labels are made from recordings, so missing recordings are named first.
+        readers.sort_by_key(|&phase| phase != Phase::Clone);
+        let mut warnings = Vec::new();
+        for phase in readers {
+            warnings.extend(check_job(&settings[&phase], &self.home).map_err(Error::invalid)?);
+        }
+        warnings.sort();
+        warnings.dedup();
+        Ok(warnings)
+    }
+
+    /// A line for each phase whose settings have changed.
+    fn describe_changes(
+        &self,
+        before: &PipelineView,
+        phases: Phases,
+        settings: &BTreeMap<Phase, Settings>,
+    ) -> Vec<String> {
+        let lines = before.phases.iter().filter_map(|view| {
+            let phase = view.phase;
+            let earlier = before.choices.get(&phase)?.settings(&self.home, phase).ok()?;
+            let mut changes: Vec<_> = (earlier.differences(&settings[&phase]))
+                .map(|(key, old, new)| (!key.starts_with("stop."), format!("{key} {old} → {new}")))
+                .collect();
+            changes.sort();
+            let listed = changes.iter().take(LISTED_KEYS).map(|(_, text)| text.as_str());
+            let mut line = format!("{phase}: {}", Vec::from_iter(listed).join(", "));
+            if changes.len() > LISTED_KEYS {
+                line += &format!(" and {} more", changes.len() - LISTED_KEYS);
+            }
+            line += match view.state {
+                _ if phases == Phases::Only(phase) => ".",
+                PhaseState::Done => ". It is done, so that holds when it runs again.",
+                PhaseState::Running => {
+                    ". Its job keeps the old values, so that holds for the next."
+                }
+                _ => ".",
+            };
+            (!changes.is_empty()).then_some(line)
+        });
+        lines.collect()
+    }
+}
+
+fn describe_start(after: &PipelineView, before: &PipelineView, phases: Phases) -> String {
+    let is_done = |view: &PhaseView| view.state == PhaseState::Done;
+    let mut presets: Vec<_> = (after.phases.iter())
+        .filter(|view| phases.covers(view.phase) && (phases != Phases::Remaining || !is_done(view)))
+        .filter_map(|view| Some(after.choices.get(&view.phase)?.preset.as_str()))
+        .collect();
+    presets.dedup();
+    let presets = presets.join(" and ");
+    match phases {
+        Phases::Only(phase) => format!("Started {phase} with preset {presets}."),
+        Phases::Remaining if after.phases.iter().all(is_done) => {
+            "Nothing starts, since every phase is done. `towerctl pipeline --phase PHASE` runs one \
+             again, and `towerctl pipeline` then those that build on it."
+                .to_owned()
+        }
+        Phases::Remaining if before.choices == after.choices => {
+            format!("The pipeline goes on with preset {presets}, and its settings as they were.")
+        }
+        Phases::Remaining => format!("Started the pipeline with preset {presets}."),
+    }
+}
