@@ -13,6 +13,8 @@ use towerctl_tower::{Frame, Label, Labels};
 
 use crate::sampler::{Classify, Draw, Offer, Place, Sampler};
 
+/// Nobody takes in a new frame faster, so a tick or a save that comes sooner was not meant for it.
+pub const REACTION_TIME: Duration = Duration::from_millis(250);
 /// Cards that are made ready before anyone asks, and the furthest ahead that one can be asked for.
 const LOOK_AHEAD: usize = 4;
 /// The pace is measured over this much of the recent past.
@@ -45,13 +47,21 @@ pub struct Progress {
     pub classifier_failure: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum SaveOutcome {
+    Saved,
+    /// Nothing was written, as another tab or labeler has saved these labels for the frame.
+    Conflict(Labels),
+}
+
 pub struct Deck {
     recordings: Arc<[Recording]>,
     folder: PathBuf,
     draws: Receiver<Draw>,
     cards: Vec<Card>,
     earlier: Vec<Labels>,
-    /// When each card was first saved.
+    /// When this deck first saved each card.
     save_times: Vec<Instant>,
     broken: Vec<Skipped>,
     classifier_failure: Option<String>,
@@ -103,15 +113,33 @@ impl Deck {
         self.recordings[place.recording].frame(place.frame)
     }
 
-    /// Saving a card again corrects it.
-    pub fn save(&mut self, position: usize, labels: Labels) -> Result<()> {
+    /// Saving a card again corrects it. `known` is what the user was shown as saved, and no other
+    /// labels are replaced. A save whose answer was lost can be repeated.
+    pub fn save(
+        &mut self,
+        position: usize,
+        labels: Labels,
+        known: Option<Labels>,
+    ) -> Result<SaveOutcome> {
         let place = self.place(position)?;
+        if let Some(stored) = self.stored_labels(&self.cards[position])
+            && Some(stored) != known
+            && stored != labels
+        {
+            self.cards[position].saved = Some(stored);
+            return Ok(SaveOutcome::Conflict(stored));
+        }
         let Recording { seed, uid, .. } = self.recordings[place.recording];
         write_own_label(&self.folder, seed, uid, place.frame, &self.frame(position)?, labels)?;
         if self.cards[position].saved.replace(labels).is_none() {
             self.save_times.push(Instant::now());
         }
-        Ok(())
+        Ok(SaveOutcome::Saved)
+    }
+
+    /// The positions of the cards that were dealt and not saved, in order.
+    pub fn unsaved(&self) -> Vec<usize> {
+        (0..self.cards.len()).filter(|&position| self.cards[position].saved.is_none()).collect()
     }
 
     pub fn progress(&self) -> Progress {
@@ -119,7 +147,7 @@ impl Deck {
         let all = self.earlier.iter().chain(saved);
         let last_saved = self.cards.iter().rposition(|card| card.saved.is_some());
         Progress {
-            total: self.earlier.len() + self.save_times.len(),
+            total: all.clone().count(),
             counts: Label::ALL.map(|label| all.clone().filter(|labels| labels[label]).count()),
             this_sitting: self.save_times.len(),
             per_minute: pace(&self.save_times),
@@ -143,6 +171,15 @@ impl Deck {
             .get(position)
             .with_context(|| format!("frame {position} is not dealt yet"))?
             .place)
+    }
+
+    /// From the disk, since another process may label the same folder. A broken pair is no label.
+    fn stored_labels(&self, card: &Card) -> Option<Labels> {
+        let path = self.folder.join(&card.name);
+        if !path.with_extension("png").is_file() {
+            return None;
+        }
+        serde_json::from_slice(&std::fs::read(path.with_extension("json")).ok()?).ok()
     }
 
     fn make_card(&self, Offer { place, chances, key_ahead }: Offer) -> Card {

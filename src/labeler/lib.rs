@@ -7,6 +7,6 @@ mod guard;
 mod sampler;
 mod server;
 
-pub use deck::{Card, Deck, Progress};
+pub use deck::{Card, Deck, Progress, REACTION_TIME, SaveOutcome};
 pub use sampler::{Classify, KEY_HORIZON};
 pub use server::Server;

@@ -11,22 +11,31 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use towerctl_tower::Label;
+use towerctl_tower::{Label, Labels};
 
-use crate::{Deck, KEY_HORIZON, guard};
+use crate::{Deck, KEY_HORIZON, REACTION_TIME, SaveOutcome, guard};
 
-/// Eleven booleans need far less.
+/// Two lists of eleven booleans need far less.
 const MAX_BODY_BYTES: usize = 1024;
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 5] = [
     ("", "text/html; charset=utf-8", include_str!("assets/index.html")),
     ("page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
     ("page.js", "text/javascript; charset=utf-8", include_str!("assets/page.js")),
+    ("server.js", "text/javascript; charset=utf-8", include_str!("assets/server.js")),
+    ("view.js", "text/javascript; charset=utf-8", include_str!("assets/view.js")),
 ];
 
 type SharedDeck = Arc<Mutex<Deck>>;
 type Reply = Result<Response, (StatusCode, String)>;
+
+#[derive(Deserialize)]
+struct SaveRequest {
+    labels: Labels,
+    /// What the page shows as saved.
+    known: Option<Labels>,
+}
 
 pub struct Server {
     listener: TcpListener,
@@ -71,6 +80,7 @@ fn routes(token: Arc<str>, deck: SharedDeck) -> Router {
     let mut router = Router::new()
         .route(&format!("/{token}"), get(Redirect::temporary(&root)))
         .route(&format!("{root}start"), get(start))
+        .route(&format!("{root}unsaved"), get(unsaved))
         .route(&format!("{root}cards/{{position}}"), get(card).post(save))
         .route(&format!("{root}frames/{{position}}"), get(frame));
     for (name, kind, text) in ASSETS {
@@ -86,11 +96,18 @@ fn routes(token: Arc<str>, deck: SharedDeck) -> Router {
 async fn start(State(deck): State<SharedDeck>) -> Reply {
     let labels = Label::ALL.map(|label| json!({ "name": label.name(), "key": label.key() }));
     with_deck(deck, move |deck| {
-        as_json(
-            json!({ "labels": labels, "key_horizon": KEY_HORIZON, "progress": deck.progress() }),
-        )
+        as_json(json!({
+            "labels": labels,
+            "key_horizon": KEY_HORIZON,
+            "reaction_ms": REACTION_TIME.as_millis(),
+            "progress": deck.progress(),
+        }))
     })
     .await
+}
+
+async fn unsaved(State(deck): State<SharedDeck>) -> Reply {
+    with_deck(deck, |deck| as_json(deck.unsaved())).await
 }
 
 async fn card(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply {
@@ -107,11 +124,17 @@ async fn frame(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> R
 }
 
 async fn save(State(deck): State<SharedDeck>, Path(position): Path<usize>, body: Bytes) -> Reply {
-    let labels = serde_json::from_slice(&body).or_status(StatusCode::BAD_REQUEST)?;
+    let SaveRequest { labels, known } =
+        serde_json::from_slice(&body).or_status(StatusCode::BAD_REQUEST)?;
     with_deck(deck, move |deck| {
         deck.place(position).or_status(StatusCode::NOT_FOUND)?;
-        deck.save(position, labels).or_status(StatusCode::INTERNAL_SERVER_ERROR)?;
-        as_json(deck.progress())
+        match deck.save(position, labels, known).or_status(StatusCode::INTERNAL_SERVER_ERROR)? {
+            SaveOutcome::Saved => as_json(json!({ "progress": deck.progress() })),
+            SaveOutcome::Conflict(stored) => {
+                let body = as_json(json!({ "progress": deck.progress(), "conflict": stored }))?;
+                Ok((StatusCode::CONFLICT, body).into_response())
+            }
+        }
     })
     .await
 }

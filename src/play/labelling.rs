@@ -1,10 +1,13 @@
 //! Labelling in the terminal, with the same deck and keys as the web page.
 
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use crossterm::event::KeyCode;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
-use towerctl_labeler::{Card, Deck, KEY_HORIZON, Progress};
+use towerctl_labeler::{Card, Deck, KEY_HORIZON, Progress, REACTION_TIME, SaveOutcome};
 use towerctl_tower::{Frame, Label, Labels};
 
 use crate::page::{Keys, Page, chance, field, label_name, title};
@@ -17,54 +20,205 @@ const KEYS: Keys = &[
     ("a", "take the guess"),
     ("q", "quit"),
 ];
+/// Longer than keyboards usually wait before a held key repeats.
+const REPEAT_DELAY: Duration = Duration::from_millis(750);
 
 pub fn label(screen: &mut Screen, deck: &mut Deck) -> Result<()> {
-    let mut position = 0;
-    while let Some(next) = label_one(screen, deck, position)? {
-        position = next;
-    }
-    Ok(())
-}
-
-/// Returns the position to show next, or `None` to quit.
-fn label_one(screen: &mut Screen, deck: &mut Deck, position: usize) -> Result<Option<usize>> {
-    let card = deck.card(position)?.cloned();
-    let frame = if card.is_some() { deck.frame(position)? } else { Frame::black() };
-    let mut chosen = card.as_ref().and_then(|card| card.saved).unwrap_or_default();
-    let progress = deck.progress();
+    let mut labeller = Labeller::new(deck);
+    labeller.show(0)?;
     loop {
-        let mut panel = match &card {
-            Some(card) => describe(card, chosen, &progress),
-            None => vec![title("Label", "done"), "No frames are left.".into()],
-        };
-        panel.extend(totals(&progress));
-        screen.draw(&Page { frame: &frame, panel, keys: KEYS });
-        match (screen.input(None), &card) {
-            (Input::Quit, _) => return Ok(None),
-            (Input::Press(KeyCode::Backspace), _) => return Ok(Some(position.saturating_sub(1))),
-            (Input::Press(KeyCode::Enter), Some(_)) => {
-                deck.save(position, chosen)?;
-                return Ok(Some(position + 1));
-            }
-            (Input::Press(KeyCode::Char('s')), Some(_)) => return Ok(Some(position + 1)),
-            (Input::Press(KeyCode::Char('a')), Some(Card { chances: Some(chances), .. })) => {
-                chosen = Labels(chances.map(|chance| chance > 0.5));
-            }
-            (Input::Press(KeyCode::Char(key)), _) => {
-                if let Some(label) =
-                    Label::ALL.into_iter().find(|label| label.key() == key.to_ascii_lowercase())
-                {
-                    chosen[label] = !chosen[label];
-                }
-            }
+        screen.draw(&Page { frame: &labeller.frame, panel: labeller.panel(), keys: KEYS });
+        // Keys that were typed during a slow save are waiting, and come before this deadline.
+        // Each key renews it, so that the end of a run of keys is not saved as half a label.
+        let deadline = labeller.too_new.then(|| Instant::now() + REACTION_TIME);
+        match screen.input(deadline) {
+            Input::Quit => return Ok(()),
+            Input::Deadline => labeller.too_new = false,
+            Input::Press(key) => labeller.press(key)?,
             _ => {}
         }
     }
 }
 
+struct Labeller<'a> {
+    deck: &'a mut Deck,
+    position: usize,
+    /// `None` after the last card.
+    card: Option<Card>,
+    frame: Frame,
+    /// Ticks that are not saved yet, by position.
+    drafts: HashMap<usize, Labels>,
+    /// Why a save failed, by position. Each stays until that card is saved.
+    failures: BTreeMap<usize, String>,
+    /// What another labeler saved for this card, if that stopped a save.
+    conflict: Option<Labels>,
+    /// Whether moving on passes over the cards that are saved.
+    revisiting: bool,
+    /// Whether the user has not had time to see the screen.
+    too_new: bool,
+    ignored_key: bool,
+    held_enter: HeldEnter,
+}
+
+impl<'a> Labeller<'a> {
+    fn new(deck: &'a mut Deck) -> Self {
+        Self {
+            deck,
+            position: 0,
+            card: None,
+            frame: Frame::black(),
+            drafts: HashMap::new(),
+            failures: BTreeMap::new(),
+            conflict: None,
+            revisiting: false,
+            too_new: true,
+            ignored_key: false,
+            held_enter: HeldEnter::default(),
+        }
+    }
+
+    fn show(&mut self, position: usize) -> Result<()> {
+        self.card = self.deck.card(position)?.cloned();
+        self.frame = if self.card.is_some() { self.deck.frame(position)? } else { Frame::black() };
+        self.position = position;
+        self.conflict = None;
+        self.too_new = true;
+        Ok(())
+    }
+
+    fn move_on(&mut self) -> Result<()> {
+        let mut next = self.position + 1;
+        while self.revisiting && self.deck.card(next)?.is_some_and(|card| card.saved.is_some()) {
+            next += 1;
+        }
+        self.show(next)
+    }
+
+    /// What the user has been shown as saved.
+    fn known(&self) -> Option<Labels> {
+        self.conflict.or(self.card.as_ref().and_then(|card| card.saved))
+    }
+
+    fn ticks(&self) -> Labels {
+        self.drafts.get(&self.position).copied().or(self.known()).unwrap_or_default()
+    }
+
+    fn press(&mut self, key: KeyCode) -> Result<()> {
+        let is_held = self.held_enter.note(key, Instant::now());
+        // Moving about changes no label, so it need not wait for the eye.
+        let moves = matches!(key, KeyCode::Backspace | KeyCode::Char('s'));
+        self.ignored_key = is_held || (self.too_new && !moves);
+        if self.ignored_key {
+            return Ok(());
+        }
+        match (key, &self.card) {
+            (KeyCode::Backspace, _) => {
+                self.revisiting = false;
+                self.show(self.position.saturating_sub(1))?;
+            }
+            (KeyCode::Enter, None) => {
+                if let Some(&first) = self.deck.unsaved().first() {
+                    self.revisiting = true;
+                    self.show(first)?;
+                }
+            }
+            (KeyCode::Enter, Some(_)) => self.save()?,
+            (KeyCode::Char('s'), Some(_)) => {
+                if self.conflict.is_some() {
+                    self.drafts.remove(&self.position);
+                }
+                self.move_on()?;
+            }
+            (KeyCode::Char('a'), Some(Card { chances: Some(chances), .. })) => {
+                self.drafts.insert(self.position, Labels(chances.map(|chance| chance > 0.5)));
+            }
+            (KeyCode::Char(key), Some(_)) => self.toggle(key.to_ascii_lowercase()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn toggle(&mut self, key: char) {
+        if let Some(label) = Label::ALL.into_iter().find(|label| label.key() == key) {
+            let mut ticks = self.ticks();
+            ticks[label] = !ticks[label];
+            self.drafts.insert(self.position, ticks);
+        }
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let ticks = self.ticks();
+        self.failures.remove(&self.position);
+        match self.deck.save(self.position, ticks, self.known()) {
+            Ok(SaveOutcome::Saved) => {
+                self.drafts.remove(&self.position);
+                return self.move_on();
+            }
+            Ok(SaveOutcome::Conflict(stored)) => self.conflict = Some(stored),
+            Err(cause) => {
+                let name = self.card.as_ref().map_or("", |card| &card.name);
+                self.failures.insert(self.position, format!("Not saved: {name}: {cause:#}"));
+            }
+        }
+        self.drafts.insert(self.position, ticks);
+        self.too_new = true;
+        Ok(())
+    }
+
+    /// Problems come first, as a small terminal cuts off the end.
+    fn panel(&self) -> Vec<Line<'static>> {
+        let progress = self.deck.progress();
+        let skipped = self.deck.unsaved().len();
+        let state = match &self.card {
+            _ if self.too_new => "wait",
+            None if skipped > 0 => "at the end",
+            None => "done",
+            Some(_) if self.known().is_some() => "saved before",
+            Some(_) => "new frame",
+        };
+        let mut panel = vec![title("Label", state)];
+        let problems = self.failures.values().cloned().chain(self.conflict.map(describe_conflict));
+        panel.extend(problems.map(|text| text.red().bold().into()));
+        match &self.card {
+            Some(card) => panel.extend(describe(card, self.ticks(), &progress)),
+            None if skipped > 0 => {
+                panel.push(format!("You skipped {skipped}. Enter goes back there.").into());
+            }
+            None => panel.push("No frames are left.".into()),
+        }
+        panel.extend(totals(&progress));
+        if self.ignored_key {
+            panel.push("An early key was ignored.".yellow().into());
+        }
+        panel
+    }
+}
+
+/// Most terminals report a held key as many presses, which only their timing gives away.
+#[derive(Default)]
+struct HeldEnter {
+    /// When the last key came, if it was Enter.
+    last: Option<Instant>,
+}
+
+impl HeldEnter {
+    /// Returns whether `key` is an Enter that repeats the one before it.
+    fn note(&mut self, key: KeyCode, now: Instant) -> bool {
+        let is_enter = key == KeyCode::Enter;
+        let follows_enter = self.last.is_some_and(|last| now - last < REPEAT_DELAY);
+        self.last = is_enter.then_some(now);
+        is_enter && follows_enter
+    }
+}
+
+fn describe_conflict(stored: Labels) -> String {
+    let names: Vec<_> = stored.present().map(label_name).collect();
+    let stored = if names.is_empty() { "empty".into() } else { names.join(", ") };
+    format!("Not saved: it was saved meanwhile as {stored}. Enter replaces that, and s keeps it.")
+}
+
 fn describe(card: &Card, chosen: Labels, progress: &Progress) -> Vec<Line<'static>> {
-    let state = if card.saved.is_some() { "saved before" } else { "new frame" };
-    let mut panel = vec![title("Label", state), card.name.clone().dim().into(), Line::default()];
+    let mut panel = vec![card.name.clone().dim().into(), Line::default()];
     for (index, label) in Label::ALL.into_iter().enumerate() {
         let name = label_name(label);
         let name = if chosen[label] {
@@ -92,4 +246,21 @@ fn totals(progress: &Progress) -> impl Iterator<Item = Line<'static>> {
     ]
     .into_iter()
     .chain(failure.map(|cause| format!("Frames now come at random: {cause}").into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_held_enter_counts_once() {
+        let start = Instant::now();
+        let mut held = HeldEnter::default();
+        let mut is_held = |key, millis| held.note(key, start + Duration::from_millis(millis));
+        assert!(!is_held(KeyCode::Enter, 0));
+        assert!((660..3000).step_by(40).all(|millis| is_held(KeyCode::Enter, millis)));
+        assert!(!is_held(KeyCode::Enter, 4000));
+        assert!(!is_held(KeyCode::Char('k'), 4300));
+        assert!(!is_held(KeyCode::Enter, 4400));
+    }
 }

@@ -1,6 +1,7 @@
 //! `label`: its server as a browser meets it, and its terminal screen.
 
 use std::{
+    fs,
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::{Child, Stdio},
@@ -8,13 +9,14 @@ use std::{
 
 use rustix::process::Signal;
 use towerctl_tower::{
-    Label,
-    data::{LabelSet, RecordingSet},
+    Action, Frame, Label,
+    data::{LabelSet, RecordingSet, RecordingWriter},
 };
 
 use crate::support::{Pty, Sandbox, signal, wait_until};
 
-const NO_LABELS: &str = "[false,false,false,false,false,false,false,false,false,false,false]";
+const NO_LABELS: &str =
+    r#"{"labels":[false,false,false,false,false,false,false,false,false,false,false]}"#;
 
 /// A running `towerctl label`.
 pub struct Labeler {
@@ -32,6 +34,11 @@ impl Labeler {
             lines.take_while(|line| !line.contains("Ctrl-C")).map(|line| line + "\n").collect();
         let url = printed.split_whitespace().last().unwrap().to_owned();
         Self { process, printed, url }
+    }
+
+    #[cfg(feature = "browser")]
+    pub fn signal(&self, sent: Signal) {
+        assert!(signal(self.process.id(), sent));
     }
 
     /// Presses Ctrl-C, and returns its last words.
@@ -60,6 +67,31 @@ impl Labeler {
         connection.read_exact(&mut start).unwrap();
         str::from_utf8(&start[9..]).unwrap().parse().unwrap()
     }
+}
+
+/// A home with one recording of three frames, and no label of the user's.
+pub fn with_three_frames() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.copy_sample_data();
+    let folder = sandbox.home().recordings_dir();
+    fs::remove_dir_all(&folder).unwrap();
+    let frame = |shade| Frame::from_bytes(vec![shade; Frame::BYTES]).unwrap();
+    let mut writer = RecordingWriter::create(&folder, 1, 2, 0, "builtin", &frame(50)).unwrap();
+    for shade in [100, 150] {
+        writer.push(Action::FORWARD, 0.0, &frame(shade)).unwrap();
+    }
+    writer.finish().unwrap();
+    sandbox
+}
+
+/// Presses `keys`, and waits until the terminal shows `texts` and takes ticks again.
+#[track_caller]
+fn label_in(screen: &Pty, keys: &str, texts: &[&str]) {
+    screen.press(keys);
+    wait_until(&format!("{texts:?} on the screen"), || {
+        let shown = screen.screen();
+        texts.iter().all(|text| shown.contains(text)) && !shown.contains("Label  wait")
+    });
 }
 
 /// What each of the user's labelled frames shows, sorted, once its image is seen to be right.
@@ -120,11 +152,10 @@ fn the_terminal_labels_goes_back_and_corrects_beside_the_classifiers_guess() {
     sandbox.copy_sample_data();
     sandbox.train_briefly("classifier");
     let mut screen = Pty::start(&sandbox, "label --terminal");
-    assert_eq!(screen.wait_for("take the guess").matches('%').count(), Label::COUNT);
-    screen.press(&["kg", Pty::ENTER, Pty::BACKSPACE].concat());
-    screen.wait_for("saved before");
-    screen.press(&["kxh", Pty::ENTER, "s", "o", Pty::ENTER].concat());
-    screen.wait_for("2 this sitting");
+    assert_eq!(screen.wait_for("new frame").matches('%').count(), Label::COUNT);
+    label_in(&screen, &["kg", Pty::ENTER, Pty::BACKSPACE].concat(), &["saved before"]);
+    label_in(&screen, "kxh\rs", &["new frame"]);
+    label_in(&screen, "o\r", &["2 this sitting"]);
     screen.press("q");
     assert_eq!(screen.exit_code(), 0);
     wait_until("the classifier to be stale", || {
@@ -134,4 +165,48 @@ fn the_terminal_labels_goes_back_and_corrects_beside_the_classifiers_guess() {
         saved_labels(&sandbox),
         [&[Label::OpenDoor][..], &[Label::Box, Label::Hurdle, Label::Goal]]
     );
+}
+
+#[test]
+fn the_terminal_ignores_early_keys_keeps_ticks_and_offers_skipped_frames_again() {
+    let sandbox = with_three_frames();
+    let screen = Pty::start(&sandbox, "label --terminal");
+    screen.wait_for("new frame");
+
+    label_in(&screen, "k\r\ro\r", &["1 this sitting", "early key was ignored"]);
+    assert_eq!(saved_labels(&sandbox), [[Label::Key]]);
+    assert!(!screen.screen().contains('+'));
+
+    label_in(&screen, &["gx", Pty::BACKSPACE].concat(), &["saved before", "+key"]);
+    label_in(&screen, "s", &["new frame", "+goal", "+box"]);
+    label_in(&screen, "ss", &["You skipped 2."]);
+    label_in(&screen, Pty::ENTER, &["new frame", "+goal"]);
+    label_in(&screen, "h\r", &["2 this sitting"]);
+    label_in(&screen, "ru\r", &["No frames are left"]);
+    let saved = saved_labels(&sandbox);
+    assert_eq!(saved[1], [Label::Orb, Label::BoxUndo]);
+    assert_eq!(saved[2], [Label::Box, Label::Hurdle, Label::Goal]);
+}
+
+#[test]
+fn the_terminal_outlives_a_failed_save_and_asks_before_it_replaces_another_labelers() {
+    let sandbox = with_three_frames();
+    let [first, second] = [(); 2].map(|()| Pty::start(&sandbox, "label --terminal"));
+    first.wait_for("new frame");
+    second.wait_for("new frame");
+
+    let folder = sandbox.home().own_labels_dir();
+    fs::write(&folder, "a file where the folder belongs").unwrap();
+    label_in(&first, "k\r", &["Not saved"]);
+    label_in(&first, "g", &["Not saved", "+key", "+goal"]);
+    fs::remove_file(&folder).unwrap();
+    label_in(&first, Pty::ENTER, &["1 this sitting"]);
+    assert!(!first.screen().contains("Not saved"));
+    label_in(&first, "kg\r", &["2 this sitting"]);
+    label_in(&first, "kg\r", &["No frames are left"]);
+
+    label_in(&second, "o\r", &["Not saved", "meanwhile", "+open door"]);
+    assert_eq!(saved_labels(&sandbox), [[Label::Key, Label::Goal]; 3]);
+    label_in(&second, "ob\r", &["new frame"]);
+    assert_eq!(saved_labels(&sandbox)[0], [Label::BoxedDoor]);
 }

@@ -1,150 +1,178 @@
-// The labelling page. Cards are numbered by the server, so a reload keeps the way back.
+// What keys and clicks do. They count only for a frame that the user has had time to see, so
+// nothing is queued: input that comes too early is dropped, and the page says so.
 
-/** Cards that are fetched, with their images, before they are shown. */
-const PRELOADED = 2;
+import { loadCard, loadSetup, loadUnsaved, saveLabels } from "./server.js";
+import * as view from "./view.js";
 
-const element = (id) => document.getElementById(id);
-const cards = new Map();
-let setup, rows, position, card, chosen;
-/** Keys are handled one after another, so typing ahead never lands on the wrong frame. */
-let pending = Promise.resolve();
-/** The newest keystroke, until it has been handled. */
-let awaited = null;
+const IGNORED = "An early key or click was ignored.";
 
-async function request(path, options) {
-  const response = await fetch(path, options).catch(() => {
-    throw new Error("No answer. Are `towerctl label` and the SSH tunnel still running?");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+let setup;
+let position;
+/** Null after the last card. */
+let card = null;
+/** Ticks that differ from what is saved, by position. */
+const drafts = new Map();
+/** By subject: a position, "conflict", "load" or "classifier". Each stays until it is put right. */
+const problems = new Map();
+/** Once the end is reached: its position, and those of the cards that had no label then. */
+let end = null;
+/** Whether moving on passes over the cards that are saved. */
+let revisiting = false;
+/** Whether the server's answer is awaited. */
+let waiting = false;
+/** Runs while what is on the screen is too new to have been seen. */
+let reactionTimer = null;
+let ignoredInput = false;
+
+const savedTicks = () => card?.saved ?? setup.labels.map(() => false);
+const ticks = () => drafts.get(position) ?? savedTicks();
+
+function setTicks(next) {
+  if (String(next) === String(savedTicks())) drafts.delete(position);
+  else drafts.set(position, next);
+  // Enter is now meant to save, whichever button was pressed last.
+  document.querySelector("footer :focus")?.blur();
 }
 
-async function fetchCard(number) {
-  const fetched = await request(`cards/${number}`);
-  if (fetched) {
-    fetched.image = Object.assign(new Image(), { alt: `Frame ${fetched.name}` });
-    await new Promise((resolve, reject) => {
-      fetched.image.onload = resolve;
-      fetched.image.onerror = () => reject(new Error(`Cannot load frame ${fetched.name}.`));
-      fetched.image.src = `frames/${number}`;
-    });
+function draw() {
+  view.drawProblems([...problems.values()]);
+  view.drawBusy(waiting || reactionTimer !== null);
+  if (!waiting) view.drawNotice(ignoredInput ? IGNORED : "");
+  if (setup) view.drawTicks(ticks(), drafts.size - Number(drafts.has(position)));
+}
+
+function present() {
+  view.drawCard(card, end?.unsaved.length);
+  restartReactionTimer();
+}
+
+function restartReactionTimer() {
+  clearTimeout(reactionTimer);
+  reactionTimer = setTimeout(() => {
+    reactionTimer = null;
+    draw();
+  }, setup.reaction_ms);
+}
+
+/** Runs `work`, which needs the server, and takes no input meanwhile. */
+async function wait(activity, work) {
+  waiting = true;
+  view.drawNotice(`${activity}… Keys are ignored until the server answers.`, { waiting });
+  draw();
+  try {
+    await work();
+  } catch (error) {
+    problems.set("load", `Cannot show the frame. ${error.message}`);
   }
-  return fetched;
+  waiting = false;
+  draw();
 }
 
-function load(number) {
-  if (!cards.has(number)) {
-    cards.set(number, fetchCard(number));
-    cards.get(number).catch(() => cards.delete(number));
-  }
-  return cards.get(number);
+async function show(target) {
+  const loaded = await loadCard(target);
+  if (!loaded) end = { position: target, unsaved: await loadUnsaved() };
+  card = loaded;
+  position = target;
+  problems.delete("load");
+  problems.delete("conflict");
+  present();
 }
 
-async function show(number) {
-  card = await load(number);
-  position = number;
-  chosen = card?.saved ? [...card.saved] : rows.map(() => false);
-  drawCard();
-  drawChoices();
-  for (let ahead = 1; card && ahead <= PRELOADED; ahead++) load(number + ahead);
+function nextPosition() {
+  if (!revisiting) return position + 1;
+  return end.unsaved.find((unsaved) => unsaved > position) ?? end.position;
+}
+
+function noteProgress(progress) {
+  view.drawProgress(progress);
+  const failure = progress.classifier_failure;
+  if (failure) problems.set("classifier", `Frames now come at random: ${failure}`);
 }
 
 async function save() {
-  const progress = await request(`cards/${position}`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(chosen),
-  }).catch((error) => {
-    throw new Error(`Not saved. ${error.message}`);
-  });
-  card.saved = [...chosen];
-  drawProgress(progress);
-  await show(position + 1);
+  const labels = ticks();
+  let answer;
+  try {
+    answer = await saveLabels(position, labels, card.saved);
+  } catch (error) {
+    problems.set(position, `Not saved: frame ${card.name}. ${error.message}`);
+    return;
+  }
+  problems.delete(position);
+  noteProgress(answer.progress);
+  card.saved = answer.conflict ?? labels;
+  if (answer.conflict) {
+    drafts.set(position, labels);
+    const stored = view.describeLabels(answer.conflict);
+    problems.set("conflict", `Not saved: this frame was saved meanwhile as ${stored}. Enter replaces that, and s keeps it.`);
+    present();
+  } else {
+    drafts.delete(position);
+    await show(nextPosition());
+  }
 }
 
-async function press(key) {
-  if (key === "Backspace") return show(Math.max(position - 1, 0));
-  if (!card) return;
-  if (key === "Enter") return save();
-  if (key === "s") return show(position + 1);
-  if (key === "a" && card.chances) chosen = card.chances.map((chance) => chance > 0.5);
-  const index = setup.labels.findIndex((label) => label.key === key);
-  if (index >= 0) chosen[index] = !chosen[index];
-  drawChoices();
+function skip() {
+  if (problems.has("conflict")) drafts.delete(position);
+  return show(nextPosition());
 }
 
-function enqueue(work) {
-  pending = pending.then(() => drawProblem("")).then(work).catch((error) => drawProblem(error.message));
+function goBack() {
+  revisiting = false;
+  return show(Math.max(position - 1, 0));
 }
 
-function type(key) {
-  // On a stalled link, an impatient second Enter would save a frame that nobody has seen.
-  if (key === "Enter" && awaited?.key === "Enter") return;
-  const stroke = (awaited = { key });
-  enqueue(() => press(key).finally(() => awaited === stroke && (awaited = null)));
+function revisit() {
+  revisiting = true;
+  return show(end.unsaved[0]);
 }
 
-function drawCard() {
-  element("frame").replaceChildren(...(card ? [card.image] : []));
-  element("name").textContent = card?.name ?? "";
-  element("details").textContent = card ? `floor ${card.floor} · ${card.split} split` : "";
-  element("state").textContent = !card ? "No frames are left. Record more to go on."
-    : card.saved ? "Saved before. Enter saves your correction."
-    : "Mark everything that you can see.";
-  element("state").classList.toggle("revisited", Boolean(card?.saved));
-  element("key-ahead").textContent = !card ? ""
-    : `${card.key_ahead ? "A key" : "No key"} is picked up within ${setup.key_horizon} frames.`;
-  element("key-ahead").classList.toggle("yes", Boolean(card?.key_ahead));
-  document.body.classList.toggle("unaided", !card?.chances);
-  rows.forEach((row, index) => {
-    const chance = card?.chances?.[index];
-    row.querySelector("progress").value = chance ?? 0;
-    row.querySelector(".chance").textContent = chance === undefined ? "" : `${Math.round(100 * chance)}%`;
-  });
+function press(key) {
+  // Moving about changes no label, so it need not wait for the eye.
+  const moves = key === "Backspace" || key === "s";
+  ignoredInput = waiting || (reactionTimer !== null && !moves);
+  // The rest of a run of keys goes with its first, or half of a label would be saved.
+  if (ignoredInput) restartReactionTimer();
+  else act(key);
+  draw();
 }
 
-function drawChoices() {
-  rows.forEach((row, index) => row.setAttribute("aria-checked", chosen[index]));
+function act(key) {
+  if (key === "Backspace") return wait("Loading", goBack);
+  if (!card) return key === "Enter" && end.unsaved.length > 0 && wait("Loading", revisit);
+  if (key === "Enter") return wait("Saving", save);
+  if (key === "s") return wait("Loading", skip);
+  if (key === "a") return card.chances && setTicks(card.chances.map((chance) => chance > 0.5));
+  setTicks(ticks().map((ticked, index) => ticked !== (setup.labels[index].key === key)));
 }
 
-function drawProgress(progress) {
-  element("total").textContent = progress.total.toLocaleString();
-  element("sitting").textContent = progress.this_sitting.toLocaleString();
-  element("pace").textContent = progress.per_minute?.toFixed(0) ?? "–";
-  rows.forEach((row, index) => (row.querySelector(".count").textContent = progress.counts[index].toLocaleString()));
-  if (progress.classifier_failure) drawProblem(`Frames now come at random: ${progress.classifier_failure}`);
-}
-
-function drawProblem(text) {
-  element("problem").textContent = text;
-  element("problem").hidden = !text;
-}
-
-function makeRow({ name, key }) {
-  const row = element("label-row").content.firstElementChild.cloneNode(true);
-  row.dataset.key = key;
-  row.querySelector("kbd").textContent = key;
-  row.querySelector(".label").textContent = name.replace("_", " ");
-  return row;
-}
-
-async function start() {
-  setup = await request("start");
-  rows = setup.labels.map(makeRow);
-  element("labels").replaceChildren(...rows);
-  drawProgress(setup.progress);
-  await show(setup.progress.next_position);
-
+function listen() {
   const buttons = [...document.querySelectorAll("button")];
-  for (const button of buttons) button.onclick = () => type(button.dataset.key);
+  for (const button of buttons) {
+    button.onclick = (event) => {
+      // The second click of a double-click would act on the next frame, or undo the first.
+      if (event.detail <= 1) press(button.dataset.key);
+    };
+  }
   document.onkeydown = (event) => {
-    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if (!buttons.some((button) => button.dataset.key === key)) return;
     event.preventDefault();
     // A held Enter would save frames that nobody looked at.
-    if (!event.repeat) type(key);
+    if (event.repeat) return;
+    const focused = key === "Enter" && document.querySelector("footer :focus");
+    press(focused ? focused.dataset.key : key);
+  };
+  window.onbeforeunload = (event) => {
+    if (drafts.size > 0) event.preventDefault();
   };
 }
 
-enqueue(start);
+wait("Loading", async () => {
+  setup = await loadSetup();
+  view.drawRows(setup);
+  noteProgress(setup.progress);
+  await show(setup.progress.next_position);
+  listen();
+});

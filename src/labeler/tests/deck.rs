@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use towerctl_labeler::{Card, Classify, Deck};
+use towerctl_labeler::{Card, Classify, Deck, SaveOutcome};
 use towerctl_tower::data::{LabelSet, Recording, RecordingWriter};
 use towerctl_tower::{Action, Frame, Label, Labels};
 
@@ -50,7 +50,7 @@ fn labelled_and_broken_frames_are_not_dealt_and_a_failed_classifier_ends_nothing
     let (recording, labels) = (recording(folder.path()), folder.path().join("labels"));
     let mut first = Deck::new(vec![recording.clone()], &[], labels.clone(), None);
     let done = frame_index(first.card(0).unwrap().unwrap());
-    first.save(0, Labels::default()).unwrap();
+    assert_eq!(first.save(0, Labels::default(), None).unwrap(), SaveOutcome::Saved);
     let cut = (done + 1) % FRAMES;
     std::fs::write(recording.path.join(format!("{cut}.png")), "").unwrap();
 
@@ -62,4 +62,28 @@ fn labelled_and_broken_frames_are_not_dealt_and_a_failed_classifier_ends_nothing
     assert!(dealt.into_iter().eq((0..FRAMES).filter(|index| ![done, cut].contains(index))));
     assert_eq!(second.progress().classifier_failure.unwrap(), "out of memory");
     assert!(second.summary()[0].contains(&format!("{cut}.png")));
+}
+
+#[test]
+fn a_save_replaces_only_labels_that_its_user_has_seen() {
+    let folder = tempfile::tempdir().unwrap();
+    let recording = recording(folder.path());
+    let labels = folder.path().join("labels");
+    let mut first = Deck::new(vec![recording.clone()], &[], labels.clone(), None);
+    let mut second = Deck::new(vec![recording], &[], labels.clone(), None);
+    let name = first.card(0).unwrap().unwrap().name.clone();
+    let position = deal_all(&mut second).iter().position(|card| card.name == name).unwrap();
+    let stored = || LabelSet::open(&labels).unwrap().frames[0].labels;
+    let everything = Labels([true; Label::COUNT]);
+    let nothing = Labels::default();
+
+    assert_eq!(first.save(0, everything, None).unwrap(), SaveOutcome::Saved);
+    assert_eq!(first.save(0, everything, None).unwrap(), SaveOutcome::Saved, "a repeat");
+    assert_eq!(first.progress().total, 1);
+
+    assert_eq!(second.save(position, nothing, None).unwrap(), SaveOutcome::Conflict(everything));
+    assert_eq!(stored(), everything);
+    assert!(!second.unsaved().contains(&position));
+    assert_eq!(second.save(position, nothing, Some(everything)).unwrap(), SaveOutcome::Saved);
+    assert_eq!(stored(), nothing);
 }
