@@ -93,6 +93,58 @@ fn a_job_is_started_steered_and_inspected_by_keys_alone() {
     wait_for_row(&console, "agent", "stopped");
 }
 
+fn paste(console: &Pty, text: &str) {
+    // In pieces, as the console's output is not read while keys are being written.
+    for piece in format!("\x1b[200~{text}\x1b[201~").split_inclusive(' ') {
+        console.press(piece);
+    }
+}
+
+#[test]
+fn a_pasted_command_means_what_it_does_in_a_shell_or_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("exec --name first --wait -- true");
+    let console = open(&sandbox, "> first");
+    let open_form = || after(&console, "n\t", "> command");
+    let output_of = |job: &str| {
+        console.press(Pty::ENTER);
+        wait_for_row(&console, job, "done");
+        console.wait_for(&format!("> {job} "));
+        sandbox.output(job)
+    };
+
+    open_form();
+    paste(&console, "printf '[%s]' \\\r\n--lr 3 \\\r\t'a\r\tb'\r");
+    assert_eq!(output_of("exec").trim_end(), "[--lr][3][a\n\tb]");
+
+    open_form();
+    paste(&console, &"x ".repeat(50_001));
+    console.wait_for("100002 bytes, and the limit is 100000");
+    let words = "word ".repeat(19_000) + "--dry-run";
+    paste(&console, &format!("echo {words}"));
+    assert_eq!(output_of("exec-2").trim_end(), words);
+
+    open_form();
+    paste(&console, "echo a\recho b");
+    console.wait_for("Line 2 starts another command");
+    // Enter starts nothing, so the keys after it still reach the field.
+    console.press(&format!("\r{};", "\x1b[D".repeat("\necho b".len())));
+    assert_eq!(output_of("exec-3"), "a\nb\n");
+
+    // A setting that a shell reads is a command too.
+    after(&console, &format!("n{}", "\t".repeat(50)), "> guard.command");
+    paste(&console, "echo a\recho b");
+    console.wait_for("Line 2 starts another command");
+    close_dialog(&console);
+
+    console.press("/");
+    paste(&console, "first\rexec");
+    console.wait_for("the text has 2 lines");
+    console.press(Pty::ENTER);
+    paste(&console, "first\r");
+    console.wait_for("Filter: first");
+}
+
 #[test]
 fn an_empty_home_starts_a_phase_and_lends_the_terminal_to_the_data_tools() {
     let sandbox = Sandbox::tiny();

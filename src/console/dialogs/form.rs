@@ -11,7 +11,11 @@ use towerctl_run::{
 };
 use towerctl_supervisor::{CheckpointView, JobAction, JobView};
 
-use super::{Reply, field::Field};
+use super::{
+    Reply,
+    field::{Content, Field},
+    shell::check_line_breaks,
+};
 use crate::{
     feeds::{Launch, Order, Presets},
     keys::Motion,
@@ -23,6 +27,8 @@ pub(super) const KIND: &str = "kind";
 pub(super) const PRESET: &str = "preset";
 const NAME: &str = "name";
 const COMMAND: &str = "command";
+/// The rows that a shell reads.
+const SHELL_ROWS: [&str; 2] = [COMMAND, "guard.command"];
 /// A new job's first questions, which would otherwise be pages down.
 const FIRST: [&str; 3] = ["stop.updates", "stop.time", "device"];
 
@@ -153,7 +159,13 @@ impl Form {
     }
 
     pub(super) fn paste(&mut self, text: &str) {
-        if !is_choice(self.rows[self.selected].key) {
+        if self.submitted {
+            return;
+        }
+        if is_choice(self.rows[self.selected].key) {
+            let text = "Nothing was pasted: this row is a choice. Move to one that takes text.";
+            self.problem = Some(Problem { key: None, text: text.into() });
+        } else {
             self.edit(|field| field.paste(text));
         }
     }
@@ -163,13 +175,29 @@ impl Form {
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Field)) {
-        change(self.typed.entry(self.rows[self.selected].key).or_default());
-        if Some(self.rows[self.selected].key) == self.kind.subject_key() {
+        let key = self.rows[self.selected].key;
+        let content = if SHELL_ROWS.contains(&key) { Content::Command } else { Content::Line };
+        change(self.typed.entry(key).or_insert_with(|| Field::new(content, "")));
+        if Some(key) == self.kind.subject_key() {
             self.rows = self.rows();
         }
         // A row that is merely still empty is not worth a complaint yet.
         let is_typed = |problem: &Problem| problem.key.as_deref() != Some(COMMAND);
-        self.problem = self.order().err().filter(is_typed);
+        self.problem = self.check_pastes().err().or_else(|| self.order().err().filter(is_typed));
+    }
+
+    /// Finds a paste that was refused, or whose line breaks are in doubt.
+    fn check_pastes(&self) -> Result<(), Problem> {
+        for Row { key, .. } in &self.rows {
+            let fault = |text| Problem { key: Some((*key).to_owned()), text };
+            if let Some(refusal) = self.typed.get(key).and_then(Field::refusal) {
+                return Err(fault(refusal.to_owned()));
+            }
+            if SHELL_ROWS.contains(key) {
+                check_line_breaks(self.text(key)).map_err(fault)?;
+            }
+        }
+        Ok(())
     }
 
     fn choose(&mut self, row: &str, by: isize) {
@@ -186,7 +214,7 @@ impl Form {
     }
 
     fn submit(&mut self) -> Reply {
-        match self.order() {
+        match self.check_pastes().and_then(|()| self.order()) {
             Ok(Order::Act(_, changes)) if changes.is_empty() => Reply::Close,
             Ok(order) => {
                 (self.submitted, self.problem) = (true, None);

@@ -9,7 +9,12 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{Form, Hints, draw_box, field::Field, form::is_choice, inner_width};
+use super::{
+    Form, Hints, draw_box,
+    field::{Field, visible},
+    form::is_choice,
+    inner_width,
+};
 use crate::{
     theme,
     widgets::{put, rule, wrap},
@@ -63,7 +68,7 @@ impl Form {
                         .draw(&row.usual, value, buffer);
                 }
                 "" => put(Line::styled(&row.usual, theme::DIM), value, buffer),
-                typed => put(Line::styled(typed, theme::STRONG), value, buffer),
+                typed => put(visible(typed), value, buffer),
             }
         }
         let place = Span::styled(format!("{}/{}", self.selected + 1, self.rows.len()), theme::DIM);

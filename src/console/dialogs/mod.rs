@@ -7,6 +7,7 @@ mod form;
 mod form_view;
 mod prompt;
 mod sheet;
+mod shell;
 mod status_sheets;
 
 pub use confirm::Confirm;

@@ -10,7 +10,10 @@ use ratatui::{
     text::Line,
 };
 
-use super::{Reply, field::Field};
+use super::{
+    Reply,
+    field::{Content, Field},
+};
 use crate::{
     feeds::Order,
     keys::Action,
@@ -52,7 +55,7 @@ impl Prompt {
     }
 
     fn new(purpose: Purpose, label: String, text: &str) -> Self {
-        Self { purpose, label, example: "", field: Field::new(text), problem: None }
+        Self { purpose, label, example: "", field: Field::new(Content::Line, text), problem: None }
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) -> Reply {
@@ -60,6 +63,7 @@ impl Prompt {
         let finished = |purpose, text| Reply::Typed { purpose, text, finished: true };
         match (key.code, &self.purpose) {
             (KeyCode::Esc, Purpose::Filter) => finished(Action::Filter, String::new()),
+            (KeyCode::Enter, _) if self.field.refusal().is_some() => Reply::Stay,
             (KeyCode::Enter, Purpose::Filter) => finished(Action::Filter, text),
             (KeyCode::Esc, _) => Reply::Close,
             (KeyCode::Enter, _) if text.is_empty() => Reply::Close,
@@ -78,7 +82,7 @@ impl Prompt {
     }
 
     fn edited(&mut self) -> Reply {
-        self.problem = None;
+        self.problem = self.field.refusal().map(str::to_owned);
         match self.purpose {
             Purpose::Filter => Reply::Typed {
                 purpose: Action::Filter,
