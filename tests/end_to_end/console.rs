@@ -31,6 +31,15 @@ fn after(console: &Pty, keys: &str, text: &str) -> String {
     console.wait_for(text)
 }
 
+/// A screen arrives in pieces, so one text does not vouch for the others.
+#[track_caller]
+fn wait_for_all(console: &Pty, texts: &[&str]) {
+    wait_until(&format!("{texts:?} on the screen"), || {
+        let screen = console.screen();
+        texts.iter().all(|text| screen.contains(text))
+    });
+}
+
 #[track_caller]
 fn wait_for_row(console: &Pty, job: &str, state: &str) {
     let is_row = |row: &str| {
@@ -50,6 +59,9 @@ fn close_dialog(console: &Pty) {
 #[test]
 fn a_job_is_started_steered_and_inspected_by_keys_alone() {
     let sandbox = Sandbox::with_classifier();
+    // Only a key may save, however many updates or minutes pass between two keys.
+    let tiny = fs::read_to_string(sandbox.home().config_path()).unwrap();
+    sandbox.configure(&format!("checkpoint = {{ updates = 'none', time = 'none' }}\n{tiny}"));
     let console = open(&sandbox, "> classifier");
     after(&console, "n", "‹ classifier ›");
     after(&console, "lll", "‹ ppo ›");
@@ -58,13 +70,20 @@ fn a_job_is_started_steered_and_inspected_by_keys_alone() {
     sandbox.wait_for_step("agent", 1);
 
     assert_eq!(sandbox.run_dir("agent").read_live_frame().unwrap(), None, "nobody has looked yet");
-    let workers = after(&console, "6", "DOES");
-    assert!(workers.contains("SEES") && workers.contains('▀'), "{workers}");
+    console.press("6");
+    wait_for_all(&console, &["DOES", "SEES", "▀"]);
 
-    after(&console, "R", "Restart worker 0 of agent?");
-    after(&console, "y5", "steps cut");
-    after(&console, "/floor>20\r", "No line matches");
-    after(&console, Pty::ESCAPE, "steps cut");
+    // A worker that lags is listed first, so either may be selected.
+    console.press("R");
+    let worker = wait_for("the question", || {
+        let screen = console.screen();
+        (0..2).find(|worker| screen.contains(&format!("Restart worker {worker} of agent?")))
+    });
+    // Unfiltered, the cut episode scrolls away as others end.
+    console.press("y5/end=cut\r");
+    wait_for_all(&console, &["steps cut", &format!("worker {worker}  seed")]);
+    after(&console, "/ floor>20\r", "No line matches");
+    after(&console, Pty::ESCAPE, " seed ");
 
     after(&console, "c", "from its next update on");
     console.press("0.002\r");
@@ -77,8 +96,9 @@ fn a_job_is_started_steered_and_inspected_by_keys_alone() {
     console.press("1p");
     wait_for_row(&console, "agent", "paused");
     let held = sandbox.job("agent")["step"].as_u64().unwrap();
+    assert!(sandbox.saved_steps("agent").is_empty());
     console.press("s");
-    wait_until("the checkpoint", || sandbox.saved_steps("agent").contains(&held));
+    wait_until("the checkpoint", || sandbox.saved_steps("agent") == [held]);
     after(&console, "4", "2 of 2");
     after(&console, "\r", &format!("Checkpoint agent:{held}"));
     console.wait_for("classifier classifier:1");
