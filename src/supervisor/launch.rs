@@ -31,10 +31,12 @@ pub struct Launch {
 }
 
 /// A launch through Slurm.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// Slurm's, once it is known to have taken the job.
     pub id: Option<u64>,
+    /// The cluster that gave it that id, if Slurm has named one.
+    pub cluster: Option<String>,
 }
 
 /// `keeper.json`, which the keeper writes once the job's process exists.

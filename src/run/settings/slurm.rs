@@ -8,11 +8,10 @@ use super::reader::{Read, Reader, bytes, choice, duration, verbatim, whole};
 
 /// With the first two, the warning would not fit the limit. With the others, one submission is no
 /// longer one job that squeue lists at once.
-const UNWORKABLE_FLAGS: [(&str, Option<&str>); 8] = [
+const UNWORKABLE_FLAGS: [(&str, Option<&str>); 7] = [
     ("--time", Some("-t")),
     ("--signal", None),
     ("--array", Some("-a")),
-    ("--clusters", Some("-M")),
     ("--wait", Some("-W")),
     ("--help", Some("-h")),
     ("--wrap", None),
@@ -66,6 +65,17 @@ impl Slurm {
             poll: reader.get("slurm.poll", duration)?,
         };
         Ok((reader.get::<Launcher>("launcher", choice)? == Launcher::Slurm).then_some(slurm))
+    }
+
+    /// Those that `slurm.flags` names, as `--clusters` takes them.
+    pub fn clusters(&self) -> Option<&str> {
+        self.flag_values(&["--clusters=", "--cluster=", "-M"]).last()
+    }
+
+    /// What follows one of these `starts` in each of `slurm.flags`.
+    fn flag_values<'a>(&'a self, starts: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        let value = |flag: &'a String| starts.iter().find_map(|start| flag.strip_prefix(start));
+        self.flags.iter().filter_map(value)
     }
 }
 

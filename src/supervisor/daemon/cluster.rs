@@ -99,23 +99,25 @@ impl Job {
             Some(Sighting::Running(node)) => Some(node.clone()).filter(|node| !node.is_empty()),
             _ => None,
         };
-        Some(SlurmView { id: self.batch()?.id?, node })
+        let batch = self.batch()?;
+        Some(SlurmView { id: batch.id?, cluster: batch.cluster.clone(), node })
     }
 
     pub(super) fn slurm_reason(&self) -> Option<String> {
-        match (&self.live.standing, self.batch()?.id) {
+        self.batch()?;
+        match (&self.live.standing, self.slurm_view()) {
             (Standing { trouble: Some(trouble), .. }, _) => {
                 Some(format!("Slurm is asked again shortly: {trouble}"))
             }
-            (Standing { sighting: Some(Sighting::Waiting(reason)), .. }, Some(id)) => {
-                Some(format!("waiting in Slurm as job {id}: {reason}"))
+            (Standing { sighting: Some(Sighting::Waiting(reason)), .. }, Some(view)) => {
+                Some(format!("waiting in Slurm as {view}: {reason}"))
             }
             _ => self.is_pending().then(|| "waiting to hear from Slurm".to_owned()),
         }
     }
 
-    fn batch(&self) -> Option<Batch> {
-        self.record.launch.as_ref()?.batch
+    fn batch(&self) -> Option<&Batch> {
+        self.record.launch.as_ref()?.batch.as_ref()
     }
 
     fn wish(&self) -> Wish {
@@ -148,16 +150,19 @@ impl Job {
         true
     }
 
-    fn take_answer(&mut self, outcome: Result<(Option<u64>, Sighting), String>) {
+    fn take_answer(&mut self, outcome: Result<(Batch, Sighting), String>) {
         self.touch();
         self.live.standing.trouble = outcome.as_ref().err().cloned();
-        let Ok((id, sighting)) = outcome else { return };
-        self.live.standing.sighting = Some(sighting);
-        if let Some(batch) = self.record.launch.as_mut().and_then(|launch| launch.batch.as_mut())
-            && let (None, Some(id)) = (batch.id, id)
-        {
-            (batch.id, self.is_unsaved) = (Some(id), true);
-            self.note(EventKind::Note, format!("submitted to Slurm as job {id}"));
+        let Ok((told, sighting)) = outcome else { return };
+        let batch = self.record.launch.as_mut().and_then(|launch| launch.batch.as_mut());
+        if let Some(batch) = batch.filter(|batch| **batch != told) {
+            let is_new = batch.id.is_none();
+            *batch = told;
+            self.is_unsaved = true;
+            if let Some(view) = self.slurm_view().filter(|_| is_new) {
+                self.note(EventKind::Note, format!("submitted to Slurm as {view}"));
+            }
         }
+        self.live.standing.sighting = Some(sighting);
     }
 }

@@ -90,7 +90,7 @@ fn judge_by_slurm(
         _ => return None,
     };
     Some(match state {
-        "CANCELLED" | "REVOKED" => Ending::Stopped(Some("it was cancelled in Slurm")),
+        "CANCELLED" => Ending::Stopped(Some("it was cancelled in Slurm")),
         "DEADLINE" => Ending::Stopped(Some("its deadline in Slurm has passed")),
         "OUT_OF_MEMORY" => Ending::Crashed("it needed more than slurm.memory".to_owned()),
         "COMPLETED" | "FAILED" if !asks_again => return None,

@@ -115,12 +115,14 @@ impl JobView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlurmView {
     pub id: u64,
+    pub cluster: Option<String>,
     pub node: Option<String>,
 }
 
 impl fmt::Display for SlurmView {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "job {}", self.id)?;
+        self.cluster.iter().try_for_each(|cluster| write!(formatter, " of cluster {cluster}"))?;
         self.node.iter().try_for_each(|node| write!(formatter, " on {node}"))
     }
 }

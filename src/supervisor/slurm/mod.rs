@@ -1,34 +1,26 @@
 //! Bringing Slurm into line with the jobs, by its own commands.
 //!
-//! A round lists the user's jobs once, and then submits what is missing and cancels what is no
-//! longer wanted. A submission carries its launch's id as its comment, so a round that is cut
-//! short at any point never leads to a second one.
+//! A round lists the user's jobs once for each cluster, and then submits what is missing and
+//! cancels what is no longer wanted. A submission carries its launch's id as its comment, so a
+//! round that is cut short at any point never leads to a second one.
 
+mod commands;
 mod queue;
 mod submission;
 
-use std::{
-    collections::BTreeMap,
-    io::ErrorKind,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{collections::BTreeMap, ffi::OsString, path::Path, process::Command};
 
 pub use queue::Sighting;
 use towerctl_run::{JobName, RunDir, Settings};
 
-use self::queue::Queue;
-use crate::{launch::Launch, protocol::Caller};
-
-/// What Slurm's commands say when another try may succeed.
-const PASSING: [&str; 6] = [
-    "Unable to contact slurm controller",
-    "Socket timed out",
-    "Zero Bytes were transmitted",
-    "temporarily",
-    "MaxSubmit",
-    "GrpSubmit",
-];
+use self::{
+    commands::{Failure, call, command},
+    queue::{Queue, Row},
+};
+use crate::{
+    launch::{Batch, Launch},
+    protocol::Caller,
+};
 
 pub struct Order {
     pub run: RunDir,
@@ -48,33 +40,32 @@ pub enum Wish {
 pub struct Answer {
     pub job: JobName,
     pub launch: String,
-    /// Slurm's id for the job and its state, or why Slurm could not be asked.
-    pub outcome: Result<(Option<u64>, Sighting), String>,
+    /// What Slurm calls the job and its state, or why Slurm could not be asked.
+    pub outcome: Result<(Batch, Sighting), String>,
 }
 
-#[derive(Clone)]
-struct Failure {
-    text: String,
-    is_lasting: bool,
+/// What one round has learnt so far.
+#[derive(Default)]
+struct Round {
+    /// By `SLURM_CONF` and `--clusters`, as a home can reach more than one cluster.
+    queues: BTreeMap<(Option<OsString>, Option<String>), Result<Queue, Failure>>,
+    /// Requests that Slurm takes no more of for now. Jobs that ask the same wait for the next
+    /// round, and those for another partition or account go ahead.
+    closed: BTreeMap<(Option<OsString>, Vec<String>), Failure>,
 }
 
 /// Blocks for as long as Slurm takes. `towerctl` is the program that the nodes are to run.
 pub fn reconcile(orders: Vec<Order>, towerctl: &Path) -> Vec<Answer> {
-    let mut queues = BTreeMap::new();
+    let mut round = Round::default();
     let answer = |order: Order| {
         let caller = Caller::read(&order.run).unwrap_or_default();
-        // A home can reach more than one cluster.
-        let cluster = caller.variable("SLURM_CONF").map(ToOwned::to_owned);
-        let queue = queues.entry(cluster).or_insert_with(|| Queue::list(&caller));
-        let outcome = queue
-            .as_mut()
-            .map_err(|failure| failure.clone())
-            .and_then(|queue| order.settle(queue, &caller, towerctl));
-        let outcome = outcome.or_else(|Failure { text, is_lasting }| match order.id() {
-            None if is_lasting => Ok((None, Sighting::Refused(text))),
+        let batch = order.batch();
+        let outcome = round.settle(&order, &caller, towerctl);
+        let outcome = outcome.or_else(|Failure { text, is_lasting }| match batch.id {
+            None if is_lasting => Ok((batch, Sighting::Refused(text))),
             // Whatever Slurm may have taken meanwhile finds that it is not wanted when it starts.
-            None if order.wish != Wish::Run && !order.launch.has_begun(&order.run) => {
-                Ok((None, Sighting::Forgotten))
+            None if order.wish != Wish::Run && !order.has_begun() => {
+                Ok((batch, Sighting::Forgotten))
             }
             _ => Err(text),
         });
@@ -83,68 +74,103 @@ pub fn reconcile(orders: Vec<Order>, towerctl: &Path) -> Vec<Answer> {
     orders.into_iter().map(answer).collect()
 }
 
-impl Order {
-    fn id(&self) -> Option<u64> {
-        self.launch.batch?.id
-    }
-
+impl Round {
     fn settle(
-        &self,
-        queue: &mut Queue,
+        &mut self,
+        order: &Order,
         caller: &Caller,
         towerctl: &Path,
-    ) -> Result<(Option<u64>, Sighting), Failure> {
-        let Some((id, sighting)) = queue.find(self.id(), &self.launch.id) else {
-            let is_due =
-                self.wish == Wish::Run && self.id().is_none() && !self.launch.has_begun(&self.run);
-            return Ok(match is_due {
-                true => (
-                    Some(queue.admit(|| self.submit(caller, towerctl))?),
-                    Sighting::Waiting("just submitted".to_owned()),
-                ),
-                false => (self.id(), Sighting::Forgotten),
-            });
+    ) -> Result<(Batch, Sighting), Failure> {
+        let mut batch = order.batch();
+        let clusters = batch.cluster.clone().or_else(|| order.clusters(caller));
+        let mut rows = self.rows(order, caller, clusters.as_deref())?;
+        let Some(first) = rows.first() else {
+            if order.wish == Wish::Run && batch.id.is_none() && !order.has_begun() {
+                let batch = self.submit(order, caller, towerctl)?;
+                return Ok((batch, Sighting::Waiting("just submitted".to_owned())));
+            }
+            return Ok((batch, Sighting::Forgotten));
         };
-        let flags: &[_] = match (self.wish, &sighting) {
+        let id = first.id;
+        batch.id = Some(id);
+        // Of a federation's copies, any may be dropped, so none of several is taken for the job.
+        if rows.len() == 1 && batch.cluster.is_none() {
+            batch.cluster = first.cluster.clone();
+        }
+        // A listing of named clusters leaves out the rest of their federation.
+        if clusters.is_some() && rows.iter().all(|row| row.sighting.is_none()) {
+            rows.extend(self.rows(order, caller, Some("all")).unwrap_or_default());
+        }
+
+        let row = queue::liveliest(&rows);
+        let sighting = row.and_then(|row| row.sighting.clone()).unwrap_or_else(|| {
+            if order.has_begun() {
+                Sighting::Running(String::new())
+            } else {
+                Sighting::Waiting("another cluster of the federation has it".to_owned())
+            }
+        });
+        let flags: &[_] = match (order.wish, &sighting) {
             (Wish::Leave, Sighting::Waiting(_)) => &["--state=PENDING"],
             (Wish::Kill, Sighting::Waiting(_)) => &[],
             (Wish::Kill, Sighting::Running(_)) => &["--full", "--signal=KILL"],
-            _ => return Ok((Some(id), sighting)),
+            _ => return Ok((batch, sighting)),
         };
+        let cluster = row.and_then(|row| row.cluster.as_deref());
         // The next round shows whether it worked.
-        call(command("scancel", caller).args(flags).arg(id.to_string())).ok();
-        Ok((Some(id), sighting))
+        call(command("scancel", caller, cluster).args(flags).arg(id.to_string())).ok();
+        Ok((batch, sighting))
+    }
+
+    /// What those clusters list of the job.
+    fn rows(
+        &mut self,
+        order: &Order,
+        caller: &Caller,
+        clusters: Option<&str>,
+    ) -> Result<Vec<Row>, Failure> {
+        let key = (configuration(caller), clusters.map(str::to_owned));
+        let queue = self.queues.entry(key).or_insert_with(|| Queue::list(caller, clusters));
+        Ok(queue.as_ref().map_err(Failure::clone)?.find(&order.batch(), &order.launch.id))
+    }
+
+    fn submit(
+        &mut self,
+        order: &Order,
+        caller: &Caller,
+        towerctl: &Path,
+    ) -> Result<Batch, Failure> {
+        let request = (configuration(caller), order.request(caller));
+        if let Some(failure) = self.closed.get(&request) {
+            return Err(failure.clone());
+        }
+        order.submit(caller, towerctl).inspect_err(|failure| {
+            if !failure.is_lasting {
+                self.closed.insert(request, failure.clone());
+            }
+        })
+    }
+}
+
+fn configuration(caller: &Caller) -> Option<OsString> {
+    caller.variable("SLURM_CONF").map(ToOwned::to_owned)
+}
+
+impl Order {
+    fn batch(&self) -> Batch {
+        self.launch.batch.clone().unwrap_or_default()
+    }
+
+    fn has_begun(&self) -> bool {
+        self.launch.has_begun(&self.run)
     }
 }
 
 /// Run from inside the job, whose processes Slurm then ends.
 pub fn requeue_this_job() -> Result<(), String> {
     let id = std::env::var("SLURM_JOB_ID").map_err(|_| "SLURM_JOB_ID is not set")?;
-    call(Command::new("scontrol").args(["requeue", &id])).map(drop).map_err(|failure| failure.text)
-}
-
-/// With the user's variables, but for those that would filter a listing or change its form.
-fn command(program: &str, caller: &Caller) -> Command {
-    const UNWANTED: [&str; 4] = ["SQUEUE_", "SCANCEL_", "SBATCH_ARRAY_INX", "SBATCH_WAIT"];
-    let wanted = caller.variables.iter().filter(|(name, _)| {
-        !UNWANTED.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-    });
-    let mut command = Command::new(program);
-    command.env_clear().envs(wanted.cloned());
-    command
-}
-
-/// Returns what it printed.
-fn call(command: &mut Command) -> Result<String, Failure> {
-    let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.stdin(Stdio::null()).output().map_err(|error| Failure {
-        text: format!("cannot run {program}, which launcher=slurm needs on PATH: {error}"),
-        is_lasting: error.kind() == ErrorKind::NotFound,
-    })?;
-    if output.status.success() {
-        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
-    }
-    let text = String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; ");
-    let is_lasting = program == "sbatch" && !PASSING.iter().any(|phrase| text.contains(phrase));
-    Err(Failure { text, is_lasting })
+    let mut scontrol = Command::new("scontrol");
+    // The id is that of this node's cluster, whichever others the user has named.
+    scontrol.env_remove("SLURM_CLUSTERS").args(["requeue", &id]);
+    call(&mut scontrol).map(drop).map_err(|failure| failure.text)
 }

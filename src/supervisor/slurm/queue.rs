@@ -1,7 +1,7 @@
 //! The user's jobs, as one call to squeue lists them.
 
 use super::{Failure, call, command};
-use crate::protocol::Caller;
+use crate::{launch::Batch, protocol::Caller};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sighting {
@@ -19,50 +19,65 @@ pub enum Sighting {
 
 pub(super) struct Queue {
     rows: Vec<Row>,
-    /// Why it takes no more jobs for now.
-    closed: Option<Failure>,
 }
 
-struct Row {
-    id: u64,
+/// In a federation a job has one for each cluster that holds a copy of it.
+#[derive(Clone, Debug)]
+pub(super) struct Row {
+    pub id: u64,
+    /// Only in a listing of named clusters.
+    pub cluster: Option<String>,
     comment: String,
-    sighting: Sighting,
+    /// `None` for `REVOKED`, which says only that the job is another cluster's business. That is
+    /// printed while the job waits or runs there, and also after its end.
+    pub sighting: Option<Sighting>,
 }
 
 impl Queue {
-    pub fn list(caller: &Caller) -> Result<Self, Failure> {
-        let flags = ["--me", "--all", "--states=all", "--noheader", "--format=%i|%T|%N|%k|%r"];
-        call(command("squeue", caller).args(flags)).map(|listing| Self::parse(&listing))
+    pub fn list(caller: &Caller, clusters: Option<&str>) -> Result<Self, Failure> {
+        // The header stays, as a single cluster's name would go with it. Without --sibling, a
+        // revoked copy hides the one that runs.
+        let flags = ["--me", "--all", "--sibling", "--states=all", "--format=%i|%T|%N|%k|%r"];
+        call(command("squeue", caller, clusters).args(flags)).map(|listing| Self::parse(&listing))
     }
 
     fn parse(listing: &str) -> Self {
-        let row = |line: &str| {
-            let [id, state, node, comment, reason] = line.splitn(5, '|').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            Some(Row {
-                id: id.parse().ok()?,
-                comment: comment.to_owned(),
-                sighting: Sighting::new(state, node, reason),
-            })
+        let mut cluster = None;
+        let mut rows = Vec::new();
+        for line in listing.lines() {
+            if let Some(name) = line.strip_prefix("CLUSTER: ") {
+                cluster = Some(name.trim().to_owned());
+            } else if let [id, state, node, comment, reason] =
+                line.splitn(5, '|').collect::<Vec<_>>()[..]
+                && let Ok(id) = id.parse()
+            {
+                let sighting = (state != "REVOKED").then(|| Sighting::new(state, node, reason));
+                let comment = comment.to_owned();
+                rows.push(Row { id, cluster: cluster.clone(), comment, sighting });
+            }
+        }
+        Self { rows }
+    }
+
+    /// By the id once that is known, and until then by the comment. Another cluster may have given
+    /// the same id to another job, so there the comment must agree too.
+    pub fn find(&self, batch: &Batch, launch: &str) -> Vec<Row> {
+        let is_its = |row: &&Row| match batch.id {
+            Some(id) => row.id == id && (row.cluster == batch.cluster || row.comment == launch),
+            None => row.comment == launch,
         };
-        Self { rows: listing.lines().filter_map(row).collect(), closed: None }
+        self.rows.iter().filter(is_its).cloned().collect()
     }
+}
 
-    /// After a failure that will pass, such as a limit on submissions, the rest wait their round.
-    pub fn admit(&mut self, submit: impl FnOnce() -> Result<u64, Failure>) -> Result<u64, Failure> {
-        let outcome = self.closed.clone().map_or_else(submit, Err);
-        self.closed = outcome.clone().err().filter(|failure| !failure.is_lasting);
-        outcome
-    }
-
-    /// By `id` once that is known, and until then by the comment.
-    pub fn find(&self, id: Option<u64>, launch: &str) -> Option<(u64, Sighting)> {
-        let row =
-            self.rows.iter().find(|row| id.map_or(row.comment == launch, |id| row.id == id))?;
-        Some((row.id, row.sighting.clone()))
-    }
+/// The copy that speaks for the job.
+pub(super) fn liveliest(rows: &[Row]) -> Option<&Row> {
+    rows.iter().min_by_key(|row| match row.sighting {
+        Some(Sighting::Running(_)) => 0,
+        Some(Sighting::Waiting(_)) => 1,
+        Some(_) => 2,
+        None => 3,
+    })
 }
 
 impl Sighting {
@@ -73,9 +88,7 @@ impl Sighting {
                 Self::Running(node.to_owned())
             }
             "BOOT_FAIL" | "CANCELLED" | "COMPLETED" | "DEADLINE" | "FAILED" | "NODE_FAIL"
-            | "OUT_OF_MEMORY" | "PREEMPTED" | "REVOKED" | "TIMEOUT" => {
-                Self::Ended(state.to_owned())
-            }
+            | "OUT_OF_MEMORY" | "PREEMPTED" | "TIMEOUT" => Self::Ended(state.to_owned()),
             "SUSPENDED" | "STOPPED" => Self::Waiting(
                 "suspended, and it follows no order but kill until that ends".to_owned(),
             ),
@@ -93,19 +106,51 @@ impl Sighting {
 mod tests {
     use super::*;
 
+    fn find(queue: &Queue, id: Option<u64>, launch: &str) -> Option<(u64, Sighting)> {
+        let rows = queue.find(&Batch { id, cluster: None }, launch);
+        let row = liveliest(&rows)?;
+        Some((row.id, row.sighting.clone()?))
+    }
+
     #[test]
     fn a_job_is_found_by_its_id_or_else_by_its_launch_among_the_users_others() {
         let queue = Queue::parse(
-            "CLUSTER: main\n7_[1-9]|PENDING||(null)|Priority\n8|RUNNING|gpu3|a|b|None\n\
+            "JOBID|STATE|NODELIST|COMMENT|REASON\n7_[1-9]|PENDING||(null)|Priority\n\
+             8|RUNNING|gpu3|a|b|None\n\
              9|PENDING||12-34|ReqNodeNotAvail, Reserved for maintenance\n10|NOVEL||56-78|None\n",
         );
         let waiting = |reason: &str| Sighting::Waiting(reason.to_owned());
         assert_eq!(
-            queue.find(None, "12-34"),
+            find(&queue, None, "12-34"),
             Some((9, waiting("ReqNodeNotAvail, Reserved for maintenance")))
         );
-        assert_eq!(queue.find(Some(8), "12-34"), Some((8, Sighting::Running("gpu3".to_owned()))));
-        assert_eq!(queue.find(Some(10), "56-78"), Some((10, waiting("novel"))));
-        assert_eq!(queue.find(None, "9"), None);
+        assert_eq!(find(&queue, Some(8), "12-34"), Some((8, Sighting::Running("gpu3".into()))));
+        assert_eq!(find(&queue, Some(10), "56-78"), Some((10, waiting("novel"))));
+        assert_eq!(find(&queue, None, "9"), None);
+    }
+
+    #[test]
+    fn another_clusters_job_with_the_same_id_is_not_taken_for_ours() {
+        let queue = Queue::parse(
+            "CLUSTER: east\n8|RUNNING|e1|(null)|None\n\nCLUSTER: west\n8|FAILED|w1|12-34|None\n",
+        );
+        assert_eq!(find(&queue, Some(8), "12-34"), Some((8, Sighting::Ended("FAILED".into()))));
+    }
+
+    #[test]
+    fn a_revoked_copy_gives_way_to_the_one_that_ran() {
+        for (state, expected) in [
+            ("RUNNING", Sighting::Running("w1".into())),
+            ("TIMEOUT", Sighting::Ended("TIMEOUT".into())),
+        ] {
+            let queue = Queue::parse(&format!("8|REVOKED||12-34|None\n8|{state}|w1|12-34|None"));
+            assert_eq!(find(&queue, Some(8), "12-34"), Some((8, expected)));
+        }
+    }
+
+    #[test]
+    fn a_launch_that_was_stored_without_a_cluster_opens() {
+        let batch: Batch = serde_json::from_str(r#"{"id": 8}"#).unwrap();
+        assert_eq!(batch, Batch { id: Some(8), cluster: None });
     }
 }

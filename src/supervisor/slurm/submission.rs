@@ -9,15 +9,29 @@ use towerctl_run::{
 };
 
 use super::{Failure, Order, call, command};
-use crate::{process::LAUNCH_VARIABLE, protocol::Caller};
+use crate::{launch::Batch, process::LAUNCH_VARIABLE, protocol::Caller};
 
 /// The same for every job: whatever a user has typed reaches it as arguments, or not at all. The
 /// keeper takes the shell's place, and so gets the signals that are meant for the script.
 const SCRIPT: &str = "#!/bin/sh\nlog=$1\nshift\nexec \"$@\" 2>>\"$log\"\n";
 
 impl Order {
-    /// Returns Slurm's id for the job.
-    pub(super) fn submit(&self, caller: &Caller, towerctl: &Path) -> Result<u64, Failure> {
+    /// The clusters among which sbatch is to choose, by its own order of precedence.
+    pub(super) fn clusters(&self, caller: &Caller) -> Option<String> {
+        let flag = self.settings.shared.slurm.as_ref().and_then(Slurm::clusters);
+        let variable = |name| caller.variable(name)?.to_str().filter(|names| !names.is_empty());
+        let names = flag.or(variable("SLURM_CLUSTERS")).or(variable("SBATCH_CLUSTERS"));
+        names.map(str::to_owned)
+    }
+
+    /// The flags that say what the job asks for, and of whom.
+    pub(super) fn request(&self, caller: &Caller) -> Vec<String> {
+        let clusters = self.clusters(caller).map(|names| format!("--clusters={names}"));
+        let slurm = self.settings.shared.slurm.iter();
+        slurm.flat_map(|slurm| flags(slurm, &self.settings)).chain(clusters).collect()
+    }
+
+    pub(super) fn submit(&self, caller: &Caller, towerctl: &Path) -> Result<Batch, Failure> {
         let (run, script) = (&self.run, self.run.path().join("batch.sh"));
         let passing =
             |error: anyhow::Error| Failure { text: format!("{error:#}"), is_lasting: false };
@@ -25,10 +39,9 @@ impl Order {
         // Made here, since the shell would leave it open to others.
         files::open_append(&run.output_path()).map_err(passing)?;
 
-        let mut sbatch = command("sbatch", caller);
+        let mut sbatch = command("sbatch", caller, None);
         sbatch.env(LAUNCH_VARIABLE, &self.launch.id).env_remove("CUDA_VISIBLE_DEVICES");
-        sbatch
-            .args(self.settings.shared.slurm.iter().flat_map(|slurm| flags(slurm, &self.settings)));
+        sbatch.args(self.request(caller));
         // Last, so that they win over the user's. --output would read a % in a path as a pattern.
         sbatch.args(["--parsable", "--export=ALL", "--chdir=/", "--output=/dev/null"]);
         sbatch.args([format!("--job-name={}", run.job()), format!("--comment={}", self.launch.id)]);
@@ -36,10 +49,16 @@ impl Order {
         sbatch.args(["keep", "--slurm", "--home"]).arg(run.home().path()).arg(run.job().as_str());
 
         let printed = call(&mut sbatch)?;
-        let id =
-            printed.lines().last().and_then(|line| line.split(';').next()?.trim().parse().ok());
-        id.ok_or_else(|| passing(anyhow::anyhow!("sbatch printed \"{printed:.200}\" and no id")))
+        let batch = printed.lines().rev().find_map(parse_receipt);
+        batch.ok_or_else(|| passing(anyhow::anyhow!("sbatch printed \"{printed:.200}\" and no id")))
     }
+}
+
+/// `ID` or `ID;CLUSTER`.
+fn parse_receipt(line: &str) -> Option<Batch> {
+    let mut parts = line.trim().split(';');
+    let id = parts.next()?.parse().ok()?;
+    Some(Batch { id: Some(id), cluster: parts.next().map(str::to_owned) })
 }
 
 fn flags(slurm: &Slurm, settings: &Settings) -> Vec<String> {

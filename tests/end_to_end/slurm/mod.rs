@@ -1,12 +1,13 @@
 //! Jobs under a real Slurm.
 
 mod cluster;
+mod federation;
 
 use serde_json::Value;
 use towerctl_run::EventKind;
 
 use self::cluster::Cluster;
-use crate::support::{Ran, kill, wait_until};
+use crate::support::{Ran, Sandbox, kill, wait_until};
 
 const ENDLESS: &str =
     "start dqn --name agent --set max_steps=1e9 --set eval_freq=1e9 --set log_freq=500";
@@ -17,8 +18,8 @@ fn running(cluster: &Cluster, changes: &str) -> u64 {
     cluster.submissions("agent")[0]
 }
 
-fn wait_for_reason(cluster: &Cluster, job: &str, text: &str) -> Value {
-    cluster.wait_for_job(job, text, |entry| {
+fn wait_for_reason(sandbox: &Sandbox, job: &str, text: &str) -> Value {
+    sandbox.wait_for_job(job, text, |entry| {
         entry["reason"].as_str().is_some_and(|it| it.contains(text))
     })
 }
@@ -161,4 +162,18 @@ fn a_pending_job_shows_slurms_reason_and_outlives_its_supervisor() {
         (1, "ran=1\n")
     );
     assert_eq!(cluster.slurm("squeue -h --states=all --name=second -o %T"), "CANCELLED");
+}
+
+#[test]
+fn a_job_waits_for_a_drained_partition_and_holds_up_no_other() {
+    let cluster = Cluster::new();
+    cluster.slurm("scontrol update PartitionName=main State=DRAIN");
+    cluster.ok("exec --name patient -- true");
+    assert_eq!(wait_for_reason(&cluster, "patient", "inactive or drain")["state"], "queued");
+
+    cluster.ok("exec --name other --wait --set slurm.partition=urgent -- true");
+
+    cluster.slurm("scontrol update PartitionName=main State=UP");
+    cluster.ok("wait patient");
+    assert_eq!(cluster.submissions("patient").len(), 1);
 }
