@@ -1,5 +1,7 @@
 //! `towerctl doctor`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
@@ -76,8 +78,32 @@ fn disk(home: &Home) -> Result<String> {
     Ok(format!("{} free", size(free)))
 }
 
-fn device(_: &Home) -> Result<String> {
-    let ran = trainer_command()?.arg("device").output();
+/// Tries each device that some job would use on this machine.
+fn device(home: &Home) -> Result<String> {
+    let layers = Layers::load(home, None)?;
+    let mut jobs: Vec<_> = layers.phases()?.into_values().collect();
+    for kind in Kind::startable() {
+        jobs.push(layers.job(kind)?);
+    }
+    let mut choices = BTreeSet::new();
+    let mut notes = BTreeSet::new();
+    for job in jobs.iter().filter(|job| job.task.runs_on_gpu()) {
+        let is_here = job.shared.slurm.is_none();
+        if job.wants_gpu() && !is_here {
+            notes.insert("jobs get a GPU from Slurm, which is not tried here".to_owned());
+        }
+        let device = if job.wants_gpu() && is_here { &job.values()["device"] } else { "cpu" };
+        choices.insert((device, &job.values()["precision"]));
+    }
+    for (device, precision) in choices {
+        notes.insert(try_device(device, precision)?);
+    }
+    Ok(Vec::from_iter(notes).join("; "))
+}
+
+fn try_device(device: &str, precision: &str) -> Result<String> {
+    let settings = [format!("device={device}"), format!("precision={precision}")];
+    let ran = trainer_command()?.arg("device").args(settings).output();
     let ran = ran.context("cannot start towerctl-train")?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
     ensure!(ran.status.success(), "towerctl-train ({}): {}", ran.status, text(&ran.stderr));

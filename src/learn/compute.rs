@@ -14,6 +14,11 @@ use towerctl_run::{
 };
 use towerctl_tower::Frame;
 
+/// CUDA's own errors name neither the versions that would do nor where to get them.
+const CUDA_ADVICE: &str = "PyPI's torch 2.11 needs NVIDIA driver 580 or later, and a Turing card \
+    or later. For an older driver or card, install PyTorch's cu126 build in its place: \
+    pip install torch==2.11.0+cu126 --index-url https://download.pytorch.org/whl/cu126";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Compute {
     pub(crate) device: Device,
@@ -43,8 +48,15 @@ impl Compute {
     /// What the job computes on. Also gives this process the job's number of threads.
     pub fn of_job(run_file: &RunFile) -> Result<Self> {
         tch::set_num_threads(run_file.threads.map_or(tch::get_num_threads(), |count| count as i32));
-        match run_file.settings.task.runs_on_gpu() {
-            true => Self::select(run_file.settings.shared.device, run_file.precision),
+        let settings = &run_file.settings;
+        let device = match settings.shared.device {
+            _ if !settings.wants_gpu() => Some(settings::Device::Cpu),
+            // Slurm has given it a card, so finding none is an error.
+            None if settings.shared.slurm.is_some() => Some(settings::Device::Cuda(0)),
+            device => device,
+        };
+        match settings.task.runs_on_gpu() {
+            true => Self::select(device, run_file.precision),
             false => Ok(Self::CPU),
         }
     }
@@ -185,8 +197,20 @@ fn exercise(device: Device) -> Result<()> {
     match convolve() {
         Ok(9.0) => Ok(()),
         Ok(sum) => bail!("it summed nine ones to {sum}"),
-        // The rest is a C++ backtrace.
-        Err(error) => Err(anyhow!("{}", error.to_string().lines().next().unwrap_or_default())),
+        Err(error) => Err(anyhow!(explain(device, &error.to_string()))),
+    }
+}
+
+fn explain(device: Device, error: &str) -> String {
+    // The rest is a C++ backtrace.
+    let cause = error.lines().next().unwrap_or_default();
+    let cause = cause.split("\\n").next().unwrap_or_default().trim_end_matches('.');
+    // These come from a driver and a card that work.
+    let works = ["out of memory", "invalid device ordinal", "busy or unavailable"];
+    if device.is_cuda() && !works.iter().any(|phrase| cause.contains(phrase)) {
+        format!("{cause}. {CUDA_ADVICE}")
+    } else {
+        cause.to_owned()
     }
 }
 
@@ -224,6 +248,19 @@ mod tests {
         for (class, is_gpu) in [("0x040300\n", false), ("0x030200\n", true)] {
             fs::write(device.join("class"), class).unwrap();
             assert_eq!(gpu_is_present(root.path()), is_gpu);
+        }
+    }
+
+    #[test]
+    fn an_old_driver_or_card_is_told_the_way_out() {
+        for (error, is_too_old) in [
+            ("The NVIDIA driver on your system is too old (found version 12020).\nframe #0", true),
+            ("CUDA error: no kernel image is available for execution on the device", true),
+            ("CUDA error: out of memory", false),
+        ] {
+            let text = explain(Device::Cuda(0), error);
+            assert_eq!(text.contains("580") && text.contains("2.11.0+cu126"), is_too_old, "{text}");
+            assert!(!text.contains("frame"), "{text}");
         }
     }
 

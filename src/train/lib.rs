@@ -10,7 +10,10 @@ use std::{
 use anyhow::Result;
 use clap::{Args, Parser};
 use towerctl_learn::{Compute, Prediction, training::launch};
-use towerctl_run::{Activity, CheckpointId, CheckpointRef, Home, JobName};
+use towerctl_run::{
+    Activity, CheckpointId, CheckpointRef, Home, JobName, Kind,
+    settings::{Assignment, Layers},
+};
 use towerctl_studies::run_task;
 use towerctl_tower::data::Recording;
 
@@ -38,8 +41,11 @@ enum Command {
         /// The checkpoints by role, as JSON.
         inputs: String,
     },
-    /// Compute on the device that `device=auto` picks, and name it.
-    Device,
+    /// Compute on the device that the settings pick, and name it.
+    Device {
+        /// As in device=cpu or precision=fp32.
+        settings: Vec<Assignment>,
+    },
     /// Print the operations a second of a large matrix product, computed as a job computes.
     MatrixRate {
         #[arg(long)]
@@ -100,7 +106,10 @@ fn execute(command: Command) -> Result<ExitCode> {
             let run_file = Home::locate(Some(home))?.run(&job).read_run_file()?;
             writeln!(io::stdout(), "{}", Compute::of_job(&run_file)?.matrix_rate())?;
         }
-        Command::Device => writeln!(io::stdout(), "{}", Compute::select(None, None)?)?,
+        Command::Device { settings } => {
+            let shared = Layers::preset("full")?.with(&settings).job(Kind::Finetune)?.shared;
+            writeln!(io::stdout(), "{}", Compute::select(shared.device, shared.precision)?)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,6 +9,7 @@ mod console_commands;
 mod control;
 mod crash;
 mod decision_focused;
+mod devices;
 mod dqn;
 mod dynamics;
 mod evaluation;

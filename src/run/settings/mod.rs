@@ -81,13 +81,16 @@ impl Settings {
         Layers::stored(self.kind, &self.values).with(changes).job(self.kind)
     }
 
+    /// Whether the job queues for a GPU, here or in Slurm. A trainer opens CUDA only if so.
     pub fn wants_gpu(&self) -> bool {
-        self.shared.device != Some(Device::Cpu)
-            && match &self.task {
-                Task::Eval(eval) => eval.player == Player::Policy,
-                Task::External => self.shared.gpu_memory_bytes > 0,
-                task => task.runs_on_gpu(),
-            }
+        let Shared { device, slurm, gpu_memory_bytes, .. } = &self.shared;
+        let asks_slurm = slurm.as_ref().and_then(Slurm::asks_for_gpus);
+        match (&self.task, device) {
+            (_, Some(Device::Cpu)) => false,
+            (Task::External, _) => *gpu_memory_bytes > 0 || asks_slurm == Some(true),
+            (task, Some(Device::Cuda(_))) => task.runs_on_gpu(),
+            (task, None) => task.runs_on_gpu() && asks_slurm != Some(false),
+        }
     }
 
     /// Refuses a file of the user's that is missing, or does not go with the other settings.

@@ -72,6 +72,21 @@ impl Slurm {
         self.flag_values(&["--clusters=", "--cluster=", "-M"]).last()
     }
 
+    /// Whether `slurm.flags` ask for GPUs in their own way, as a site without `--gpus` needs.
+    pub fn flags_ask_for_gpus(&self) -> bool {
+        let mut resources = self.flag_values(&["--gres="]).flat_map(|list| list.split(','));
+        resources.any(|resource| resource.starts_with("gpu"))
+            || self.flag_values(&["--gpus", "-G"]).next().is_some()
+    }
+
+    /// `None` where that is left to the kind of job.
+    pub(super) fn asks_for_gpus(&self) -> Option<bool> {
+        if self.flags_ask_for_gpus() {
+            return Some(true);
+        }
+        self.gpus.as_deref().map(|gpus| gpus != "0")
+    }
+
     /// What follows one of these `starts` in each of `slurm.flags`.
     fn flag_values<'a>(&'a self, starts: &'a [&str]) -> impl Iterator<Item = &'a str> {
         let value = |flag: &'a String| starts.iter().find_map(|start| flag.strip_prefix(start));
@@ -82,7 +97,7 @@ impl Slurm {
 fn gpus(text: &str) -> Result<String, String> {
     let count = text.rsplit(':').next().unwrap_or_default().parse::<u16>();
     count
-        .map(|_| text.to_owned())
+        .map(|count| if count == 0 { "0" } else { text }.to_owned())
         .map_err(|_| "auto, a count, or a type and a count as in a100:1".to_owned())
 }
 

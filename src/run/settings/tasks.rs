@@ -199,7 +199,11 @@ impl Task {
 
     /// Whether it could use a GPU. The studies' tensors are too small to gain from one.
     pub fn runs_on_gpu(&self) -> bool {
-        !matches!(self, Self::Demos(_) | Self::DecisionFocused(_) | Self::Dynamics(_))
+        match self {
+            Self::Demos(_) | Self::DecisionFocused(_) | Self::Dynamics(_) => false,
+            Self::Eval(eval) => eval.player == Player::Policy,
+            _ => true,
+        }
     }
 
     /// `None` for a job that learns nothing, or has a schedule of its own.

@@ -5,7 +5,7 @@ use std::path::Path;
 use towerctl_run::{
     Settings,
     files::{self, Durability},
-    settings::Slurm,
+    settings::{Device, Slurm},
 };
 
 use super::{Failure, Order, call, command};
@@ -62,11 +62,10 @@ fn parse_receipt(line: &str) -> Option<Batch> {
 }
 
 fn flags(slurm: &Slurm, settings: &Settings) -> Vec<String> {
-    let gpus = slurm.gpus.clone().or(settings.wants_gpu().then(|| "1".to_owned()));
     let valued = [
         ("partition", slurm.partition.clone()),
         ("account", slurm.account.clone()),
-        ("gpus", gpus.filter(|gpus| gpus != "0")),
+        ("gpus", gpus(slurm, settings)),
         ("cpus-per-task", Some(slurm.cpus.to_string())),
         ("mem", slurm.memory_bytes.map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
         ("time", slurm.time.map(|time| time.as_secs().div_ceil(60).max(1).to_string())),
@@ -78,20 +77,32 @@ fn flags(slurm: &Slurm, settings: &Settings) -> Vec<String> {
     fixed.into_iter().chain(valued).chain(slurm.flags.iter().cloned()).collect()
 }
 
+/// The value of `--gpus`, for a job that will use them and has not asked in another way.
+fn gpus(slurm: &Slurm, settings: &Settings) -> Option<String> {
+    // Slurm numbers a job's cards from 0.
+    let enough = match settings.shared.device {
+        Some(Device::Cuda(index)) => index.saturating_add(1),
+        _ => 1,
+    };
+    let stated = slurm.gpus.clone().filter(|gpus| gpus != "0");
+    (settings.wants_gpu() && !slurm.flags_ask_for_gpus())
+        .then(|| stated.unwrap_or_else(|| enough.to_string()))
+}
+
 #[cfg(test)]
 mod tests {
     use towerctl_run::{Kind, settings::Layers};
 
     use super::*;
 
-    fn flags_of(kind: Kind, changes: &[&str]) -> Result<String, String> {
+    fn settings_of(kind: Kind, changes: &[&str]) -> Result<Settings, String> {
         let changes: Vec<_> =
             ["launcher=slurm"].iter().chain(changes).map(|it| it.parse().unwrap()).collect();
-        let settings = Layers::preset("full")
-            .unwrap()
-            .with(&changes)
-            .job(kind)
-            .map_err(|error| error.problem)?;
+        Layers::preset("full").unwrap().with(&changes).job(kind).map_err(|error| error.problem)
+    }
+
+    fn flags_of(kind: Kind, changes: &[&str]) -> Result<String, String> {
+        let settings = settings_of(kind, changes)?;
         Ok(flags(settings.shared.slurm.as_ref().unwrap(), &settings)[3..].join("|"))
     }
 
@@ -103,6 +114,29 @@ mod tests {
                         --signal=B:USR1@22|--qos=x|--constraint=p&q r";
         assert_eq!(flags_of(Kind::Ppo, &changes).unwrap(), expected);
         assert!(!flags_of(Kind::Demos, &[]).unwrap().contains("gpus"));
+    }
+
+    #[test]
+    fn a_job_asks_for_a_gpu_exactly_if_it_will_open_one() {
+        for (kind, changes, expected) in [
+            (Kind::Ppo, &["slurm.gpus=0"][..], None),
+            (Kind::Ppo, &["slurm.gpus=a100:0"], None),
+            (Kind::Ppo, &["slurm.gpus=0", "device=cuda:1"], Some("--gpus=2")),
+            (Kind::Ppo, &["slurm.gpus=0", "slurm.flags=--gres=gpu:1"], Some("--gres=gpu:1")),
+            (Kind::Ppo, &["slurm.flags=--gpus-per-node=1"], Some("--gpus-per-node=1")),
+            (Kind::Ppo, &["slurm.gpus=1", "device=cpu"], None),
+            (Kind::Demos, &["slurm.gpus=a100:1"], None),
+            (Kind::Eval, &["slurm.gpus=a100:1"], Some("--gpus=a100:1")),
+            (Kind::Eval, &["slurm.gpus=a100:1", "player=random"], None),
+            (Kind::Exec, &[], None),
+            (Kind::Exec, &["slurm.gpus=4"], Some("--gpus=4")),
+            (Kind::Exec, &["slurm.gpus=0", "gpu.memory=1GB"], Some("--gpus=1")),
+        ] {
+            let flags = flags_of(kind, changes).unwrap();
+            let asked: Vec<_> = flags.split('|').filter(|flag| flag.contains("gpu")).collect();
+            assert_eq!(asked, expected.as_slice(), "{changes:?}");
+            assert_eq!(settings_of(kind, changes).unwrap().wants_gpu(), expected.is_some());
+        }
     }
 
     #[test]
