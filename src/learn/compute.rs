@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use tch::{Cuda, Device, Kind, Tensor};
 use towerctl_run::{
-    RunFile,
+    Footprint, RunDir, RunFile, Settings,
+    capacity::MemoryLimit,
     settings::{self, Precision},
 };
 use towerctl_tower::Frame;
@@ -59,6 +60,13 @@ impl Compute {
             true => Self::select(device, run_file.precision),
             false => Ok(Self::CPU),
         }
+    }
+
+    /// Fails at once a job that would run out of memory later. Only now is a node's limit known.
+    pub(crate) fn check_memory(self, settings: &Settings, run: &RunDir) -> Result<()> {
+        let footprint = Footprint::of(settings, Some(&run.problem_path()))?;
+        let on_host = footprint.filter(|it| !(it.follows_device && self.device.is_cuda()));
+        on_host.map_or(Ok(()), |footprint| footprint.check(MemoryLimit::here()))
     }
 
     pub fn device_name(self) -> String {

@@ -1,7 +1,8 @@
 //! The policy's memory of the last 50 steps.
 
 use serde::{Deserialize, Serialize};
-use towerctl_tower::{Action, Label};
+use towerctl_run::Footprint;
+use towerctl_tower::{Action, Frame, Label};
 
 /// What the memory keeps of one frame.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,3 +49,6 @@ impl Default for Memory {
         Self(vec![0.0; Self::SIZE])
     }
 }
+
+// A job is refused or admitted by this figure, in a crate that knows nothing of the policy.
+const _: () = assert!(Footprint::ROLLOUT_STEP_BYTES == 2 * Frame::BYTES + 4 * Memory::SIZE);

@@ -4,11 +4,13 @@
 //! Nothing here needs the supervisor or libtorch, so every program can read a run.
 
 pub mod alert;
+pub mod capacity;
 pub mod checkpoint;
 mod control;
 mod episode;
 mod event;
 pub mod files;
+mod footprint;
 mod group;
 mod home;
 mod inputs;
@@ -28,6 +30,7 @@ pub use checkpoint::{Checkpoint, CheckpointId, CheckpointRef};
 pub use control::{Control, NumberedRequest, Request, Wanted};
 pub use episode::Episode;
 pub use event::{Event, EventKind, Level};
+pub use footprint::Footprint;
 pub use group::{Group, Sweep, mean_and_error};
 pub use home::Home;
 pub use inputs::{InputError, Inputs, Role, resolve_inputs};

@@ -58,3 +58,30 @@ fn config_toml_reads_the_same_however_it_was_saved() {
     assert_eq!(read("\u{feff}[ppo]\r\nsteps = 7\r\n").ok(), clean);
     read("[ppo]\nsteps = 7\nstesp = 8\n").fails(2, "config.toml:3: unknown key \"stesp\"");
 }
+
+#[test]
+fn a_buffer_or_rollout_that_cannot_fit_in_memory_is_refused() {
+    let sandbox = Sandbox::new();
+    let slurm = "--set launcher=slurm --set slurm.memory=1GB";
+    let tower = "start dqn --set problem=tower --set max_steps=1e12";
+    for (line, message) in [
+        (
+            format!("{tower} --set recurrence=true --set buffer_size=4e6"),
+            "needs 25.5 TB of memory for its replay buffer",
+        ),
+        (
+            format!("{tower} {slurm} --sweep buffer_size=1000,1e5"),
+            "needs 4.3 GB of memory for its replay buffer and the copy that is saved, and \
+             slurm.memory is 1.0 GB. Lower buffer_size",
+        ),
+        (format!("start gail {slurm} --set steps=1000"), "3.0 GB of memory for its rollout"),
+        (format!("pipeline {slurm} --set tail.steps=1000"), "Lower steps or env.workers"),
+        (
+            format!("start decision-focused {slurm} --set instances=1e3 --set trajectories=1e4"),
+            "6.4 GB of memory for its trajectories",
+        ),
+    ] {
+        sandbox.run(&line).fails(2, message);
+    }
+    assert_no_job(&sandbox);
+}

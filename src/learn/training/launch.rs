@@ -176,6 +176,7 @@ fn attempt(
     body: impl FnOnce(&Setup, &mut Session) -> Result<String>,
 ) -> Result<(Activity, String)> {
     let compute = fix_compute(run, &mut run_file)?;
+    compute.check_memory(&run_file.settings, run)?;
     monitor.announce(|status| status.device = compute.device_name());
     let resumed = saver::find_resumable(run, |alert| monitor.link.raise(alert))?;
     let (settings, inputs) = (run_file.settings.clone(), run_file.inputs.clone());

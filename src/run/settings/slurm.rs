@@ -87,6 +87,12 @@ impl Slurm {
         self.gpus.as_deref().map(|gpus| gpus != "0")
     }
 
+    /// `None` where the partition or a flag decides, and for 0, which asks for a whole node's.
+    pub(crate) fn known_memory(&self) -> Option<u64> {
+        let is_overridden = self.flag_values(&["--mem="]).next().is_some();
+        self.memory_bytes.filter(|&bytes| bytes > 0 && !is_overridden)
+    }
+
     /// What follows one of these `starts` in each of `slurm.flags`.
     fn flag_values<'a>(&'a self, starts: &'a [&str]) -> impl Iterator<Item = &'a str> {
         let value = |flag: &'a String| starts.iter().find_map(|start| flag.strip_prefix(start));

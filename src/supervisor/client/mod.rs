@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod connection;
+mod memory;
 mod overview;
 mod submit;
 

@@ -118,6 +118,10 @@ impl Client {
     pub fn run_pipeline(&mut self, phases: Phases, layers: &Layers) -> Result<Vec<String>, Error> {
         let settings = layers.phases()?;
         check_trainer(&self.program)?;
+        match phases {
+            Phases::Remaining => settings.values().try_for_each(|job| self.check_memory(job))?,
+            Phases::Only(phase) => self.check_memory(&settings[&phase])?,
+        }
         let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
         let mut readers = match phases {
             // The supervisor checks the others as their turn comes, when their data exists.
@@ -160,7 +164,8 @@ impl Client {
     }
 
     /// Returns the warnings about the job's data.
-    fn check(&self, settings: &Settings) -> Result<Vec<String>, Error> {
+    fn check(&mut self, settings: &Settings) -> Result<Vec<String>, Error> {
+        self.check_memory(settings)?;
         settings
             .check_files()
             .and_then(|()| check_job(settings, &self.home))

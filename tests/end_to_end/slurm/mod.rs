@@ -177,3 +177,11 @@ fn a_job_waits_for_a_drained_partition_and_holds_up_no_other() {
     cluster.ok("wait patient");
     assert_eq!(cluster.submissions("patient").len(), 1);
 }
+
+#[test]
+fn a_buffer_that_the_node_cannot_hold_fails_before_it_fills() {
+    let cluster = Cluster::new();
+    let huge = "--set problem=tower --set recurrence=true --set buffer_size=4e6";
+    cluster.run(&format!("{ENDLESS} {huge} --wait")).fails(1, "TB of memory for its replay buffer");
+    assert_eq!(cluster.job("agent")["restarts"], 0);
+}

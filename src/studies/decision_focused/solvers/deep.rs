@@ -9,7 +9,10 @@ use towerctl_learn::{
     dqn::{Backup, Observation, QLearning, QNetwork, QShape, Replay, Spaces, Step},
     stream,
 };
-use towerctl_run::settings::{DecisionTask, DeepSolving};
+use towerctl_run::{
+    Footprint,
+    settings::{DecisionTask, DeepSolving},
+};
 
 use super::{Assignment, Solver, WarmStart};
 use crate::{
@@ -22,7 +25,7 @@ use crate::{
 
 const LAYERS: &str = "dense:64:relu dense:64:relu dense:actions";
 const BATCH: usize = 32;
-const BUFFER: usize = 100_000;
+const BUFFER: usize = Footprint::SOLVER_BUFFER_STEPS;
 const STEPS_PER_LESSON: usize = 4;
 const MAX_GRADIENT_NORM: f64 = 10.0;
 /// Played side by side between lessons, since one call for ten costs little more than for one.
