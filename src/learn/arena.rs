@@ -93,7 +93,10 @@ impl Arena {
     /// Starts an episode on each vacant seat for which `next` has one.
     pub fn fill(&mut self, mut next: impl FnMut() -> Option<(Start, Augmentation)>) -> Result<()> {
         for (worker, seat) in self.seats.iter_mut().enumerate().filter(|(_, seat)| seat.is_none()) {
-            let Some((start, augmentation)) = next() else { break };
+            let Some((start, augmentation)) = next() else {
+                self.workers.set_idle(worker);
+                continue;
+            };
             let opening = self.workers.reset(worker, start)?;
             let seat = seat.insert(Seat::new(start, augmentation));
             opening.into_iter().for_each(|observation| seat.begin(observation));

@@ -146,3 +146,45 @@ fn serve_tower_finds_its_port_among_unitys_flags() {
     ran.fails(1, "no trainer listens on port 0");
     sandbox.run("serve-tower").fails(2, "--mlagents-port");
 }
+
+#[test]
+fn a_setting_that_the_game_will_not_follow_is_warned_of() {
+    let sparse = "env.dense_reward=false";
+    let watched = "env.unity.train_mode=false";
+    let linear = "env.unity.allowed_floors=linear";
+    for (version, changes, expected) in [
+        ("4.1", format!("{sparse} {watched} {linear} env.unity.time_scale=5"), &[][..]),
+        ("4.0", format!("{sparse} {watched}"), &["no train-mode", "doors still pay"]),
+        (
+            "3.1",
+            format!("{sparse} {watched} env.unity.time_scale=5"),
+            &["time_scale does nothing", "doors still pay"],
+        ),
+        (
+            "4.1",
+            format!("{linear} env.unity.allowed_rooms=keys env.unity.use_future=false"),
+            &[
+                "only with env.unity.allowed_rooms=puzzles",
+                "only with env.unity.visual_theme=random",
+            ],
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        let env = env(&sandbox.mock_game(version), &changes);
+        let caveats = SingleGame::launch(&env, Default::default()).unwrap().caveats();
+        assert_eq!(caveats.len(), expected.len(), "{caveats:?}");
+        assert!(caveats.iter().zip(expected).all(|(it, part)| it.contains(part)), "{caveats:?}");
+    }
+}
+
+#[test]
+fn the_official_protocol_plays_a_tower_of_100_floors() {
+    let sandbox = Sandbox::new();
+    sandbox.mock_game("4.1");
+
+    sandbox.ok("start eval --wait --set protocol=official --set player=random --set env.path=game");
+
+    let log = fs::read_to_string(sandbox.run_dir("eval").workers_dir().join("0.log")).unwrap();
+    let last_reset = log.lines().rfind(|line| line.starts_with('{')).unwrap();
+    assert_eq!(last_reset.parse::<Value>().unwrap()["total-floors"], 100.0);
+}

@@ -177,3 +177,28 @@ fn doctor_plays_the_game_and_the_pipeline_asks_for_its_recordings() {
     with_game("pipeline").fails(2, "no recordings to train on");
     sandbox.assert_only_the_supervisor_is_left();
 }
+
+#[test]
+fn an_eval_launches_only_the_games_that_it_needs_and_four_at_a_time() {
+    let sandbox = Sandbox::new();
+    // Every game but the first goes on loading until the file `loaded` exists.
+    sandbox.served_tower(
+        "echo >> launched\n\
+         mkdir first || until [ -e loaded ]; do sleep 0.05; done",
+    );
+    let launched = || fs::read(sandbox.path().join("launched")).unwrap_or_default().len();
+    sandbox.ok(
+        "start eval --set player=forward --set episodes=8 --set env.workers=50 --set env.path=game",
+    );
+
+    // The first game has played its episode, and is no longer listed.
+    let listed = || Vec::from_iter(workers(&sandbox).iter().map(|worker| worker["id"].clone()));
+    wait_until("the workers that have work", || listed() == [1, 2, 3, 4, 5, 6, 7]);
+    wait_until("the launches", || launched() >= 1 + 4);
+    assert_eq!(launched(), 1 + 4);
+
+    fs::write(sandbox.path().join("loaded"), "").unwrap();
+    sandbox.ok("wait eval");
+    assert_eq!(launched(), 8);
+    assert_eq!(sandbox.job("eval")["metrics"]["episodes"], 8.0);
+}

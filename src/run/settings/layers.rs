@@ -6,7 +6,7 @@ use super::{
     Assignment, Origin, Settings, SettingsError,
     document::{self, Entry, Scope},
     reader::{self, Reader},
-    schema,
+    schema, unity_defaults,
 };
 use crate::{Home, Kind, Phase};
 
@@ -158,8 +158,23 @@ impl Layers {
             Scope::Subject(_, subject) => Some(subject) == chosen,
             _ => true,
         });
-        Settings::read(kind, Reader::new(entries))
+        let settings = Settings::read(kind, Reader::new(entries.clone()))?;
+
+        let winner = |key: &str| entries.iter().copied().rfind(|entry| entry.key == key);
+        let changes = unity_defaults::changes(&settings, |key| winner(key).is_some_and(is_preset));
+        if changes.is_empty() {
+            return Ok(settings);
+        }
+        let changed =
+            |Assignment { key, value }| Some(Entry { text: value, ..winner(&key)?.clone() });
+        let changes: Vec<_> = changes.into_iter().filter_map(changed).collect();
+        Settings::read(kind, Reader::new(entries.iter().copied().chain(&changes).collect()))
     }
+}
+
+fn is_preset(entry: &Entry) -> bool {
+    let names_preset = |file: &str| preset_names().any(|name| file == format!("preset {name}"));
+    matches!(&entry.origin, Origin::Line { file, .. } if names_preset(file))
 }
 
 fn is_path(Entry { key, text, .. }: &Entry) -> bool {

@@ -14,6 +14,7 @@ mod shared;
 mod slurm;
 mod tasks;
 mod unity;
+mod unity_defaults;
 
 use std::collections::BTreeMap;
 

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use towerctl_run::{files, settings::Env};
 
 use super::connection::{Connection, Fault};
@@ -16,10 +17,14 @@ use crate::workers::Interrupts;
 const PROXY_VARIABLES: [&str; 5] =
     ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "grpc_proxy"];
 
+/// Games that load at once. Many together starve each other until `env.timeout` replaces them all.
+const LAUNCHES_AT_ONCE: usize = 4;
+
 pub struct Launcher {
     binary: PathBuf,
     env: Env,
     display: Mutex<Display>,
+    launches: Semaphore,
 }
 
 impl Launcher {
@@ -28,7 +33,7 @@ impl Launcher {
         let binary = find_game(env.path.as_deref().context("env.path is not set")?)?;
         files::create_private_dir(folder)?;
         let display = Mutex::new(Display::new(&std::path::absolute(folder)?));
-        Ok(Self { binary, env: env.clone(), display })
+        Ok(Self { binary, env: env.clone(), display, launches: Semaphore::new(LAUNCHES_AT_ONCE) })
     }
 
     /// A game that is ready for a reset. `spawned` learns its process id before the handshake.
@@ -38,6 +43,7 @@ impl Launcher {
         interrupts: &Interrupts,
         spawned: impl FnOnce(u32),
     ) -> Result<UnityGame> {
+        let _permit = self.wait_for_permit(interrupts)?;
         // The game dials once, so the port is open before it starts.
         let link = Link::open().context("cannot open a loopback port for the game")?;
         let port = link.port().to_string();
@@ -63,6 +69,15 @@ impl Launcher {
             cause
         })?;
         UnityGame::greet(connection, dialect, greeting, &self.env)
+    }
+
+    fn wait_for_permit(&self, interrupts: &Interrupts) -> Result<SemaphorePermit<'_>> {
+        loop {
+            match self.launches.try_acquire() {
+                Ok(permit) => return Ok(permit),
+                Err(_) => interrupts.sleep(Interrupts::SLICE)?,
+            }
+        }
     }
 
     fn display(&self) -> MutexGuard<'_, Display> {

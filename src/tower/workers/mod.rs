@@ -59,6 +59,9 @@ pub struct Workers {
 }
 
 impl Workers {
+    /// Launches one game, so that a game that cannot run is tried once and not by every worker.
+    /// The others are launched by their first [`Self::reset`].
+    ///
     /// Once `abandon` is set, this and every later wait fails with [`Abandoned`].
     pub fn launch(
         env: &Env,
@@ -75,11 +78,9 @@ impl Workers {
         let monitor = WorkerMonitor::new(env.workers);
         let worker = |id| Worker::new(id, &source, run, &monitor, &abandon);
         let mut workers: Vec<_> = (0..env.workers).map(worker).collect();
-        // One alone at first, so that a game that cannot run is tried once and not by everyone.
-        if let Some((first, others)) = workers.split_first_mut() {
+        if let Some(first) = workers.first_mut() {
             first.launch()?;
             first.report_caveats();
-            spread(others, threads, Worker::launch).into_iter().collect::<Result<()>>()?;
         }
         Ok(Self { workers, errands: Errands::new(abandon), source, threads, monitor })
     }
@@ -89,11 +90,18 @@ impl Workers {
     ///
     /// Unity's game is not waited for: its first frame comes from [`Self::step`].
     pub fn reset(&mut self, worker: usize, start: Start) -> Result<Option<Observation>> {
+        self.monitor.set_idle(worker, false);
         if let Source::Builtin(_) = *self.source {
             return self.workers[worker].reset(start).map(Some);
         }
         self.send(worker, move |worker| worker.reset(start).map(Outcome::Began))?;
         Ok(None)
+    }
+
+    /// The worker has nothing to play. Until its next reset it is not listed, so that nobody takes
+    /// its silence for a fault.
+    pub fn set_idle(&self, worker: usize) {
+        self.monitor.set_idle(worker, true);
     }
 
     /// Gives each worker its action, if it has one, and returns the outcomes that are in, by

@@ -23,6 +23,7 @@ struct Gauge {
 
 pub(super) struct Reading {
     pub status: WorkerStatus,
+    is_idle: bool,
     created: Instant,
     last_step: Instant,
     /// Steps up to `last_step`, each faded by its age.
@@ -34,14 +35,17 @@ impl WorkerMonitor {
         let now = Instant::now();
         let gauge = |id| {
             let status = WorkerStatus { id, ..WorkerStatus::default() };
-            let reading = Reading { status, created: now, last_step: now, recent_steps: 0.0 };
+            let reading =
+                Reading { status, is_idle: true, created: now, last_step: now, recent_steps: 0.0 };
             Gauge { reading: Mutex::new(reading), restart: Arc::default() }
         };
         Self { gauges: (0..workers).map(gauge).collect(), job_step: Arc::default() }
     }
 
+    /// Of the workers that have something to play.
     pub fn statuses(&self) -> Vec<WorkerStatus> {
-        (0..self.gauges.len()).map(|worker| self.reading(worker).at(Instant::now())).collect()
+        let readings = (0..self.gauges.len()).map(|worker| self.reading(worker));
+        readings.filter(|it| !it.is_idle).map(|it| it.at(Instant::now())).collect()
     }
 
     /// Cuts the worker's current or next step and replaces its game. An unknown worker is ignored.
@@ -54,6 +58,17 @@ impl WorkerMonitor {
     /// The step that the workers' events carry from now on.
     pub fn set_step(&self, step: u64) {
         self.job_step.store(step, Ordering::Relaxed);
+    }
+
+    pub(super) fn set_idle(&self, worker: usize, is_idle: bool) {
+        let mut reading = self.reading(worker);
+        // Time without work is not silence.
+        if reading.is_idle && !is_idle {
+            reading.created = Instant::now();
+            reading.last_step = reading.created;
+            reading.recent_steps = 0.0;
+        }
+        reading.is_idle = is_idle;
     }
 
     pub(super) fn job_step(&self) -> u64 {

@@ -139,6 +139,7 @@ impl Worker {
         let &Source::Builtin(options) = &*self.source else { return };
         let (tower, trail) = saved.map(|saved| (Box::new(saved.tower), saved.trail)).unzip();
         (self.game, self.trail) = (Some(Instance::Builtin { options, tower }), trail.flatten());
+        self.monitor.set_idle(self.id, self.trail.is_none());
         self.publish();
     }
 

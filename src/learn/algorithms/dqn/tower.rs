@@ -30,17 +30,14 @@ pub(super) struct TowerGame {
 impl TowerGame {
     pub fn pair(session: &Session, action_repeat: u32) -> Result<[Self; WORKERS]> {
         let workers = Rc::new(RefCell::new(session.launch_workers(WORKERS)?));
-        let mut games: [Self; WORKERS] = std::array::from_fn(|worker| Self {
+        Ok(std::array::from_fn(|worker| Self {
             workers: Rc::clone(&workers),
             worker,
             env: session.settings().shared.env.clone(),
             action_repeat,
             playing: None,
             ended: Vec::new(),
-        });
-        // Or it would show as still starting until the first evaluation.
-        games[1].reset(&mut crate::stream(0, 0))?;
-        Ok(games)
+        }))
     }
 
     /// Gives the game its action, if any, and waits for its answer.
@@ -116,6 +113,7 @@ impl Resumable for TowerGame {
     }
 
     fn tell(&mut self, update: u64, report: &mut Report) {
+        self.workers.borrow().set_idle(1);
         let played = self.ended.iter().filter(|episode| !episode.is_cut());
         report.add_mean("floor", played.map(|episode| episode.floor.into()));
         report
