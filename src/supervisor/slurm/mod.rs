@@ -119,6 +119,10 @@ impl Round {
         let cluster = row.and_then(|row| row.cluster.as_deref());
         // The next round shows whether it worked.
         call(command("scancel", caller, cluster).args(flags).arg(id.to_string())).ok();
+        // A revoked job never does. Should it start after all, it finds that it is not wanted.
+        if rows.iter().all(|row| row.sighting.is_none()) && !order.has_begun() {
+            return Ok((batch, Sighting::Forgotten));
+        }
         Ok((batch, sighting))
     }
 

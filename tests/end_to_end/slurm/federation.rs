@@ -8,7 +8,7 @@ use crate::support::{Sandbox, kill, wait_until};
 
 /// Each cluster's listing is a file with its name. `west` takes every job, as number 7.
 const COMMANDS: &str = r#"cd "$HOME"
-clusters=home
+clusters=main
 for flag; do
     case $flag in
     --clusters=all) clusters=west,south ;;
@@ -24,7 +24,7 @@ case $0 in
 *scancel) sed -i s/PENDING/CANCELLED/ "$clusters" ;;
 *squeue)
     for cluster in $(echo "$clusters" | tr , ' '); do
-        [ "$cluster" = home ] || echo "CLUSTER: $cluster"
+        [ "$cluster" = main ] || echo "CLUSTER: $cluster"
         cat "$cluster" || exit
     done ;;
 esac"#;
@@ -36,7 +36,7 @@ fn submitted() -> Sandbox {
     for program in ["sbatch", "squeue", "scancel"] {
         symlink(&script, sandbox.path().join(program)).unwrap();
     }
-    for cluster in ["home", "east"] {
+    for cluster in ["main", "east"] {
         fs::write(sandbox.path().join(cluster), "7|FAILED|n1|(null)|None\n").unwrap();
     }
     fs::write(sandbox.path().join("west"), "").unwrap();
@@ -94,4 +94,14 @@ fn a_revoked_job_is_alive_and_takes_the_state_of_its_copy() {
     list(&sandbox, "south", &row.replace("PENDING", "CANCELLED"));
     assert_eq!(wait_for_reason(&sandbox, "cancelled in Slurm")["state"], "stopped");
     assert_eq!(calls(&sandbox, "sbatch").len(), 1);
+}
+
+#[test]
+fn a_revoked_job_that_has_not_started_stops_at_once() {
+    let sandbox = submitted();
+    let row = fs::read_to_string(sandbox.path().join("west")).unwrap();
+    list(&sandbox, "west", &row.replace("PENDING", "REVOKED"));
+
+    assert!(sandbox.ok("stop job").contains("job: stopped"));
+    assert_eq!(calls(&sandbox, "scancel"), ["scancel west"]);
 }
