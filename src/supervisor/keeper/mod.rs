@@ -137,6 +137,8 @@ fn command(run: &RunDir, file: &RunFile) -> Result<Command> {
         trainer.args(["run", "--home"]).arg(run.home().path()).arg(run.job().as_str());
         // Its paths are absolute, so it can do without a folder that has gone since.
         trainer.current_dir(if directory.is_dir() { &directory } else { run.path() });
+        // Even a backward pass on the CPU has libtorch look for cards.
+        trainer.envs((!file.settings.wants_gpu()).then_some(("CUDA_VISIBLE_DEVICES", "")));
         return Ok(trainer);
     };
     anyhow::ensure!(directory.is_dir(), "its working directory {} is gone", directory.display());

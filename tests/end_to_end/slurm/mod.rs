@@ -3,6 +3,8 @@
 mod cluster;
 mod federation;
 
+use std::ffi::OsStr;
+
 use serde_json::Value;
 use towerctl_run::EventKind;
 
@@ -184,4 +186,15 @@ fn a_buffer_that_the_node_cannot_hold_fails_before_it_fills() {
     let huge = "--set problem=tower --set recurrence=true --set buffer_size=4e6";
     cluster.run(&format!("{ENDLESS} {huge} --wait")).fails(1, "TB of memory for its replay buffer");
     assert_eq!(cluster.job("agent")["restarts"], 0);
+}
+
+#[test]
+fn a_job_that_asks_for_no_gpu_sees_none() {
+    let cluster = Cluster::new();
+    running(&cluster, "--set slurm.gpus=0");
+
+    let status = cluster.run_dir("agent").read_status().unwrap().unwrap();
+    let variables = procfs::process::Process::new(status.pid as i32).unwrap().environ().unwrap();
+    assert_eq!(variables[OsStr::new("CUDA_VISIBLE_DEVICES")], "");
+    assert_eq!(status.device, "cpu");
 }
