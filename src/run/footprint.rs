@@ -14,7 +14,7 @@ use crate::{
     settings::{DecisionTask, Domain, DqnTask, PpoTask, Problem, Task},
 };
 
-/// What a replay buffer keeps of a step beside its observation: the move, its slot and its priority.
+/// What a replay buffer keeps of a step beside its observation: its move, slot and priority.
 const REPLAY_STEP_BYTES: u64 = 96;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
