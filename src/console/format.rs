@@ -84,6 +84,11 @@ fn units(seconds: f64) -> impl Iterator<Item = String> {
         .map(|(count, unit)| format!("{count}{unit}"))
 }
 
+/// On one line, with its line breaks marked.
+pub fn command(arguments: &[String]) -> String {
+    arguments.join(" ").replace('\n', "↵")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -97,7 +97,10 @@ impl Arena {
         mut next: impl FnMut(usize) -> Option<(Start, Augmentation)>,
     ) -> Result<()> {
         for (worker, seat) in self.seats.iter_mut().enumerate().filter(|(_, seat)| seat.is_none()) {
-            let Some((start, augmentation)) = next(worker) else { break };
+            let Some((start, augmentation)) = next(worker) else {
+                self.workers.set_idle(worker);
+                continue;
+            };
             let opening = self.workers.reset(worker, start)?;
             let seat = seat.insert(Seat::new(start, augmentation));
             opening.into_iter().for_each(|observation| seat.begin(observation));

@@ -73,6 +73,7 @@ pub struct WorkerStatus {
     pub state: WorkerState,
     pub restarts: u64,
     pub seed: u32,
+    pub start_floor: u32,
     pub floor: u32,
     pub steps_per_second: f64,
     pub seconds_since_step: f64,

@@ -40,7 +40,7 @@ pub fn job(name: &JobName, world: &World) -> Vec<Line<'static>> {
         ("stops", job.stop_rule.clone()),
         ("saved", saved.unwrap_or("never".into())),
         ("time", time_shares(job)),
-        ("command", job.command.join(" ")),
+        ("command", crate::format::command(&job.command)),
         ("device", job.status.device.clone()),
         ("slurm", joined(&job.slurm, "")),
         (

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, io, ops::Range, path::PathBuf};
 
-use towerctl_run::{Episode, jsonl::Follower};
+use towerctl_run::{Episode, WorkerStatus, jsonl::Follower};
 use towerctl_tower::End;
 
 /// Episodes that the rates cover.
@@ -62,12 +62,14 @@ impl ClearRates {
         Ok(true)
     }
 
-    /// Every floor that was tried, lowest first.
-    pub fn records(&self) -> Vec<FloorRecord> {
+    /// Every floor that was tried, lowest first. The floors that the `workers` have cleared so far
+    /// count too, since the episodes that end first are those that fail.
+    pub fn records(&self, workers: &[WorkerStatus]) -> Vec<FloorRecord> {
+        let running = workers.iter().map(|it| (it.start_floor..it.floor.min(MAX_FLOOR), None));
         let mut records: Vec<_> =
             (0..=MAX_FLOOR).map(|floor| FloorRecord { floor, tried: 0, cleared: 0 }).collect();
-        for (cleared, failed) in &self.episodes {
-            for floor in cleared.clone().chain(*failed) {
+        for (cleared, failed) in self.episodes.iter().cloned().chain(running) {
+            for floor in cleared.clone().chain(failed) {
                 records[floor as usize].tried += 1;
                 records[floor as usize].cleared += u32::from(cleared.contains(&floor));
             }

@@ -63,10 +63,10 @@ fn a_zoom_reads_single_values_again() {
 }
 
 #[test]
-fn clear_rates_count_each_floor_reached_and_no_cut_episode() {
+fn clear_rates_count_each_floor_reached_and_no_unfinished_try() {
     let file = NamedTempFile::new().unwrap();
     let mut appender = Appender::open(file.path()).unwrap();
-    for (start_floor, floor, end) in [(0, 2, "time out"), (1, 1, "time out"), (0, 0, Episode::CUT)]
+    for (start_floor, floor, end) in [(0, 2, "time out"), (1, 1, "time out"), (0, 1, Episode::CUT)]
     {
         let (time, end) = (chrono::Utc::now(), end.to_owned());
         let (step, worker, seed, reward, steps) = Default::default();
@@ -77,8 +77,10 @@ fn clear_rates_count_each_floor_reached_and_no_cut_episode() {
 
     assert!(rates.catch_up().unwrap());
 
-    let counts: Vec<_> = rates.records().iter().map(|floor| (floor.cleared, floor.tried)).collect();
-    assert_eq!(counts, [(1, 1), (1, 2), (0, 1)]);
+    let playing = towerctl_run::WorkerStatus { start_floor: 1, floor: 2, ..Default::default() };
+    let records = rates.records(&[playing]);
+    let counts: Vec<_> = records.iter().map(|floor| (floor.cleared, floor.tried)).collect();
+    assert_eq!(counts, [(2, 2), (2, 3), (0, 1)]);
 }
 
 proptest! {

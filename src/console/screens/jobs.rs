@@ -168,7 +168,7 @@ fn summary(job: &JobView, world: &World) -> Line<'static> {
     if let Some(reason) = &job.reason {
         line.push_span(Span::styled(reason.clone(), world.state(job).style));
     } else if !job.command.is_empty() {
-        line.push_span(Span::styled(job.command.join(" "), theme::DIM));
+        line.push_span(Span::styled(format::command(&job.command), theme::DIM));
     } else if job.state.is_finished() {
         let took = format::duration(job.status.active_seconds);
         let text = format!(

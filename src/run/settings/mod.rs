@@ -16,6 +16,7 @@ mod shared;
 mod slurm;
 mod tasks;
 mod unity;
+mod unity_defaults;
 
 use std::collections::BTreeMap;
 
@@ -111,13 +112,22 @@ impl Settings {
         self.shared.guards.command = Some(command);
     }
 
+    /// Whether the job may start again unasked, after an end that was no fault of its own. A command
+    /// starts from nothing and may overwrite its results, so only its user can allow that.
+    pub fn may_run_again(&self) -> bool {
+        self.kind != Kind::Exec || self.shared.restart.limit > 0
+    }
+
+    /// Whether the job queues for a GPU, here or in Slurm. A trainer opens CUDA only if so.
     pub fn wants_gpu(&self) -> bool {
-        self.shared.device != Some(Device::Cpu)
-            && match &self.task {
-                Task::Eval(eval) => eval.player == Player::Policy,
-                Task::Exec(_) => self.shared.gpu_memory_bytes > 0,
-                task => task.runs_on_gpu(),
-            }
+        let Shared { device, slurm, gpu_memory_bytes, .. } = &self.shared;
+        let asks_slurm = slurm.as_ref().and_then(Slurm::asks_for_gpus);
+        match (&self.task, device) {
+            (_, Some(Device::Cpu)) => false,
+            (Task::Exec(_) | Task::Import, _) => *gpu_memory_bytes > 0 || asks_slurm == Some(true),
+            (task, Some(Device::Cuda(_))) => task.runs_on_gpu(),
+            (task, None) => task.runs_on_gpu() && asks_slurm != Some(false),
+        }
     }
 
     /// Refuses a file of the user's that is missing or does not go with the other settings, and

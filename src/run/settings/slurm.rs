@@ -8,11 +8,10 @@ use super::reader::{Read, Reader, bytes, choice, duration, verbatim, whole};
 
 /// With the first two, the warning would not fit the limit. With the others, one submission is no
 /// longer one job that squeue lists at once.
-const UNWORKABLE_FLAGS: [(&str, Option<&str>); 8] = [
+const UNWORKABLE_FLAGS: [(&str, Option<&str>); 7] = [
     ("--time", Some("-t")),
     ("--signal", None),
     ("--array", Some("-a")),
-    ("--clusters", Some("-M")),
     ("--wait", Some("-W")),
     ("--help", Some("-h")),
     ("--wrap", None),
@@ -67,12 +66,44 @@ impl Slurm {
         };
         Ok((reader.get::<Launcher>("launcher", choice)? == Launcher::Slurm).then_some(slurm))
     }
+
+    /// Those that `slurm.flags` names, as `--clusters` takes them.
+    pub fn clusters(&self) -> Option<&str> {
+        self.flag_values(&["--clusters=", "--cluster=", "-M"]).last()
+    }
+
+    /// Whether `slurm.flags` ask for GPUs in their own way, as a site without `--gpus` needs.
+    pub fn flags_ask_for_gpus(&self) -> bool {
+        let mut resources = self.flag_values(&["--gres="]).flat_map(|list| list.split(','));
+        resources.any(|resource| resource.starts_with("gpu"))
+            || self.flag_values(&["--gpus", "-G"]).next().is_some()
+    }
+
+    /// `None` where that is left to the kind of job.
+    pub(super) fn asks_for_gpus(&self) -> Option<bool> {
+        if self.flags_ask_for_gpus() {
+            return Some(true);
+        }
+        self.gpus.as_deref().map(|gpus| gpus != "0")
+    }
+
+    /// `None` where the partition or a flag decides, and for 0, which asks for a whole node's.
+    pub(crate) fn known_memory(&self) -> Option<u64> {
+        let is_overridden = self.flag_values(&["--mem="]).next().is_some();
+        self.memory_bytes.filter(|&bytes| bytes > 0 && !is_overridden)
+    }
+
+    /// What follows one of these `starts` in each of `slurm.flags`.
+    fn flag_values<'a>(&'a self, starts: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        let value = |flag: &'a String| starts.iter().find_map(|start| flag.strip_prefix(start));
+        self.flags.iter().filter_map(value)
+    }
 }
 
 fn gpus(text: &str) -> Result<String, String> {
     let count = text.rsplit(':').next().unwrap_or_default().parse::<u16>();
     count
-        .map(|_| text.to_owned())
+        .map(|count| if count == 0 { "0" } else { text }.to_owned())
         .map_err(|_| "auto, a count, or a type and a count as in a100:1".to_owned())
 }
 

@@ -50,6 +50,9 @@ impl Client {
             choices.insert(phase, chosen);
         }
         check_trainer(&self.program)?;
+        for (_, job) in settings.iter().filter(|(phase, _)| phases.covers(**phase)) {
+            self.check_memory(job)?;
+        }
         let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
         let warnings = self.check_data(phases, &settings, own_data)?;
         let mut notes = self.describe_changes(&before, phases, &settings);

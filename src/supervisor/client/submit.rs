@@ -3,7 +3,7 @@
 
 use towerctl_run::{
     JobName, Kind, Role, RunDir, Settings, Sweep,
-    settings::{Assignment, GUARD_COMMAND, Game, Layers},
+    settings::{Assignment, GUARD_COMMAND, Game, Layers, Protocol, Task},
 };
 use towerctl_tower::data::check_job;
 
@@ -107,9 +107,18 @@ impl Client {
             let rules = manifest.settings.iter().filter(|(key, _)| is_rule(key));
             inputs.extend(rules.map(|(key, value)| Assignment::new(key, value)));
         }
-        let layers = Layers::load(&self.home, None)?.with(&inputs).with(changes);
+        let layers = Layers::load(&self.home, None)?;
+        let resolve = |inputs: &[_]| layers.clone().with(inputs).with(changes).job(Kind::Eval);
+        let mut settings = resolve(&inputs)?;
+        // Unity's own evaluation has its own number of floors.
+        if matches!(&settings.task, Task::Eval(eval) if eval.protocol == Protocol::Official)
+            && settings.shared.env.game == Game::Unity
+        {
+            inputs.retain(|input| input.key != "env.total_floors");
+            settings = resolve(&inputs)?;
+        }
         let naming = Naming::chosen_or(name, format!("eval-{}-{}", manifest.job, manifest.step));
-        self.submit(naming, layers.job(Kind::Eval)?, Vec::new())
+        self.submit(naming, settings, Vec::new())
     }
 
     /// Queues any program, to run in this process's directory and with its variables.
@@ -143,7 +152,8 @@ impl Client {
     }
 
     /// Returns the warnings about the job's data.
-    fn check(&self, settings: &Settings) -> Result<Vec<String>, Error> {
+    fn check(&mut self, settings: &Settings) -> Result<Vec<String>, Error> {
+        self.check_memory(settings)?;
         settings
             .check_files()
             .and_then(|()| check_job(settings, &self.home))

@@ -156,11 +156,8 @@ impl Job {
         !matches!(self.record.stage, Stage::Queued | Stage::Launched)
     }
 
-    /// Whether it may start again unasked, after an end that was no fault of its own. A command
-    /// starts from nothing and may overwrite its results, so only its user can allow that.
     pub fn may_run_again(&self) -> bool {
-        self.unreadable.is_none()
-            && (self.kind() != Kind::Exec || self.file.settings.shared.restart.limit > 0)
+        self.unreadable.is_none() && self.file.settings.may_run_again()
     }
 
     pub fn state(&self) -> JobState {

@@ -42,6 +42,11 @@ impl Allocation {
     pub fn renew(self, file: &RunFile, exit: Exit) -> Result<()> {
         let (run, status) = (&self.run, self.run.read_status()?.unwrap_or_default());
         let note = |kind, text: &str| run.record(&Event::new(kind, status.step, text));
+        let park_with_alert = |text: &str| {
+            note(EventKind::Parked, &format!("parked: {text}"))?;
+            let alert = Alert { rule: "time_limit", text: text.to_owned() };
+            alert.raise(run, &file.settings.shared.guards, status.step)
+        };
         let has_advanced = match file.settings.kind() {
             Kind::Exec => self.entered.elapsed() >= SHORTEST_STAY,
             _ => status.step > self.first_step,
@@ -49,6 +54,11 @@ impl Allocation {
         match (status.activity, run.read_control()?.wanted) {
             (Activity::Parked, Wanted::Paused) => {
                 note(EventKind::Parked, "parked: it was paused when its time in Slurm ran out")
+            }
+            (Activity::Parked, Wanted::Running) if !file.settings.may_run_again() => {
+                let text =
+                    "its time in Slurm is nearly up, and restart.limit is 0: resume runs it again";
+                park_with_alert(text)
             }
             (Activity::Parked, Wanted::Running) if has_advanced => {
                 note(EventKind::Note, "its time in Slurm is nearly up, so it is requeued")?;
@@ -63,12 +73,7 @@ impl Allocation {
             (Activity::Parked, Wanted::Running) => {
                 let text = "Slurm's warning came before it got anywhere, and would again. \
                             Start it with a longer slurm.time or a shorter slurm.warning";
-                note(EventKind::Parked, &format!("parked: {text}"))?;
-                Alert { rule: "time_limit", text: text.to_owned() }.raise(
-                    run,
-                    &file.settings.shared.guards,
-                    status.step,
-                )
+                park_with_alert(text)
             }
             _ => Ok(()),
         }

@@ -139,6 +139,7 @@ impl Worker {
         let &Source::Builtin(options) = &*self.source else { return };
         let (tower, trail) = saved.map(|saved| (Box::new(saved.tower), saved.trail)).unzip();
         (self.game, self.trail) = (Some(Instance::Builtin { options, tower }), trail.flatten());
+        self.monitor.set_idle(self.id, self.trail.is_none());
         self.publish();
     }
 
@@ -219,7 +220,9 @@ impl Worker {
         status.state = WorkerState::Running;
         status.memory_bytes = self.unity().map(UnityGame::memory_bytes);
         if let Some(trail) = &self.trail {
-            (status.seed, status.floor) = (trail.start.seed, trail.floor);
+            status.seed = trail.start.seed;
+            status.start_floor = trail.start.floor;
+            status.floor = trail.floor;
         }
     }
 

@@ -1,12 +1,15 @@
 //! Jobs under a real Slurm.
 
 mod cluster;
+mod federation;
+
+use std::ffi::OsStr;
 
 use serde_json::Value;
 use towerctl_run::EventKind;
 
 use self::cluster::Cluster;
-use crate::support::{Ran, kill, wait_until};
+use crate::support::{Ran, Sandbox, kill, wait_until};
 
 const ENDLESS: &str =
     "start dqn --name agent --set max_steps=1e9 --set eval_freq=1e9 --set log_freq=500";
@@ -17,8 +20,8 @@ fn running(cluster: &Cluster, changes: &str) -> u64 {
     cluster.submissions("agent")[0]
 }
 
-fn wait_for_reason(cluster: &Cluster, job: &str, text: &str) -> Value {
-    cluster.wait_for_job(job, text, |entry| {
+fn wait_for_reason(sandbox: &Sandbox, job: &str, text: &str) -> Value {
+    sandbox.wait_for_job(job, text, |entry| {
         entry["reason"].as_str().is_some_and(|it| it.contains(text))
     })
 }
@@ -161,4 +164,37 @@ fn a_pending_job_shows_slurms_reason_and_outlives_its_supervisor() {
         (1, "ran=1\n")
     );
     assert_eq!(cluster.slurm("squeue -h --states=all --name=second -o %T"), "CANCELLED");
+}
+
+#[test]
+fn a_job_waits_for_a_drained_partition_and_holds_up_no_other() {
+    let cluster = Cluster::new();
+    cluster.slurm("scontrol update PartitionName=main State=DRAIN");
+    cluster.ok("exec --name patient -- true");
+    assert_eq!(wait_for_reason(&cluster, "patient", "inactive or drain")["state"], "queued");
+
+    cluster.ok("exec --name other --wait --set slurm.partition=urgent -- true");
+
+    cluster.slurm("scontrol update PartitionName=main State=UP");
+    cluster.ok("wait patient");
+    assert_eq!(cluster.submissions("patient").len(), 1);
+}
+
+#[test]
+fn a_buffer_that_the_node_cannot_hold_fails_before_it_fills() {
+    let cluster = Cluster::new();
+    let huge = "--set problem=tower --set recurrence=true --set buffer_size=4e6";
+    cluster.run(&format!("{ENDLESS} {huge} --wait")).fails(1, "TB of memory for its replay buffer");
+    assert_eq!(cluster.job("agent")["restarts"], 0);
+}
+
+#[test]
+fn a_job_that_asks_for_no_gpu_sees_none() {
+    let cluster = Cluster::new();
+    running(&cluster, "--set slurm.gpus=0");
+
+    let status = cluster.run_dir("agent").read_status().unwrap().unwrap();
+    let variables = procfs::process::Process::new(status.pid as i32).unwrap().environ().unwrap();
+    assert_eq!(variables[OsStr::new("CUDA_VISIBLE_DEVICES")], "");
+    assert_eq!(status.device, "cpu");
 }

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     feeds::Course,
     format,
-    history::{Summary, View},
+    history::{FloorRecord, Summary, View},
     screens::{Place, cell, draw_without_job, filter_note},
     theme,
     widgets::{Chart, Curve, Orbit, Portrait, Scale, floor_bars, placeholder, put, rule, wrap},
@@ -138,7 +138,7 @@ impl Curves {
                 buffer,
             );
             match tile {
-                Tile::ClearRates => floor_bars(&course.floors.records(), body, buffer),
+                Tile::ClearRates => floor_bars(&clear_rates(course, world), body, buffer),
                 Tile::Metric(name) if let Some(across) = self.against(world) => {
                     self.draw_portrait((across, name), world, body, buffer);
                 }
@@ -162,7 +162,7 @@ impl Curves {
         let Tile::Metric(name) = tile else {
             let note = format!("last {}", format::counted(course.floors.episodes(), "episode"));
             return floor_bars(
-                &course.floors.records(),
+                &clear_rates(course, world),
                 rule(title, cell(Some(note)), area, buffer),
                 buffer,
             );
@@ -239,6 +239,11 @@ impl Curves {
         }
         title
     }
+}
+
+fn clear_rates(course: &Course, world: &World) -> Vec<FloorRecord> {
+    let live = world.job().filter(|job| job.state.is_live());
+    course.floors.records(live.map_or(&[], |job| &job.status.workers))
 }
 
 /// One for each series, the selected job's last. Only its setting has a band, since those of a
