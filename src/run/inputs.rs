@@ -41,6 +41,10 @@ pub enum InputError {
          mix classifiers {0} and {1}. Pick checkpoints that share one, and leave classifier=auto"
     )]
     MixedClassifiers(CheckpointRef, CheckpointRef),
+    #[error(
+        "only {0} seeds lie outside those of training, env.seed.min to env.seed.max: lower episodes"
+    )]
+    TooFewSeeds(usize),
 }
 
 /// Turns the references in `settings` into checkpoints. `find` looks up a tag, id or `JOB:step`.
@@ -76,6 +80,11 @@ pub fn resolve_inputs(
 
     let mut inputs = Inputs::new();
     let Some((model, wanted)) = wanted_models(settings) else { return Ok(inputs) };
+    if let Task::Eval(eval) = &settings.task
+        && let Some(held_out) = eval.too_few_seeds()
+    {
+        return Err(InputError::TooFewSeeds(held_out));
+    }
     let mut classifiers = Vec::new();
     for (role, reference) in wanted {
         let checkpoint = find_model(role, reference, model)?;

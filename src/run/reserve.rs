@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::files::{self, Durability};
@@ -21,7 +21,8 @@ pub const SPARE_SUFFIX: &str = ".spare";
 pub(crate) fn set_aside(path: &Path) -> Result<()> {
     let mut spare = files::open_append(&spare_of(path))?;
     let lacking = SPARE_BYTES.saturating_sub(spare.metadata()?.len());
-    Ok(spare.write_all(&vec![b' '; lacking as usize])?)
+    let written = spare.write_all(&vec![b' '; lacking as usize]);
+    written.with_context(|| format!("cannot write {}", spare_of(path).display()))
 }
 
 pub(crate) fn release(path: &Path) {

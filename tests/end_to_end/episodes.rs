@@ -4,32 +4,33 @@ use std::collections::BTreeSet;
 
 use crate::support::{Sandbox, kill, pid_of, wait_until};
 
-/// On these floors random play often dies soon, and otherwise lasts until its time is up.
-const DEADLY: &str = "--set env.start_floor.min=20 --set env.start_floor.max=24";
-
 #[test]
 fn a_frozen_policy_draws_nothing_at_first_and_then_what_its_evaluation_gives() {
     let sandbox = Sandbox::with_classifier();
-    sandbox.ok(&format!(
-        "start eval --wait --set player=random --set episodes=100 --set stop.updates=none {DEADLY}"
-    ));
-    let played = sandbox.episodes("eval");
-    let length = played.iter().map(|episode| episode.steps as f64).sum::<f64>() / 100.0;
-    assert!(played.iter().filter(|episode| episode.steps < 300).count() >= 10, "{played:?}");
-    // Its actor is all zeros, so it plays at random.
-    let frozen = format!("--set rate=0 --set env.workers=16 --set steps=100 {DEADLY}");
+    sandbox.ok("start eval --set player=random --set episodes=60 --set stop.updates=none");
+    // Its actor is all zeros, so it plays at random. Whoever clears no floor is out after 600 steps.
+    sandbox.ok("start ppo --set rate=0 --set env.workers=16 --set steps=100 --set stop.updates=16");
+    sandbox.ok("pause ppo");
+    while sandbox.job("ppo")["step"].as_u64() < Some(7) {
+        sandbox.ok("step ppo");
+    }
 
-    sandbox.ok(&format!("start ppo --name young --wait --set stop.updates=3 {frozen}"));
-    sandbox.ok(&format!("start ppo --wait --set stop.updates=8 {frozen}"));
+    assert!(sandbox.episodes("ppo").len() >= 4 && sandbox.curve("ppo", "floor").is_empty());
+    assert!(sandbox.ok("status").contains("floors_per_1k"));
 
-    assert!(!sandbox.episodes("young").is_empty() && sandbox.curve("young", "floor").is_empty());
-    assert!(sandbox.ok("wait young").contains("floors_per_1k"));
-    let lengths = sandbox.curve("ppo", "episode_steps");
-    assert!(
-        !lengths.is_empty() && lengths.iter().all(|drawn| (drawn / length - 1.0).abs() < 0.2),
-        "{lengths:?} against {length}"
-    );
+    sandbox.ok("resume ppo");
     assert!(sandbox.ok("wait ppo").contains(" episodes)"));
+    sandbox.ok("wait eval");
+    let truth = sandbox.job("eval")["metrics"]["mean_floor"].as_f64().unwrap();
+    for (job, name) in [("ppo", "floor"), ("eval", "mean_floor")] {
+        let points: Vec<_> =
+            sandbox.curve(job, name).into_iter().zip(sandbox.curve(job, "floor_margin")).collect();
+        let is_near = |&(floor, margin): &(f64, f64)| (floor - truth).abs() <= 1.5 * margin;
+        assert!(
+            points.len() > 3 && points.iter().all(is_near),
+            "{job}: {points:?} against {truth}"
+        );
+    }
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn bench_times_every_phase_and_leaves_nothing_behind() {
 fn an_evaluation_passes_over_the_seeds_of_training() {
     let sandbox = Sandbox::new();
     let start = "start eval --wait --set player=scripted --set env.total_floors=1";
-    sandbox.run(&format!("{start} --set episodes=2001")).fails(2, "only 2000 seeds lie outside");
+    sandbox.run("start eval --set episodes=2001").fails(2, "only 2000 seeds lie outside");
 
     sandbox.ok(&format!("{start} --set first_seed=1998 --set episodes=4"));
 

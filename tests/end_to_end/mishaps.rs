@@ -143,8 +143,10 @@ fn a_cut_checkpoint_is_found_and_the_job_falls_back_to_the_one_before() {
 }
 
 #[test]
-fn a_nan_fails_the_job_and_is_never_saved() {
+fn a_nan_fails_the_job_which_saves_the_last_good_update() {
     let (sandbox, step) = paused_after_a_save();
+    // Between two updates, so that the very next one has the new rate.
+    sandbox.ok("step ppo");
     sandbox.ok("adjust ppo rate=1e30");
     sandbox.ok("resume ppo");
 
@@ -152,7 +154,7 @@ fn a_nan_fails_the_job_and_is_never_saved() {
 
     assert_eq!(
         (sandbox.saved_steps("ppo"), &sandbox.job("ppo")["restarts"]),
-        (vec![step], &0.into())
+        (vec![step, step + 1], &0.into())
     );
     let is_guard =
         |event: &towerctl_run::Event| event.details.get("rule") == Some(&"non_finite".into());
@@ -165,13 +167,7 @@ fn a_nan_fails_the_job_and_is_never_saved() {
 
 #[test]
 fn a_trainer_that_fails_saves_the_last_good_update() {
-    let (sandbox, step) = paused_after_a_save();
-    sandbox.ok("step ppo");
-    sandbox.ok("adjust ppo rate=1e30");
-    sandbox.ok("resume ppo");
-    sandbox.run("wait ppo").fails(1, "at update");
-    assert_eq!(sandbox.saved_steps("ppo"), [step, step + 1], "not the one that blew up");
-
+    let sandbox = Sandbox::tiny();
     sandbox.ok("start demos --set stop.updates=none");
     sandbox.wait_for_step("demos", 1);
     sandbox.ok("pause demos");

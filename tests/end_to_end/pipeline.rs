@@ -79,11 +79,10 @@ fn own_data_is_only_checked_and_a_failed_phase_halts_what_builds_on_it() {
 #[test]
 fn doctor_computes_on_the_device_and_fails_on_a_bad_config() {
     let sandbox = Sandbox::tiny();
+    assert!(sandbox.ok("doctor").contains("ok    device"));
     fs::write(sandbox.home().config_path(), "sede = 1").unwrap();
     let ran = sandbox.run("doctor");
-    assert!(
-        ran.stdout.contains("ok    device") && ran.stdout.contains("nearest valid key is seed")
-    );
+    assert!(ran.stdout.contains("nearest valid key is seed"));
     ran.fails(1, "these checks failed: settings");
 }
 
@@ -99,17 +98,19 @@ fn the_pipeline_keeps_its_settings_until_they_are_changed_and_says_what_a_change
     let mut first = sandbox.command(
         "pipeline --preset full --set finetune.stop.time=14d --set demos.guard.disk=1000PB",
     );
-    Ran::of(first.env("OBS_TOWER_IMAGE_LABELS", "mine")).ok();
-    wait_until("the first phase", || sandbox.run("status demos").code == Some(0));
+    first.env("OBS_TOWER_RECORDINGS", format!("{SAMPLE_DATA}/recordings"));
+    first.env("OBS_TOWER_IMAGE_LABELS", format!("{SAMPLE_DATA}/labels"));
+    Ran::of(first.args(["--set", "guard.disk=1000PB"])).ok();
+    wait_until("the first phase", || sandbox.run("status classifier").code == Some(0));
     // This drops the phases that were waiting for it.
-    sandbox.ok("stop demos");
+    sandbox.ok("stop classifier");
 
     assert!(sandbox.ok("pipeline").contains("goes on with preset full"));
     assert_eq!(
         [planned("stop.time"), planned("stop.updates"), planned("rate")],
         ["14d", "none", "1e-5"]
     );
-    assert!(planned("data.labels").as_str().unwrap().ends_with("/mine"));
+    assert_eq!(planned("data.labels"), format!("{SAMPLE_DATA}/labels"));
 
     assert!(sandbox.ok("pipeline --set low.rate=2e-5").contains("low: rate 1e-5 → 2e-5."));
     assert_eq!([planned("stop.time"), planned("rate")], ["14d", "2e-5"]);

@@ -17,7 +17,8 @@ pub(super) fn non_finite(report: &Report, non_finite_weights: u64, step: u64) ->
         None if non_finite_weights > 0 => format!("{non_finite_weights} weights are not finite"),
         None => return None,
     };
-    let advice = "That update was not saved: lower the rate with adjust and resume, or fork an earlier checkpoint";
+    let advice =
+        "It was not saved: lower the rate with adjust and resume, or fork an earlier checkpoint";
     Some(Alert { rule: "non_finite", text: format!("{finding} at update {step}. {advice}") })
 }
 

@@ -130,15 +130,13 @@ impl Settings {
         }
     }
 
-    /// Refuses a file of the user's that is missing or does not go with the other settings, and
-    /// an evaluation for which too few seeds are held out.
+    /// Refuses a file of the user's that is missing, or does not go with the other settings.
     pub fn check_files(&self) -> anyhow::Result<()> {
         match &self.task {
             Task::Dqn(DqnTask { problem: Problem::File(path), options }) => {
                 options.fit(Mdp::read(path)?.spaces())?;
             }
             Task::Dynamics(task) => task.check_game()?,
-            Task::Eval(task) => task.check_seeds()?,
             task => drop(task.read_habits()?),
         }
         Ok(())

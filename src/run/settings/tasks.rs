@@ -367,13 +367,17 @@ pub fn training_seeds(manifest: &Manifest) -> Option<RangeInclusive<u32>> {
 }
 
 impl EvalTask {
-    /// They count up, pass over the seeds of training, and go on from 0. Only a first seed that is
-    /// itself one of training's asks for those.
+    /// They count up, pass over the seeds of training, and go on from 0. Those of training come
+    /// last, unless the first seed is itself one of them.
     pub fn tower_seeds(&self) -> impl Iterator<Item = u32> {
         let first = self.seeds.start;
-        let is_held_out = !self.training_seeds.contains(&first);
+        let is_last = move |seed: &u32| {
+            !self.training_seeds.contains(&first) && self.training_seeds.contains(seed)
+        };
         let all = (first..=Env::MAX_SEED).chain(0..first);
-        all.filter(move |seed| !is_held_out || !self.training_seeds.contains(seed))
+        all.clone()
+            .filter(move |seed| !is_last(seed))
+            .chain(all.filter(is_last))
             .take(self.seeds.len())
     }
 
@@ -389,15 +393,12 @@ impl EvalTask {
         Some(format!("{training}, so it passes over them and goes on from seed {instead}"))
     }
 
-    pub(super) fn check_seeds(&self) -> anyhow::Result<()> {
-        let held_out = self.tower_seeds().count();
-        anyhow::ensure!(
-            held_out == self.seeds.len(),
-            "episodes is {}, but only {held_out} seeds lie outside those of training, env.seed.min \
-             to env.seed.max",
-            self.seeds.len()
-        );
-        Ok(())
+    /// How many seeds are held out from training, if it needs more than that.
+    pub(crate) fn too_few_seeds(&self) -> Option<usize> {
+        let held_out =
+            (0..=Env::MAX_SEED).filter(|seed| !self.training_seeds.contains(seed)).count();
+        let wants_held_out = !self.training_seeds.contains(&self.seeds.start);
+        (wants_held_out && held_out < self.seeds.len()).then_some(held_out)
     }
 
     /// The floor from which the policy `tail` acts.

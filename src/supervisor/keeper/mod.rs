@@ -67,13 +67,14 @@ pub fn keep(run: &RunDir, under: Under) -> Result<()> {
     }
     let file = run.read_run_file()?;
     let (terminal, device) = output::open_terminal().context("cannot open a pseudo-terminal")?;
-    let mut tree = match start(run, &file, device) {
-        Ok(tree) => tree,
-        Err(error) => return record_failed_start(run, &error),
-    };
+    // First, so that it knows where the metrics ended before the command adds any.
     let mut proxy = match file.settings.task {
         Task::Exec(task) => Some(Proxy::new(run, &file, task)),
         _ => None,
+    };
+    let mut tree = match start(run, &file, device) {
+        Ok(tree) => tree,
+        Err(error) => return record_failed_start(run, &error),
     };
     let drained = output::pump(terminal, run, proxy.as_ref().map(Proxy::parser));
     let _watch = proxy.as_ref().map(|_| watch_control(run, sender));

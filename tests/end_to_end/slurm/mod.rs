@@ -93,12 +93,18 @@ fn before_its_time_limit_a_job_saves_and_requeues_itself_without_a_supervisor() 
 #[test]
 fn a_job_that_is_warned_at_once_parks_instead_of_requeueing_for_ever() {
     let cluster = Cluster::new();
-    cluster.shell("brief", "echo ready; sleep 600");
-    cluster.wait_for_output("brief", "ready");
+    for (job, limit, reason) in
+        [("brief", 1, "a longer slurm.time"), ("once", 0, "restart.limit is 0")]
+    {
+        let mut command =
+            cluster.command(&format!("exec --name {job} --set restart.limit={limit} -- sh -c"));
+        Ran::of(command.arg("echo ready; sleep 600")).ok();
+        cluster.wait_for_output(job, "ready");
 
-    cluster.slurm("scancel --batch --signal=USR1 --name=brief");
+        cluster.slurm(&format!("scancel --batch --signal=USR1 --name={job}"));
 
-    assert_eq!(wait_for_reason(&cluster, "brief", "a longer slurm.time")["state"], "parked");
+        assert_eq!(wait_for_reason(&cluster, job, reason)["state"], "parked");
+    }
 }
 
 #[test]

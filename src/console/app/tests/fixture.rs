@@ -139,6 +139,7 @@ fn job(phase: Phase, state: JobState, height: f64, inputs: Inputs) -> JobView {
         },
         restarts: u64::from(id == 5),
         seed: 4400 + id as u32,
+        start_floor: 10,
         floor: 10 + id as u32,
         steps_per_second: 26.5,
         seconds_since_step: 0.0,
