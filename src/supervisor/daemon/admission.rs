@@ -82,6 +82,7 @@ impl Supervisor {
             reason: (kind == Kind::Import).then(|| "the import has not finished".to_owned()),
             visible_gpus: caller.visible_gpus(),
             data: self.pipeline.stamper.stamps(&settings, &self.home),
+            kind: Some(kind),
             place: Some(self.home.run(&name).path().to_owned()),
             ..Record::default()
         };

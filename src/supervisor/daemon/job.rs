@@ -64,6 +64,8 @@ pub struct Record {
     pub visible_gpus: Option<Vec<usize>>,
     /// Its data sets as they were when it was made.
     pub data: DataStamps,
+    /// As in `run.toml`, for when that cannot be read.
+    pub kind: Option<Kind>,
     /// Where its run directory was when this was written, by which a copy knows that it is one.
     pub place: Option<PathBuf>,
     /// It is done, but the disk had no room for the tag of its result.
@@ -256,7 +258,7 @@ impl Job {
             saved_at: newest.map(|&(_, created)| created),
             status: self.status.clone(),
             usage: live.usage,
-            ..JobView::new(run.job().clone(), self.kind())
+            ..JobView::new(run.job().clone(), record.kind.unwrap_or(self.kind()))
         }
     }
 

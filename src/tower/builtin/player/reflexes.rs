@@ -12,7 +12,11 @@ use crate::builtin::rules::{Game, TICKS_PER_STEP};
 
 /// It jumps a hurdle anywhere within this distance, so that the demonstrations show late jumps too.
 const HURDLE_RUN_UP: f32 = 2.0;
+/// The last moment to jump a pit.
 const PIT_RUN_UP: f32 = 0.9;
+/// It may jump sooner, if the far edge is within this distance. A jump carries 4.2. With only one
+/// step at which to jump, a clone that misjudges the distance by that step falls in.
+const SAFE_LEAP: f32 = 4.1;
 /// It jumps if the hazard would come this close within the next few steps.
 const HAZARD_MARGIN: f32 = 1.3;
 const HAZARD_FORESIGHT_STEPS: u32 = 2;
@@ -50,9 +54,16 @@ pub fn should_jump(game: &Game, memory: &Memory, stride: Stride, random: &mut Ch
     let is_at_hurdle =
         |run_up| body.height == 0.0 && is_ahead(PropKind::Hurdle, body::RADIUS / 2.0, run_up);
 
+    let can_leap_pit = || {
+        let within = memory.known(game, PropKind::Pit).map(|bounds| path.within(bounds));
+        is_ahead(PropKind::Pit, 0.0, SAFE_LEAP)
+            && within.is_some_and(|within| within.end < SAFE_LEAP)
+    };
+
     is_at_hurdle(body::RADIUS)
         || (is_at_hurdle(HURDLE_RUN_UP) && random.random_bool(0.6))
         || is_ahead(PropKind::Pit, 0.0, PIT_RUN_UP)
+        || (can_leap_pit() && random.random_bool(0.5))
         || (memory.known(game, PropKind::Hazard).is_some()
             && (1..=HAZARD_FORESIGHT_STEPS).any(meets_hazard))
 }
