@@ -1,8 +1,11 @@
 //! What the scripted player remembers, and the point that it heads for.
 
 use glam::Vec2;
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
+use super::reflexes::is_deadly;
 use crate::builtin::body;
 use crate::builtin::floor::{DoorState, PropKind, Space, SpaceKind, Wall};
 use crate::builtin::geometry::{Heading, Rect, Side};
@@ -15,6 +18,10 @@ const WALK_IN: f32 = 2.4;
 const DOOR_LOOKAHEAD: f32 = 3.0;
 /// It pushes from within 55° of straight behind the box.
 const BEHIND_COSINE: f32 = 0.57;
+/// In this share of rooms it tries a locked door first, so that the data shows what to do then.
+const HASTE_CHANCE: f64 = 0.15;
+/// From the middle of a door to a body that is up against it.
+const AT_DOOR: f32 = 1.0;
 /// How wide it walks round the box.
 const BOX_BERTH: f32 = 2.7;
 
@@ -35,12 +42,15 @@ struct Visit {
     seen: Vec<Thing>,
     entered_at: Vec2,
     has_walked_in: bool,
+    /// It will try a locked door before it has a key, as a clone that has missed the key does.
+    #[serde(default)]
+    is_hasty: bool,
     /// Steps in a row with nothing to head for.
     search_steps: u32,
 }
 
 impl Memory {
-    pub fn update(&mut self, game: &Game, visible: &[Thing]) {
+    pub fn update(&mut self, game: &Game, visible: &[Thing], random: &mut ChaCha8Rng) {
         let (number, ticks) = self.last_moment;
         if game.number != number || game.floor.ticks <= ticks {
             *self = Self::default();
@@ -48,7 +58,8 @@ impl Memory {
         self.last_moment = (game.number, game.floor.ticks);
         if self.trail.last() != Some(&game.body.space) {
             self.trail.push(game.body.space);
-            self.visit = Visit { entered_at: game.body.position, ..Visit::default() };
+            let is_hasty = random.random_bool(HASTE_CHANCE) && !is_deadly(game);
+            self.visit = Visit { entered_at: game.body.position, is_hasty, ..Visit::default() };
         }
         for thing in visible {
             if !self.visit.seen.contains(thing) {
@@ -83,6 +94,9 @@ impl Memory {
 
     /// In order: the key, an orb, the puzzle, the exit, and a door to somewhere new.
     fn wanted(&mut self, game: &Game, room: &Space) -> Option<Vec2> {
+        if let Some(door) = self.try_locked_door(game, room) {
+            return Some(door);
+        }
         if let Some(pickup) =
             self.known(game, PropKind::Key).or_else(|| self.known(game, PropKind::Orb))
         {
@@ -106,6 +120,23 @@ impl Memory {
             opens && self.visit.seen.contains(&Thing::Door(door))
         })?;
         Some(self.leave(room, side, game))
+    }
+
+    /// Once it stands there in vain, it has to look for the key.
+    fn try_locked_door(&mut self, game: &Game, room: &Space) -> Option<Vec2> {
+        let (side, ..) = room.doors().find(|&(_, door, _)| {
+            self.visit.is_hasty
+                && game.keys == 0
+                && game.floor.doors[door].state == DoorState::Locked
+                && self.visit.seen.contains(&Thing::Door(door))
+        })?;
+        let door = room.bounds.middle_of(side);
+        if door.distance(game.body.position) > AT_DOOR {
+            return Some(door);
+        }
+        self.visit.is_hasty = false;
+        self.visit.seen.clear();
+        None
     }
 
     fn work_puzzle(&self, game: &Game, room: &Space, pushed: Rect) -> Option<Vec2> {

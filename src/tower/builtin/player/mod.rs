@@ -60,7 +60,7 @@ impl ScriptedPlayer {
     /// Chooses one of a policy's 12 actions. Call it once for each step.
     pub fn act(&mut self, tower: &Tower) -> Action {
         let game = &tower.game;
-        self.memory.update(game, &tower.view().visible);
+        self.memory.update(game, &tower.view().visible, &mut self.random);
         let search = Stride { runs: false, turn: Some(self.last_turn) };
         let mut stride = self.memory.aim(game).map_or(search, |aim| steer(&game.body, aim));
         if !reflexes::is_deadly(game) {
