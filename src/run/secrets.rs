@@ -1,10 +1,7 @@
 //! What a job needs and nobody else may see. It is kept in the home's `secrets` folder, so that a
 //! run directory and its checkpoints are safe to share.
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::{cell::Cell, ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -41,14 +38,6 @@ impl Secrets {
         home.secrets_dir().join(format!("{}.json", file.created.timestamp_micros()))
     }
 
-    /// A home may be a folder in which the user keeps `secrets` of their own.
-    pub fn is_named_as_one(path: &Path) -> bool {
-        let stem = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json"));
-        stem.is_some_and(|stem| {
-            stem.len() >= 16 && stem.bytes().all(|digit| digit.is_ascii_digit())
-        })
-    }
-
     /// `None` for a job that is done, or came from another home.
     pub fn read(home: &Home, file: &RunFile) -> Option<Self> {
         files::read_json(&Self::path(home, file)).ok()?
@@ -73,20 +62,27 @@ impl Secrets {
 /// The command line without the values of options such as `--api-key`, of variables such as
 /// `HF_TOKEN`, and of passwords in addresses. It also looks into a shell's script.
 pub fn hide_secrets(command: &[String]) -> Vec<String> {
-    let mut follows_secret_option = false;
-    let mut hide = |piece: &str| {
+    let follows_secret_option = Cell::new(false);
+    let hide = |piece: &str| {
         let word = piece.trim_end();
         if word.is_empty() {
             return piece.to_owned();
         }
-        let is_value = follows_secret_option && !word.starts_with("--");
-        follows_secret_option = word.starts_with("--") && !word.contains('=') && names_secret(word);
+        let is_value = follows_secret_option.get() && !word.starts_with("--");
+        follows_secret_option
+            .set(word.starts_with("--") && !word.contains('=') && names_secret(word));
         let shown = if is_value { HIDDEN.to_owned() } else { hide_within(word) };
         shown + &piece[word.len()..]
     };
-    let pieces =
-        |argument: &String| argument.split_inclusive(char::is_whitespace).map(&mut hide).collect();
-    command.iter().map(pieces).collect()
+    let hide_argument = |argument: &String| match argument.split_once('=') {
+        // A value of its own is hidden whole, whatever spaces it holds.
+        _ if follows_secret_option.get() && !argument.starts_with("--") => {
+            hide(&argument.replace(char::is_whitespace, "_"))
+        }
+        Some((name, _)) if name.starts_with("--") && names_secret(name) => hide_within(argument),
+        _ => argument.split_inclusive(char::is_whitespace).map(hide).collect(),
+    };
+    command.iter().map(hide_argument).collect()
 }
 
 fn hide_within(word: &str) -> String {
@@ -95,7 +91,8 @@ fn hide_within(word: &str) -> String {
     }
     let login = word.split_once("://").and_then(|(scheme, rest)| {
         let (login, place) = rest.split_once('@').filter(|(login, _)| !login.contains('/'))?;
-        login.contains(':').then(|| format!("{scheme}://{HIDDEN}@{place}"))
+        (login.contains(':') || scheme.ends_with("https"))
+            .then(|| format!("{scheme}://{HIDDEN}@{place}"))
     });
     login.unwrap_or_else(|| word.to_owned())
 }
@@ -117,11 +114,14 @@ mod tests {
             ("train --use-auth-token --seed 1", "train --use-auth-token --seed 1"),
             ("env WANDB_API_KEY=k1 train", "env WANDB_API_KEY=<hidden> train"),
             ("train --db=pg://me:k1@box/runs", "train --db=pg://<hidden>@box/runs"),
+            ("git clone https://k1@host/x", "git clone https://<hidden>@host/x"),
         ] {
             let arguments = |line: &str| Vec::from_iter(line.split(' ').map(String::from));
             assert_eq!(hide_secrets(&arguments(given)), arguments(shown));
             assert_eq!(hide_secrets(&[given.to_owned()]), [shown], "as a shell's script");
             assert_eq!(hide_secrets(&arguments(shown)), arguments(shown));
         }
+        let spaced = ["--password", "two words", "--token=two words"].map(String::from);
+        assert_eq!(hide_secrets(&spaced), ["--password", "<hidden>", "--token=<hidden>"]);
     }
 }

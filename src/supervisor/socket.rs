@@ -6,7 +6,7 @@ use std::{
     os::{
         fd::{AsFd, AsRawFd},
         unix::{
-            fs::PermissionsExt,
+            fs::{MetadataExt, PermissionsExt},
             net::{UnixListener, UnixStream},
         },
     },
@@ -27,6 +27,10 @@ pub fn connect(home: &Home) -> io::Result<UnixStream> {
     let stream = with_short_path(home, |path| UnixStream::connect(path))?;
     check_peer(&stream)?;
     Ok(stream)
+}
+
+pub fn is_hard_linked(home: &Home) -> bool {
+    home.path().join(NAME).metadata().is_ok_and(|socket| socket.nlink() > 1)
 }
 
 /// Replaces any socket that is there, so only the holder of the home's lock may call this.

@@ -86,3 +86,19 @@ fn deleting_a_job_that_is_a_link_frees_what_it_leads_to() {
     assert!(!link.is_symlink());
     wait_until("its files to go", || other_disk.read_dir().unwrap().count() == 0);
 }
+
+#[test]
+fn a_copy_that_leads_to_the_originals_files_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("");
+    fs::create_dir(sandbox.path().join("other")).unwrap();
+    symlink(sandbox.path().join("other"), sandbox.home().runs_dir()).unwrap();
+    let pid = sandbox.sleeper("job");
+    copy(&sandbox, "home", "linked");
+    Ran::of(sandbox.program("cp").args(["-al", "home", "snapshot"]));
+
+    sandbox.run("kill job --home linked").fails(1, "another home's supervisor");
+    sandbox.run("kill job --home snapshot").fails(1, "made of hard links");
+
+    assert_eq!(pid_of(&sandbox.job("job")), pid);
+}

@@ -115,7 +115,15 @@ fn the_pipeline_keeps_its_settings_until_they_are_changed_and_says_what_a_change
     assert!(sandbox.ok("pipeline --set low.rate=2e-5").contains("low: rate 1e-5 → 2e-5."));
     assert_eq!([planned("stop.time"), planned("rate")], ["14d", "2e-5"]);
 
-    assert!(sandbox.ok("pipeline --preset quick").contains("low: stop.time 14d → none"));
+    let said = sandbox.ok("pipeline --preset quick");
+    assert!(
+        said.contains("low: stop.time 14d → none") && said.contains("No longer set: guard.disk"),
+        "{said}"
+    );
+
+    sandbox.ok("supervisor stop");
+    fs::write(sandbox.home().path().join("pipeline.json"), "{").unwrap();
+    sandbox.run("pipeline").fails(2, "give --preset and your --set values again");
 }
 
 #[test]

@@ -81,3 +81,22 @@ fn a_job_gets_its_callers_umask_and_not_the_supervisors() {
         assert_eq!(made.permissions().mode() & 0o777, mode);
     }
 }
+
+#[test]
+fn a_job_on_a_disk_that_is_mounted_late_keeps_its_secrets() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("exec --name job -- sh -c");
+    Ran::of(command.arg("echo $MINE; exec sleep 600").env("MINE", "mine")).ok();
+    sandbox.wait_for_output("job", "mine");
+    sandbox.ok("park job");
+    let away = sandbox.path().join("away");
+    for (from, to) in [(&sandbox.home().runs_dir(), &away), (&away, &sandbox.home().runs_dir())] {
+        sandbox.ok("supervisor stop");
+        fs::rename(from, to).unwrap();
+        sandbox.ok("status");
+    }
+
+    sandbox.ok("resume job");
+
+    sandbox.wait_for_output("job", "mine\nmine");
+}

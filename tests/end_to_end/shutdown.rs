@@ -2,7 +2,7 @@
 
 use towerctl_run::EventKind;
 
-use crate::support::{Ran, Sandbox};
+use crate::support::{Ran, Sandbox, wait_until};
 
 const SAVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/saves_on_signal.py");
 
@@ -26,6 +26,16 @@ fn the_program_saves_with_its_loaders_alive_whatever_shell_wraps_it() {
             r#"timeout 1h sh -c 'python3 "$0" SIGTERM; echo next' "$0"; echo next"#,
             "ready\nSAVED\n",
         ),
+        (
+            "read",
+            r#"python3 "$0" SIGTERM | while read line; do echo "$line"; done"#,
+            "ready\nSAVED\n",
+        ),
+        (
+            "logged",
+            r#"python3 "$0" SIGTERM | python3 -c 'for line in open(0): print(end=line)'"#,
+            "ready\nSAVED\n",
+        ),
         ("background", r#"python3 "$0" SIGTERM & wait"#, "ready\nSAVED\n"),
         (
             "tidy",
@@ -38,6 +48,24 @@ fn the_program_saves_with_its_loaders_alive_whatever_shell_wraps_it() {
         assert_eq!(sandbox.said(job, EventKind::Alert), [""; 0], "{job}");
     }
     sandbox.assert_only_the_supervisor_is_left();
+}
+
+#[test]
+fn the_ranks_of_torchrun_are_asked_and_not_its_agent() {
+    let sandbox = Sandbox::new();
+    let agent = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2";
+    let python = sandbox.peer_with_torch("");
+    let mut command = sandbox.command("exec --name job --set stop.grace=10m --");
+    command
+        .arg(python.get_program())
+        .envs(python.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Ran::of(command.args(agent.split(' ')).args([SAVER, "SIGTERM"])).ok();
+    wait_until("both ranks", || sandbox.output("job").matches("ready").count() == 2);
+
+    sandbox.ok("park job");
+
+    assert_eq!(sandbox.output("job").matches("SAVED").count(), 2, "{}", sandbox.output("job"));
+    assert_eq!(sandbox.said("job", EventKind::Alert), [""; 0]);
 }
 
 #[test]
@@ -57,6 +85,7 @@ fn a_program_that_ends_badly_or_too_late_is_reported() {
     for (job, settings, script, trouble) in [
         ("bare", "", format!("exec python3 -c \"{failing}\""), "exited with status 3"),
         ("wrapped", "", format!("python3 -c \"{failing}\"; true"), "exited with status 3"),
+        ("watched", "", format!("python3 -c \"{failing}\" & sleep 600"), "exited with status 3"),
         (
             "deaf",
             "--set stop.grace=50ms",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, Layers, Origin, Settings, SettingsError};
+use super::{Assignment, GUARD_COMMAND, Layers, Origin, Settings, SettingsError};
 use crate::{Home, Phase};
 
 /// config.toml is no part of it: that is read anew, since to edit it is to choose.
@@ -43,18 +43,23 @@ impl Choices {
     /// Those that lead from `preset` to `settings`, for a plan that stored only the result.
     pub fn leading_to(
         settings: Option<&Settings>,
+        home: &Home,
         preset: &str,
         phase: Phase,
     ) -> Result<Self, SettingsError> {
-        let mut choices =
-            Self { preset: preset.to_owned(), variables: BTreeMap::new(), typed: BTreeMap::new() };
-        let usual = choices.under(Layers::preset(preset)?, phase)?;
-        if let Some(settings) = settings {
-            choices.typed.extend(
-                usual.differences(settings).map(|(key, _, text)| (key.to_owned(), text.to_owned())),
-            );
+        let mut choices = Self::new(None, home, phase, Some(preset), &[])?;
+        let usual = choices.settings(home, phase)?;
+        for (key, _, text) in settings.iter().flat_map(|settings| usual.differences(settings)) {
+            choices.typed.insert(key.to_owned(), text.to_owned());
         }
+        // A job that is done no longer knows its own.
+        choices.typed.retain(|key, text| key != GUARD_COMMAND || text != "none");
         Ok(choices)
+    }
+
+    /// Each as `key=value`.
+    pub fn values(&self) -> impl Iterator<Item = String> {
+        self.variables.iter().chain(&self.typed).map(|(key, text)| format!("{key}={text}"))
     }
 
     pub fn settings(&self, home: &Home, phase: Phase) -> Result<Settings, SettingsError> {

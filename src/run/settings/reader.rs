@@ -120,8 +120,9 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
     const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
     // The parser reads 10M as months, where a user means minutes.
     let span = humantime::parse_duration(text).ok().filter(|_| !text.contains('M'));
-    (span.filter(|span| !span.is_zero() && *span <= TEN_YEARS))
-        .ok_or_else(|| "a duration with its unit, such as 20s, 10m, 2h or 14d".to_owned())
+    (span.filter(|span| !span.is_zero() && *span <= TEN_YEARS)).ok_or_else(|| {
+        "a duration above zero with its unit, such as 20s, 10m, 2h or 14d".to_owned()
+    })
 }
 
 /// A bare 8 would be bytes, where a user means gigabytes.

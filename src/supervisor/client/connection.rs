@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 use towerctl_run::Home;
 
 use crate::{
-    PROTOCOL,
+    PROTOCOL, SupervisorView,
+    daemon::is_copy_of,
     process::LAUNCH_VARIABLE,
     protocol::{Envelope, Refusal, Request},
     socket,
@@ -47,7 +48,8 @@ impl Connection {
         let (started, place) = (Instant::now(), home.path().display());
         for attempt in 0.. {
             let opened = Self::open(home, timeout);
-            if let Some(connection) = opened.with_context(|| format!("cannot use {place}"))? {
+            if let Some(mut connection) = opened.with_context(|| format!("cannot use {place}"))? {
+                connection.check_home(home)?;
                 return Ok(connection);
             }
             if started.elapsed() > timeout {
@@ -61,6 +63,23 @@ impl Connection {
             "a supervisor holds {place} but does not listen here. If the home is on a shared \
              file system, use it from the machine where that supervisor runs"
         )
+    }
+
+    /// A copy that is made of hard links shares the socket of its original.
+    fn check_home(&mut self, home: &Home) -> Result<()> {
+        if !socket::is_hard_linked(home) {
+            return Ok(());
+        }
+        let Ok(Ok(SupervisorView { home: served, .. })) = self.exchange(&Request::Identify) else {
+            return Ok(());
+        };
+        ensure!(
+            is_copy_of(&served, home.path()) != Some(true),
+            "{} is a copy of {} that is made of hard links. Copy it with `cp -a` to use it",
+            home.path().display(),
+            served.display()
+        );
+        Ok(())
     }
 
     /// Between requests the supervisor sends nothing, so anything to read is the end of the stream.

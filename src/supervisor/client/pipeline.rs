@@ -1,10 +1,10 @@
 //! Ordering phases of the recipe, and saying what that order does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use towerctl_run::{
     Phase, Settings,
-    settings::{Assignment, Choices},
+    settings::{Assignment, Choices, DEFAULT_PRESET, Layers},
 };
 use towerctl_tower::data::{check_job, needs_demos};
 
@@ -36,15 +36,31 @@ impl Client {
         changes: &[Assignment],
     ) -> Result<PipelineStarted, Error> {
         let before = self.overview()?.pipeline;
+        if before.is_lost && preset.is_none() {
+            return Err(Error::Invalid(format!(
+                "{}. Restore it from a backup and run `towerctl supervisor stop`, or give --preset and your --set values again",
+                before.halted.unwrap_or("pipeline.json cannot be read".to_owned())
+            )));
+        }
+        // These name the phases that they are for, whichever is started.
+        let is_scoped = |change: &&Assignment| {
+            let head = change.key.split_once('.').map_or("", |(head, _)| head);
+            Phase::ALL.iter().any(|phase| phase.name() == head || phase.kind().name() == head)
+        };
+        let scoped: Vec<_> = changes.iter().filter(is_scoped).cloned().collect();
         let mut choices = BTreeMap::new();
         let mut settings = BTreeMap::new();
         for &phase in Phase::ALL {
-            let chosen = match before.choices.get(&phase) {
-                earlier if phases.covers(phase) => {
-                    Choices::new(earlier, &self.home, phase, preset, changes)?
-                }
-                Some(earlier) => earlier.clone(),
-                None => Choices::new(None, &self.home, phase, preset, &[])?,
+            let earlier = before.choices.get(&phase);
+            let chosen = match phases.covers(phase) {
+                true => Choices::new(earlier, &self.home, phase, preset, changes)?,
+                false => Choices::new(
+                    earlier,
+                    &self.home,
+                    phase,
+                    preset.filter(|_| earlier.is_none()),
+                    &scoped,
+                )?,
             };
             settings.insert(phase, chosen.settings(&self.home, phase)?);
             choices.insert(phase, chosen);
@@ -56,6 +72,17 @@ impl Client {
         let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
         let warnings = self.check_data(phases, &settings, own_data)?;
         let mut notes = self.describe_changes(&before, phases, &settings);
+
+        notes.extend(describe_kept(&before.choices, &choices));
+        let usual = Layers::load(&self.home, None)?.preset_name();
+        if preset.is_none()
+            && usual != DEFAULT_PRESET
+            && choices.values().all(|it| it.preset != usual)
+        {
+            notes.push(format!(
+                "config.toml names the preset {usual}: `--preset {usual}` changes to it."
+            ));
+        }
 
         let caller = Caller::this_process()?;
         let order = PipelineOrder { phases, choices, settings, own_data, caller };
@@ -124,6 +151,20 @@ impl Client {
     }
 }
 
+/// Which of the values that the user gave earlier still hold, and which no longer do.
+fn describe_kept(
+    before: &BTreeMap<Phase, Choices>,
+    after: &BTreeMap<Phase, Choices>,
+) -> Vec<String> {
+    let [before, after] = [before, after]
+        .map(|choices| BTreeSet::from_iter(choices.values().flat_map(Choices::values)));
+    let (kept, dropped): (Vec<_>, Vec<_>) =
+        before.into_iter().partition(|value| after.contains(value));
+    let lists = [("Kept from earlier", kept), ("No longer set", dropped)];
+    let lists = lists.into_iter().filter(|(_, values)| !values.is_empty());
+    lists.map(|(heading, values)| format!("{heading}: {}.", values.join(" "))).collect()
+}
+
 fn describe_start(after: &PipelineView, before: &PipelineView, phases: Phases) -> String {
     let is_done = |view: &PhaseView| view.state == PhaseState::Done;
     let mut presets: Vec<_> = (after.phases.iter())
@@ -140,7 +181,7 @@ fn describe_start(after: &PipelineView, before: &PipelineView, phases: Phases) -
                 .to_owned()
         }
         Phases::Remaining if before.choices == after.choices => {
-            format!("The pipeline goes on with preset {presets}, and its settings as they were.")
+            format!("The pipeline goes on with preset {presets}.")
         }
         Phases::Remaining => format!("Started the pipeline with preset {presets}."),
     }

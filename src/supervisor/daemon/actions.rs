@@ -85,6 +85,8 @@ impl Supervisor {
             let mut own = stored.unwrap_or_else(|| caller.clone());
             own.variables = caller.variables;
             own.write(&job.run, &job.file)?;
+            let text = "this home has neither its environment nor its guard.command, so it gets the environment of this resume";
+            job.note(EventKind::Warning, text);
         }
         job.record.crashes = 0;
         job.record.archived = false;

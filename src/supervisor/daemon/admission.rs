@@ -1,7 +1,6 @@
 //! Jobs coming and going: making new ones, and deleting them.
 
 use std::{
-    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -12,7 +11,7 @@ use towerctl_run::{Group, JobName, Kind, Phase, RunFile, SPARE_SUFFIX, files, se
 
 use super::{
     Supervisor,
-    job::{Job, Record, Stage, record_path},
+    job::{Job, Record, Stage},
 };
 use crate::{
     Error,
@@ -101,7 +100,7 @@ impl Supervisor {
             .and_then(|()| Ok(fs::File::open(self.home.runs_dir())?.sync_all()?));
         if written.is_err() {
             fs::remove_dir_all(job.run.path()).ok();
-            self.drop_spent_secrets();
+            self.drop_secrets(&job.file);
         }
         written.with_context(|| format!("{name} was not started"))?;
         self.catalog.add_job(&name, &job.file.inputs);
@@ -140,7 +139,7 @@ impl Supervisor {
         job.status = job.run.read_status()?.unwrap_or_default();
         job.status.step = job.status.step.max(saved.unwrap_or(0));
         job.enter(Stage::Done, None);
-        self.drop_spent_secrets();
+        self.drop_secrets(&self.job(name)?.file);
         Ok(())
     }
 
@@ -161,8 +160,9 @@ impl Supervisor {
             }
         }
         remove_run(&folder).with_context(|| format!("cannot delete {name}"))?;
-        self.jobs.remove(name);
-        self.drop_spent_secrets();
+        if let Some(job) = self.jobs.remove(name) {
+            self.drop_secrets(&job.file);
+        }
         self.revision += 1;
         self.last_deletion = self.revision;
         if let Some(phase) = phase.filter(|_| !was_finished) {
@@ -173,20 +173,12 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Only a job that may yet run needs its secrets.
-    pub(super) fn drop_spent_secrets(&self) {
-        // Such a job may be the one that a file belongs to.
-        if self.jobs.values().any(|job| job.unreadable.is_some() && record_path(&job.run).exists())
-        {
-            return;
-        }
-        let open = self.jobs.values().filter(|job| job.record.stage != Stage::Done);
-        let needed: BTreeSet<_> = open.map(|job| Secrets::path(&self.home, &job.file)).collect();
-        for entry in fs::read_dir(self.home.secrets_dir()).into_iter().flatten().flatten() {
-            let path = entry.path();
-            if Secrets::is_named_as_one(&path) && !needed.contains(&path) {
-                fs::remove_file(path).ok();
-            }
+    /// For a job that is done or gone. Never for one that is merely out of sight, as on a disk that
+    /// is not mounted.
+    pub(super) fn drop_secrets(&self, file: &RunFile) {
+        let is_copy = |job: &Job| job.file.created == file.created;
+        if !self.jobs.values().any(|job| is_copy(job) && job.record.stage != Stage::Done) {
+            fs::remove_file(Secrets::path(&self.home, file)).ok();
         }
     }
 

@@ -199,7 +199,7 @@ impl Supervisor {
         }
         job.enter(stage, reason);
         if stage == Stage::Done {
-            self.drop_spent_secrets();
+            self.drop_secrets(&self.jobs[name].file);
         }
     }
 }

@@ -177,7 +177,7 @@ impl Job {
     }
 
     /// Release 0.1.0 kept them in the run directory, and a user may have edited some into it.
-    fn move_secrets_out(&self) -> Result<()> {
+    pub(super) fn move_secrets_out(&self) -> Result<()> {
         if self.unreadable.is_some() {
             return Ok(());
         }

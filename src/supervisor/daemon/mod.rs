@@ -29,15 +29,16 @@ use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 use towerctl_run::{FolderWatch, Home, JobName};
 
-pub(crate) use self::job::present_launch;
 use self::{
     cluster::Rounds,
     job::Job,
     pipeline::{Checked, Pipeline},
     tenancy::Tenancy,
 };
+pub(crate) use self::{job::present_launch, loading::is_copy_of};
 use crate::{
-    SupervisorView, catalog::Catalog, log, machine::Machine, protocol::Request, slurm, socket,
+    JobState, SupervisorView, catalog::Catalog, log, machine::Machine, protocol::Request, slurm,
+    socket,
 };
 
 /// Events from the file system are only a shortcut. Everything is looked at this often anyway.
@@ -145,6 +146,7 @@ impl Supervisor {
             identity: SupervisorView {
                 pid: std::process::id(),
                 version: env!("CARGO_PKG_VERSION").to_owned(),
+                home: home.path().to_owned(),
                 started: chrono::Utc::now(),
             },
             jobs,
@@ -167,7 +169,9 @@ impl Supervisor {
             supervisor.watch.add(job.run.path());
         }
         supervisor.recover_choices();
-        supervisor.drop_spent_secrets();
+        for job in supervisor.jobs.values().filter(|job| job.state() == JobState::Done) {
+            supervisor.drop_secrets(&job.file);
+        }
         supervisor.poll();
         supervisor.advance();
         Ok(supervisor)

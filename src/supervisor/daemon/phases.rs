@@ -20,6 +20,7 @@ impl Supervisor {
                 phases,
                 preset: plan.preset.clone(),
                 choices: plan.choices.clone(),
+                is_lost: plan.is_lost,
                 halted: plan.halted.clone(),
             }
         });

@@ -36,6 +36,9 @@ pub struct Plan {
     caller: Caller,
     /// Where the home was when this was written, by which a copy knows that it is one.
     place: Option<PathBuf>,
+    /// The file cannot be read, so it stays as it is until a new order replaces it.
+    #[serde(skip)]
+    pub is_lost: bool,
 }
 
 pub struct Pipeline {
@@ -68,7 +71,8 @@ impl Plan {
 impl Pipeline {
     pub fn load(home: &Home) -> Self {
         let path = home.path().join("pipeline.json");
-        let lost = |error| Plan { halted: Some(format!("{error:#}")), ..Plan::default() };
+        let lost =
+            |error| Plan { halted: Some(format!("{error:#}")), is_lost: true, ..Plan::default() };
         let plan = files::read_json(&path).map_or_else(lost, Option::unwrap_or_default);
         let mut pipeline = Self {
             path,
@@ -117,7 +121,9 @@ impl Pipeline {
     fn change(&mut self, change: impl FnOnce(&mut Plan)) {
         change(&mut self.plan);
         self.view = None;
-        if let Err(error) = self.plan.write(&self.path) {
+        if !self.plan.is_lost
+            && let Err(error) = self.plan.write(&self.path)
+        {
             self.is_unsaved = true;
             log!("{error:#}");
         }
@@ -129,8 +135,14 @@ impl Supervisor {
         let PipelineOrder { phases, choices, mut settings, own_data, caller } = order;
         let ordered = choices.iter().rfind(|(phase, _)| phases.covers(**phase));
         let preset = ordered.map(|(_, chosen)| chosen.preset.clone());
-        let mut plan =
-            Plan { preset, choices, own_data, halted: None, ..self.pipeline.plan.clone() };
+        let mut plan = Plan {
+            preset,
+            choices,
+            own_data,
+            halted: None,
+            is_lost: false,
+            ..self.pipeline.plan.clone()
+        };
         match phases {
             Phases::Remaining => (plan.pending, plan.caller) = (settings, caller.clone()),
             Phases::Only(Phase::Demos) if own_data => {}
@@ -165,7 +177,7 @@ impl Supervisor {
         let recover = |&phase: &Phase| {
             let job = self.newest_job(phase).filter(|job| job.unreadable.is_none());
             let settings = plan.pending.get(&phase).or(job.map(|job| &job.file.settings));
-            Some((phase, Choices::leading_to(settings, preset, phase).ok()?))
+            Some((phase, Choices::leading_to(settings, &self.home, preset, phase).ok()?))
         };
         let choices = Phase::ALL.iter().filter_map(recover).collect();
         self.pipeline.change(|plan| plan.choices = choices);

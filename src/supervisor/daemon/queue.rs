@@ -186,6 +186,7 @@ impl Job {
             self.run.write_run_file(&file)?;
         }
         self.file = file;
+        self.move_secrets_out()?;
         self.run.clear_exit()?;
         self.run.reserve_room()?;
         let status = Status {

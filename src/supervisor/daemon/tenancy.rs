@@ -23,6 +23,8 @@ const RENEWAL: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(120);
 
 pub struct Tenancy {
+    /// Locked too, since a copy of a home whose `runs` is a link leads to the same jobs.
+    _runs: File,
     lock: File,
     lock_path: PathBuf,
     lease_path: PathBuf,
@@ -66,8 +68,28 @@ impl Tenancy {
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
-        let mut tenancy =
-            Self { lock, lock_path, lease_path, host: host_name(), renewed: Instant::now() };
+        files::create_private_dir(&home.runs_dir())?;
+        let runs = File::open(home.runs_dir())?;
+        // A supervisor that was killed lets go of its two locks in any order.
+        let is_held = |_| {
+            let is_held = matches!(runs.try_lock(), Err(TryLockError::WouldBlock));
+            if is_held {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            is_held
+        };
+        ensure!(
+            !(0..40).all(is_held),
+            "its runs folder is a link that another home's supervisor uses. `cp -aL` makes a copy with runs of its own"
+        );
+        let mut tenancy = Self {
+            lock,
+            _runs: runs,
+            lock_path,
+            lease_path,
+            host: host_name(),
+            renewed: Instant::now(),
+        };
         tenancy.write_lease();
         Ok(Some(tenancy))
     }

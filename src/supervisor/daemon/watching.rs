@@ -215,14 +215,11 @@ impl Job {
 
     fn kill_processes(&self, launch: &Launch) {
         let table = ProcessTable::read();
-        let Some(kept) = &self.live.kept else {
+        let processes = match &self.live.kept {
+            Some(kept) => table.descendants(kept.keeper, &launch.id),
             // Without keeper.json they are found by the launch's variable, the keeper among them.
-            return signal_all(&launch.orphans(&self.run, &table), Signal::KILL);
+            None => launch.orphans(&self.run, &table),
         };
-        match &table.descendants(kept.keeper, &launch.id)[..] {
-            // It may be waiting for room to record the end.
-            [] => kept.keeper.signal(Signal::TERM),
-            processes => signal_all(processes, Signal::KILL),
-        }
+        signal_all(&processes, Signal::KILL);
     }
 }

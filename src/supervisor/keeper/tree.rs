@@ -51,9 +51,7 @@ impl Tree {
             if pid == self.child.pid {
                 exit = Some(Exit::now(status.code(), status.signal()));
             }
-            if let Some(shutdown) = &mut self.shutdown
-                && (pid == self.child.pid || shutdown.is_program(pid))
-            {
+            if let Some(shutdown) = self.shutdown.as_mut().filter(|it| it.is_judged(pid)) {
                 shutdown.judge(status);
             }
         }

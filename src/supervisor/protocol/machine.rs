@@ -1,5 +1,7 @@
 //! The machine and the supervisor as clients see them.
 
+use std::path::PathBuf;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -46,5 +48,7 @@ pub struct DiskView {
 pub struct SupervisorView {
     pub pid: u32,
     pub version: String,
+    #[serde(default)]
+    pub home: PathBuf,
     pub started: DateTime<Utc>,
 }

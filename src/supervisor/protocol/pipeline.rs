@@ -14,6 +14,8 @@ pub struct PipelineView {
     pub preset: Option<String>,
     /// What each phase's next job is made with. Empty until the pipeline has been run.
     pub choices: BTreeMap<Phase, Choices>,
+    /// `pipeline.json` cannot be read, so the choices are not known.
+    pub is_lost: bool,
     /// Why the last run ended before its last phase.
     pub halted: Option<String>,
 }

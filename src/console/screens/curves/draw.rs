@@ -230,7 +230,7 @@ impl Curves {
             world.job().and_then(|job| job.status.sample_sizes.get(tile.name()))
         {
             title.push_span(Span::styled(
-                format!(" of {}", format::counted(episodes, "episode")),
+                format!(" ({})", format::counted(episodes, "episode")),
                 theme::DIM,
             ));
         }

@@ -4,32 +4,34 @@
 //! around it are frozen meanwhile, so that none goes on to its next command or cleans up under it.
 //! What is left when the program has ended is asked in the same way.
 
+mod roles;
+
 use std::{
     os::unix::process::ExitStatusExt,
     process::ExitStatus,
     time::{Duration, Instant},
 };
 
-use procfs::process::{FDTarget, Process, Stat};
+use procfs::process::Stat;
 use rustix::process::Signal;
 
+use self::roles::Roles;
 use crate::process::{Identity, signal_all, signal_name};
 
 /// Between the SIGTERM that everything gets when the grace is over, and SIGKILL.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
-/// Programs that only run another.
-const WRAPPERS: [&str; 12] =
-    ["sh", "dash", "bash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh", "time", "timeout", "flock"];
-/// Behind a pipe, these carry the program's last words. They end by themselves when it has.
-const FILTERS: [&str; 11] =
-    ["tee", "cat", "grep", "sed", "awk", "gawk", "mawk", "tr", "cut", "ts", "gzip"];
+/// How long a launcher or the reader of a pipe is left to end by itself, after its program has.
+const LINGER: Duration = Duration::from_secs(5);
 
 pub struct Shutdown {
     signal: Signal,
     grace: Duration,
     begun: Instant,
-    /// Those that were asked first, whose exit says whether the job left in good order.
-    programs: Vec<Identity>,
+    /// Those whose exit says whether the job left in good order.
+    judged: Vec<Identity>,
+    /// Those that should end by themselves, and since when nothing else has been left to ask.
+    followers: Vec<Identity>,
+    lingering_since: Option<Instant>,
     /// Those that were asked last. Nothing else is, while one of them lives.
     awaited: Vec<Identity>,
     /// A shell takes a signal that its program has handled for dealt with, and would go on.
@@ -44,7 +46,9 @@ impl Shutdown {
             signal,
             grace,
             begun: Instant::now(),
-            programs: Vec::new(),
+            judged: Vec::new(),
+            followers: Vec::new(),
+            lingering_since: None,
             awaited: Vec::new(),
             was_handled: false,
             is_overdue: false,
@@ -63,7 +67,7 @@ impl Shutdown {
             return;
         }
         // A frozen shell has not collected its program yet.
-        for program in self.programs.clone() {
+        for program in self.judged.clone() {
             if let Some(status) = program.uncollected_exit() {
                 self.judge(status);
             }
@@ -81,8 +85,8 @@ impl Shutdown {
         }
     }
 
-    pub fn is_program(&self, pid: i32) -> bool {
-        self.programs.iter().any(|program| program.pid == pid)
+    pub fn is_judged(&self, pid: i32) -> bool {
+        self.judged.iter().any(|program| program.pid == pid)
     }
 
     /// Takes note of how a program ended. To die of what it was sent is no fault.
@@ -107,66 +111,61 @@ impl Shutdown {
     }
 
     fn ask_next(&mut self, processes: &[&Stat]) {
-        let (wrappers, programs) = outermost(processes);
+        let Roles { wrappers, programs, launchers, readers } =
+            Roles::of(processes, &self.followers);
+        self.followers = identities(&readers);
         let running: Vec<_> = wrappers.iter().copied().filter(|stat| stat.state != 'T').collect();
         if !running.is_empty() {
             // They may fork until this takes hold, so their programs are looked for afterwards.
             return signal_all(&running, Signal::STOP);
         }
+        // The job may have been paused. Wrappers stay frozen until it is their turn.
+        let mut others = processes.to_vec();
+        others.retain(|stat| wrappers.iter().all(|wrapper| wrapper.pid != stat.pid));
+
+        let followers = [&launchers[..], &readers].concat();
+        if !programs.is_empty() {
+            self.ask_programs(&programs, &launchers);
+        } else if followers.is_empty() {
+            self.ask(&wrappers, if self.was_handled { Signal::TERM } else { self.signal });
+            signal_all(&wrappers, Signal::CONT);
+        } else if self.lingering_since.get_or_insert_with(Instant::now).elapsed() >= LINGER {
+            // A launcher that is signalled exits with an error, whatever its programs did.
+            self.judged.retain(|judged| !identities(&launchers).contains(judged));
+            self.ask(&followers, self.signal);
+        }
+        signal_all(&others, Signal::CONT);
+    }
+
+    fn ask_programs(&mut self, programs: &[&Stat], launchers: &[&Stat]) {
         // A shell starts what it runs in the background with SIGQUIT ignored.
         let (background, foreground): (Vec<_>, _) =
-            programs.into_iter().partition(|stat| has_bit(stat.sigignore, Signal::QUIT));
-        let programs = if foreground.is_empty() { background } else { foreground };
-        self.was_handled |= programs.iter().any(|stat| has_bit(stat.sigcatch, self.signal));
-
-        let (asked, signal) = match (programs.is_empty(), self.was_handled) {
-            (false, _) => (&programs, self.signal),
-            (true, false) => (&wrappers, self.signal),
-            (true, true) => (&wrappers, Signal::TERM),
+            programs.iter().copied().partition(|stat| has_bit(stat.sigignore, Signal::QUIT));
+        let asked = if foreground.is_empty() { background } else { foreground };
+        // One that does not handle the signal has nothing to save, and simply dies of it.
+        let handles = |stat: &&Stat| {
+            has_bit(stat.sigcatch, self.signal) || has_bit(stat.sigcatch, Signal::TERM)
         };
-        for &stat in asked {
+        let saving: Vec<_> = asked.iter().copied().filter(handles).collect();
+        if !saving.is_empty() {
+            self.was_handled = true;
+            self.judged.extend(identities(&[&saving, launchers].concat()));
+        }
+        self.lingering_since = None;
+        self.ask(&asked, self.signal);
+    }
+
+    fn ask(&mut self, processes: &[&Stat], signal: Signal) {
+        for &stat in processes {
             let is_deaf = has_bit(stat.sigignore, signal);
             Identity::from(stat).signal(if is_deaf { Signal::TERM } else { signal });
         }
-        // The job may have been paused. Wrappers stay frozen until it is their turn.
-        let mut thawed = processes.to_vec();
-        thawed.retain(|stat| programs.is_empty() || wrappers.iter().all(|it| it.pid != stat.pid));
-        signal_all(&thawed, Signal::CONT);
-        self.awaited = asked.iter().map(|&stat| stat.into()).collect();
-        if self.programs.is_empty() {
-            self.programs.clone_from(&self.awaited);
-        }
+        self.awaited = identities(processes);
     }
 }
 
-/// The wrappers at the top of the tree, and the programs that they run or that nothing wraps.
-fn outermost<'a>(processes: &[&'a Stat]) -> (Vec<&'a Stat>, Vec<&'a Stat>) {
-    let mut wrappers: Vec<&Stat> = Vec::new();
-    let mut programs = Vec::new();
-    for &stat in processes {
-        let is_parent = |other: &&Stat| other.pid == stat.ppid;
-        if processes.iter().any(is_parent) && !wrappers.iter().any(is_parent) {
-            continue;
-        }
-        if is_wrapper(stat) {
-            wrappers.push(stat);
-        } else if !is_filter(stat) {
-            programs.push(stat);
-        }
-    }
-    (wrappers, programs)
-}
-
-/// By its file, since a script's process is named for the script.
-fn is_wrapper(stat: &Stat) -> bool {
-    let file = Process::new(stat.pid).and_then(|process| process.exe()).unwrap_or_default();
-    WRAPPERS.iter().any(|name| file.ends_with(name) || stat.comm == *name)
-}
-
-fn is_filter(stat: &Stat) -> bool {
-    let input = || Process::new(stat.pid)?.fd_from_fd(0);
-    FILTERS.contains(&stat.comm.as_str())
-        && input().is_ok_and(|input| matches!(input.target, FDTarget::Pipe(_)))
+fn identities(processes: &[&Stat]) -> Vec<Identity> {
+    processes.iter().map(|&stat| stat.into()).collect()
 }
 
 fn has_bit(mask: u64, signal: Signal) -> bool {
