@@ -8,7 +8,7 @@ use serde::Serialize;
 use towerctl_run::{Group, Home, JobName, Number, mean_and_error};
 use towerctl_supervisor::{Client, JobState, JobView};
 
-use crate::output::{self, figure, inert, joined};
+use crate::output::{self, escape_formula, figure, joined};
 
 /// How many of a job's featured metrics are compared, unless the user names others.
 const USUAL_METRICS: usize = 2;
@@ -31,7 +31,7 @@ pub struct Arguments {
 
 /// The jobs that differ only in their seed.
 #[derive(Serialize)]
-struct Row {
+struct SettingRow {
     group: JobName,
     setting: BTreeMap<String, String>,
     jobs: usize,
@@ -49,7 +49,8 @@ struct Estimate {
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
-        let (mut client, mut jobs) = (Client::new(home), Vec::<JobView>::new());
+        let mut client = Client::new(home);
+        let mut jobs = Vec::<JobView>::new();
         for name in &self.names {
             let mut called = client.jobs_called(name)?;
             called.retain(|job| jobs.iter().all(|known| known.name != job.name));
@@ -63,7 +64,7 @@ impl Arguments {
         let keys = output::distinct(groups.iter().flat_map(Group::setting).map(|value| &value.key));
         let rows = Group::by_setting(groups.iter().zip(&jobs)).into_iter();
         let rows: Vec<_> =
-            rows.map(|(group, repeats)| Row::new(group, &repeats, &metrics)).collect();
+            rows.map(|(group, repeats)| SettingRow::new(group, &repeats, &metrics)).collect();
         match self {
             Self { json: true, .. } => output::json(&rows),
             Self { csv: true, .. } => print_csv(&rows, &keys, &metrics),
@@ -74,9 +75,7 @@ impl Arguments {
     fn metrics(&self, jobs: &[JobView]) -> Result<Vec<String>> {
         let known = output::distinct(jobs.iter().flat_map(|job| job.status.metrics.keys()));
         ensure!(!known.is_empty(), "there is nothing to compare: no metric has been reported yet");
-        if let Some(unknown) = self.metric.iter().find(|name| !known.contains(name)) {
-            anyhow::bail!("no metric is called {unknown:?}; there are {}", known.join(", "));
-        }
+        crate::options::check_metrics(self.metric.iter(), &known)?;
         let featured =
             jobs.iter().flat_map(|job| &job.status.featured).filter(|name| known.contains(name));
         let usual = output::distinct(featured.chain(&known)).into_iter().take(USUAL_METRICS);
@@ -88,13 +87,14 @@ impl Arguments {
     }
 }
 
-impl Row {
+impl SettingRow {
     fn new(group: &Group, repeats: &[&JobView], metrics: &[String]) -> Self {
         let done = || repeats.iter().filter(|job| job.state == JobState::Done);
         let estimate = |name: &String| {
             let values: Vec<_> =
                 done().filter_map(|job| Some(job.status.metrics.get(name)?.0)).collect();
-            let (count, (mean, error)) = (values.len(), mean_and_error(&values));
+            let count = values.len();
+            let (mean, error) = mean_and_error(&values);
             let estimate =
                 Estimate { count, mean: Number(mean), standard_error: error.map(Number) };
             (count > 0).then(|| (name.clone(), estimate))
@@ -118,11 +118,11 @@ impl Row {
     }
 }
 
-fn print_table(rows: &[Row], keys: &[String], metrics: &[String]) -> Result<()> {
+fn print_table(rows: &[SettingRow], keys: &[String], metrics: &[String]) -> Result<()> {
     let shown = |Estimate { mean, standard_error, .. }: &Estimate| {
         joined([mean].into_iter().chain(standard_error).map(|number| figure(number.0)), " ± ")
     };
-    let line = |row: &Row| {
+    let line = |row: &SettingRow| {
         let figures = metrics.iter().map(|name| output::or_dash(row.metrics.get(name).map(shown)));
         [row.cells(keys), vec![format!("{}/{}", row.done, row.jobs)], figures.collect()].concat()
     };
@@ -130,7 +130,7 @@ fn print_table(rows: &[Row], keys: &[String], metrics: &[String]) -> Result<()> 
     output::table([headings].into_iter().chain(rows.iter().map(line)))
 }
 
-fn print_csv(rows: &[Row], keys: &[String], metrics: &[String]) -> Result<()> {
+fn print_csv(rows: &[SettingRow], keys: &[String], metrics: &[String]) -> Result<()> {
     let mut csv = csv::Writer::from_writer(io::stdout().lock());
     let figures = ["metric", "count", "mean", "standard_error"];
     csv.write_record(["group"].into_iter().chain(keys.iter().map(String::as_str)).chain(figures))?;
@@ -140,7 +140,7 @@ fn print_csv(rows: &[Row], keys: &[String], metrics: &[String]) -> Result<()> {
         };
         let error = joined(standard_error.map(|error| error.0), "");
         let figures = [name.clone(), count.to_string(), mean.0.to_string(), error];
-        csv.write_record(row.cells(keys).iter().chain(&figures).map(|cell| inert(cell)))?;
+        csv.write_record(row.cells(keys).iter().chain(&figures).map(|cell| escape_formula(cell)))?;
     }
     Ok(csv.flush()?)
 }

@@ -13,7 +13,7 @@ use towerctl_supervisor::{Client, JobAction, JobState, JobView, Receipt};
 use crate::{output, progress};
 
 /// Enough for an update or a save of the full network on a slow machine.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -99,7 +99,8 @@ impl Command {
         };
         // The last first, so that no queued job takes the turn of one that has just been stopped.
         let mut jobs = client.jobs_called(&target.job)?;
-        let (mut told, mut refusals) = (Vec::new(), Vec::new());
+        let mut told = Vec::new();
+        let mut refusals = Vec::new();
         while let Some(job) = jobs.pop() {
             match client.act(&job.name, action.clone()) {
                 Ok(receipt) => told.push((job.name, receipt)),
@@ -135,7 +136,7 @@ fn confirm_deletion(client: &mut Client, job: &JobName) -> Result<()> {
 
 fn wait_for_effect(client: &mut Client, name: &JobName, receipt: &Receipt) -> Result<JobView> {
     let asked = Instant::now();
-    while asked.elapsed() < PATIENCE {
+    while asked.elapsed() < TIMEOUT {
         let job = client.job(name)?;
         let is_met = receipt.request.is_none_or(|number| job.status.met >= number);
         if is_met && job.state != JobState::Pausing {
@@ -147,6 +148,6 @@ fn wait_for_effect(client: &mut Client, name: &JobName, receipt: &Receipt) -> Re
     bail!(
         "{name} has been told, but has not followed in {} minutes. See `towerctl logs {name}`; \
          `towerctl kill {name}` ends it",
-        PATIENCE.as_secs() / 60
+        TIMEOUT.as_secs() / 60
     )
 }

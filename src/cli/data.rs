@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use indicatif::ProgressBar;
 use serde_json::json;
+use towerctl_kinds::Play;
 use towerctl_run::Home;
 use towerctl_tower::{
     Label,
@@ -35,7 +36,7 @@ pub struct Arguments {
 impl Command {
     pub fn run(self, home: Home) -> Result<()> {
         let (Self::Stats(arguments) | Self::Check(arguments)) = &self;
-        let sets = DataSets::open(&arguments.preset.shared(&home)?.data, &home)?;
+        let sets = DataSets::open(&arguments.preset.layers(&home)?.read::<Play>()?.data, &home)?;
         match self {
             Self::Stats(arguments) => arguments.stats(&sets),
             Self::Check(arguments) => arguments.check(&sets),

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use towerctl_run::{Home, Kind, files, settings::Layers};
+use towerctl_kinds::{Kind, Layers};
+use towerctl_run::{Home, files};
 use towerctl_supervisor::{Client, trainer_command};
-use towerctl_tower::data;
 
 use crate::output::{self, size};
 
@@ -42,8 +42,8 @@ impl Arguments {
         let mut findings = Vec::new();
         for &(check, run) in CHECKS {
             let outcome = run(&home);
-            let (ok, text) =
-                (outcome.is_ok(), outcome.unwrap_or_else(|error| format!("{error:#}")));
+            let ok = outcome.is_ok();
+            let text = outcome.unwrap_or_else(|error| format!("{error:#}"));
             if !self.json {
                 say!("{:<4}  {check:<10}  {text}", if ok { "ok" } else { "FAIL" })?;
             }
@@ -87,7 +87,7 @@ fn device(home: &Home) -> Result<String> {
     }
     let mut choices = BTreeSet::new();
     let mut notes = BTreeSet::new();
-    for job in jobs.iter().filter(|job| job.task.runs_on_gpu()) {
+    for job in jobs.iter().filter(|job| job.task.needs().gpu) {
         let is_here = job.shared.slurm.is_none();
         if job.wants_gpu() && !is_here {
             notes.insert("jobs get a GPU from Slurm, which is not tried here".to_owned());
@@ -112,12 +112,12 @@ fn try_device(device: &str, precision: &str) -> Result<String> {
 
 fn data_set(home: &Home) -> Result<String> {
     let layers = Layers::load(home, None)?;
-    if data::needs_demos(&layers.job(Kind::Demos)?, home) {
+    if layers.job(Kind::Demos)?.task.check(home).is_ok() {
         return Ok("none of your own, so the pipeline uses scripted demonstrations".to_owned());
     }
     let mut notes = vec!["your own data set can be trained on".to_owned()];
     for kind in [Kind::Classifier, Kind::Clone] {
-        notes.extend(data::check_job(&layers.job(kind)?, home)?);
+        notes.extend(layers.job(kind)?.task.check(home)?);
     }
     notes.dedup();
     Ok(notes.join("; "))

@@ -1,4 +1,4 @@
-//! `towerctl events`: the console's digest, for scripts and morning mail.
+//! `towerctl events`: the console's recent events, for scripts and morning mail.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use clap::Args;
 use serde_json::json;
-use towerctl_console::Digest;
+use towerctl_console::RecentEvents;
 use towerctl_run::Home;
 use towerctl_supervisor::Client;
 
@@ -26,8 +26,8 @@ impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let last = TimeDelta::from_std(self.last).unwrap_or(TimeDelta::MAX);
         let since = Utc::now().checked_sub_signed(last).unwrap_or(DateTime::UNIX_EPOCH);
-        let digest = Digest::gather(&home, &Client::new(home.clone()).overview()?, since);
-        let events = digest.events.iter().rev();
+        let recent = RecentEvents::gather(&home, &Client::new(home.clone()).overview()?, since);
+        let events = recent.events.iter().rev();
         if self.json {
             let entries = events.map(|(job, event)| json!({"job": job, "event": event}));
             return output::json(&Vec::from_iter(entries));
@@ -35,7 +35,7 @@ impl Arguments {
         output::table(events.map(|(job, event)| {
             [output::local_time(event.time), job.to_string(), event.text.clone()]
         }))?;
-        match digest.summary() {
+        match recent.summary() {
             none if none.is_empty() => say!("Nothing of note has happened."),
             summary => say!("In short: {summary}."),
         }

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use towerctl_run::{Home, Kind, settings::Layers};
+use anyhow::{Context, Result, ensure};
+use towerctl_kinds::{Kind, Layers};
+use towerctl_run::Home;
 use towerctl_tower::{Action, Frame, SingleGame, Start};
 
 /// The trial ends at whichever comes first.
@@ -12,15 +13,23 @@ const TRIAL_TIME: Duration = Duration::from_secs(3);
 
 /// Launches the game once and plays it for a moment.
 pub fn run(home: &Home) -> Result<String> {
-    let env = Layers::load(home, None)?.job(Kind::Finetune)?.shared.env;
+    let env = Layers::load(home, None)?
+        .job(Kind::Finetune)?
+        .task
+        .needs()
+        .env
+        .context("a fine-tune plays the tower")?
+        .clone();
     let mut game = SingleGame::launch(&env, Default::default())?;
     let start = Start { seed: *env.seeds.start(), floor: *env.start_floors.start() };
     let mut has_drawn = shows_a_scene(&game.reset(start)?.frame);
-    let (mut steps, mut stepping) = (0, Duration::ZERO);
+    let mut steps = 0;
+    let mut stepping = Duration::ZERO;
     while steps < TRIAL_STEPS && stepping < TRIAL_TIME {
         let began = Instant::now();
         let step = game.step(Action::from_policy(steps % Action::POLICY_COUNT))?;
-        (steps, stepping) = (steps + 1, stepping + began.elapsed());
+        stepping += began.elapsed();
+        steps += 1;
         has_drawn |= shows_a_scene(&step.observation.frame);
         if step.end.is_some() {
             game.reset(start)?;

@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use towerctl_curves::{LogParser, update_status};
 use towerctl_run::{
-    Activity, Event, EventKind, Home, JobName, LogParser, RunDir, Status,
+    Activity, Event, EventKind, Home, JobName, RunDir, Status,
     files::{self, Durability},
     jsonl::MAX_LINE_BYTES,
 };
@@ -28,7 +29,7 @@ pub struct Arguments {
 }
 
 /// Logs on their way into one run directory.
-struct Conversion<'a> {
+struct LogImport<'a> {
     run: &'a RunDir,
     parser: LogParser,
     status: Status,
@@ -40,19 +41,17 @@ impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let stem = options::job_stem(&self.files[0]);
         let summary = Client::new(home).import(self.name, &stem, |run, _| {
-            let mut conversion = Conversion::new(run)?;
+            let mut import = LogImport::new(run)?;
             for file in &self.files {
-                conversion
-                    .add(file)
-                    .with_context(|| format!("cannot import {}", file.display()))?;
+                import.add(file).with_context(|| format!("cannot import {}", file.display()))?;
             }
-            conversion.finish()
+            import.finish()
         })?;
         say!("{summary}")
     }
 }
 
-impl<'a> Conversion<'a> {
+impl<'a> LogImport<'a> {
     fn new(run: &'a RunDir) -> Result<Self> {
         Ok(Self {
             run,
@@ -64,7 +63,8 @@ impl<'a> Conversion<'a> {
     }
 
     fn add(&mut self, path: &Path) -> Result<()> {
-        let (mut log, mut line) = (BufReader::new(File::open(path)?), Vec::new());
+        let mut log = BufReader::new(File::open(path)?);
+        let mut line = Vec::new();
         ensure!(!log.fill_buf()?.contains(&0), "it is not UTF-8 text");
         self.parser.begin_file();
         while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
@@ -93,7 +93,7 @@ impl<'a> Conversion<'a> {
             let text = "the program was started again here";
             self.run.record(&Event::new(EventKind::Note, point.step, text))?;
         }
-        self.status.absorb(&point);
+        update_status(&mut self.status, &point);
         serde_json::to_writer(&mut self.metrics, &point)?;
         Ok(writeln!(self.metrics)?)
     }
@@ -110,8 +110,8 @@ impl<'a> Conversion<'a> {
         }
         let status = Status { activity: Activity::Done, heartbeat: chrono::Utc::now(), ..status };
         run.write_status(&status, Durability::Synced)?;
-        let (curves, launches) =
-            (output::joined(status.metrics.keys(), ", "), parser.restarts() + 1);
+        let curves = output::joined(status.metrics.keys(), ", ");
+        let launches = parser.restarts() + 1;
         Ok(format!(
             "imported {} up to step {} (launches: {launches}): {curves}",
             run.job(),

@@ -36,7 +36,7 @@ use std::{io::Write, path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use towerctl_run::{Home, JobName, settings::SettingsError};
-use towerctl_supervisor::{Under, keep};
+use towerctl_supervisor::{StartedBy, keep};
 
 /// A console for long reinforcement-learning runs. With no command it opens the console.
 #[derive(Parser)]
@@ -141,7 +141,7 @@ impl Cli {
             Command::Completions(command) => command.run(),
             Command::Man(command) => command.run(),
             Command::Keep { job, slurm } => {
-                keep(&home.run(&job), if slurm { Under::Slurm } else { Under::Supervisor })
+                keep(&home.run(&job), if slurm { StartedBy::Slurm } else { StartedBy::Supervisor })
             }
         }
     }

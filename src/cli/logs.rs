@@ -107,7 +107,9 @@ impl RawOutput {
         let successor = File::open(&self.path).ok().filter(|current| {
             identity(current) != self.reading.as_ref().and_then(|old| identity(old.get_ref()))
         });
-        self.reading.iter_mut().try_for_each(|reader| copy(reader, out))?;
+        if let Some(reader) = &mut self.reading {
+            copy(reader, out)?;
+        }
         successor.map_or(Ok(()), |file| copy(self.reading.insert(BufReader::new(file)), out))
     }
 }

@@ -42,7 +42,8 @@ impl Arguments {
 
 fn describe_gpu(gpu: &GpuView) -> String {
     let [ours, others, free] = [gpu.ours_bytes, gpu.others_bytes(), gpu.free_bytes()].map(size);
-    let (GpuView { index, name, .. }, busy) = (gpu, or_dash(gpu.busy_percent));
+    let GpuView { index, name, .. } = gpu;
+    let busy = or_dash(gpu.busy_percent);
     format!("{index} {name}: {busy}% busy; {ours} ours, {others} other people's, {free} free")
 }
 

@@ -7,10 +7,8 @@ use clap::{
     Args,
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
 };
-use towerctl_run::{
-    Home, JobName, Kind, RunDir,
-    settings::{Assignment, Layers, Shared, preset_names},
-};
+use towerctl_kinds::{Kind, Layers, preset_names};
+use towerctl_run::{Home, JobName, RunDir, settings::Assignment};
 use towerctl_supervisor::{Client, Started};
 
 use crate::{output, wait};
@@ -35,11 +33,6 @@ impl Preset {
     pub fn layers(&self, home: &Home) -> Result<Layers> {
         Ok(Layers::load(home, self.preset.as_deref())?.with(&self.changes.set))
     }
-
-    /// For a command that is no job.
-    pub fn shared(&self, home: &Home) -> Result<Shared> {
-        Ok(self.layers(home)?.job(Kind::Exec)?.shared)
-    }
 }
 
 #[derive(Args)]
@@ -63,6 +56,17 @@ impl NewJob {
 pub fn kinds(kinds: impl Iterator<Item = Kind>) -> impl TypedValueParser<Value = Kind> {
     let described = kinds.map(|kind| PossibleValue::new(kind.name()).help(kind.summary()));
     PossibleValuesParser::new(described).try_map(|name| name.parse::<Kind>())
+}
+
+pub fn check_metrics<'a>(named: impl Iterator<Item = &'a String>, known: &[String]) -> Result<()> {
+    for name in named {
+        ensure!(
+            known.contains(name),
+            "no metric is called {name:?}; there are {}",
+            known.join(", ")
+        );
+    }
+    Ok(())
 }
 
 /// What to call the job that a file is imported into.

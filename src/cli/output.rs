@@ -6,6 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use chrono::{DateTime, Local, Utc};
 use serde::Serialize;
+pub use towerctl_console::joined;
 use unicode_width::UnicodeWidthStr;
 
 /// `println!` that passes no escape sequence on, and returns an error on a closed pipe.
@@ -68,7 +69,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Text for a CSV file, which a spreadsheet will not run as a formula.
-pub fn inert(text: &str) -> String {
+pub fn escape_formula(text: &str) -> String {
     let text = printable(text);
     let is_formula =
         text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
@@ -88,10 +89,6 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
 /// A table's cell for a value that may be missing.
 pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
-}
-
-pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
 /// In order of first appearance.

@@ -5,7 +5,8 @@ use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use towerctl_run::{Home, Phase};
+use towerctl_kinds::Phase;
+use towerctl_run::Home;
 use towerctl_supervisor::{Client, Overview, PhaseState, PhaseView, Phases, PipelineView};
 
 use crate::{options::Preset, output, progress, status};
@@ -29,7 +30,7 @@ pub struct Arguments {
 }
 
 fn phases() -> impl TypedValueParser<Value = Phase> {
-    let names = Phase::ALL.iter().map(|phase| phase.name());
+    let names = Phase::all().map(|phase| phase.name());
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Phase>())
 }
 

@@ -25,7 +25,9 @@ pub fn follow(
     client: &mut Client,
     awaited: impl Fn(&Overview) -> Option<Vec<JobName>>,
 ) -> Result<Overview> {
-    let (mut overview, mut display, mut misses) = (Overview::default(), Display::new(), 0);
+    let mut overview = Overview::default();
+    let mut display = ProgressDisplay::new();
+    let mut misses = 0;
     loop {
         match client.refresh(&mut overview) {
             Err(Error::Unreachable(_)) if misses < MAX_MISSES => misses += 1,
@@ -51,17 +53,17 @@ pub fn summary(job: &JobView) -> String {
     format!("{}: {}", job.name, parts.join(", "))
 }
 
-struct Display {
+struct ProgressDisplay {
     bars: Option<MultiProgress>,
-    rows: BTreeMap<JobName, Row>,
+    rows: BTreeMap<JobName, JobRow>,
 }
 
-enum Row {
+enum JobRow {
     Bar(ProgressBar),
     Line { at: Instant, state: JobState, step: u64 },
 }
 
-impl Display {
+impl ProgressDisplay {
     fn new() -> Self {
         let target = ProgressDrawTarget::stdout();
         let can_draw = io::stdout().is_terminal() && !target.is_hidden();
@@ -83,12 +85,12 @@ impl Display {
 
     fn update(&mut self, job: &JobView) -> Result<()> {
         let row = match (self.rows.get(&job.name), &self.bars) {
-            (Some(Row::Bar(bar)), _) => {
+            (Some(JobRow::Bar(bar)), _) => {
                 bar.set_position((job.status.progress.unwrap_or(0.0) * BAR_LENGTH as f64) as u64);
                 bar.set_message(output::printable(&summary(job)));
                 return Ok(());
             }
-            (Some(Row::Line { at, state, step }), _)
+            (Some(JobRow::Line { at, state, step }), _)
                 if *state == job.state && (*step == job.step || at.elapsed() < LINE_EVERY) =>
             {
                 return Ok(());
@@ -96,11 +98,11 @@ impl Display {
             (_, Some(bars)) => {
                 let style = ProgressStyle::with_template("[{bar:20}] {wide_msg}")?;
                 let bar = ProgressBar::new(BAR_LENGTH).with_style(style.progress_chars("=> "));
-                Row::Bar(bars.add(bar))
+                JobRow::Bar(bars.add(bar))
             }
             (_, None) => {
                 say!("{}", summary(job))?;
-                Row::Line { at: Instant::now(), state: job.state, step: job.step }
+                JobRow::Line { at: Instant::now(), state: job.state, step: job.step }
             }
         };
         self.rows.insert(job.name.clone(), row);

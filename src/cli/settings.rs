@@ -3,7 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
-use towerctl_run::{Home, Kind, settings::fields};
+use towerctl_kinds::Kind;
+use towerctl_run::Home;
 
 use crate::{
     options::{self, Preset},
@@ -24,8 +25,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let settings = self.preset.layers(&home)?.job(self.kind)?;
-        let rows = fields(self.kind).into_iter().map(|field| {
-            [field.key, settings.values()[field.key].as_str(), field.help].map(String::from)
+        let rows = self.kind.fields().into_iter().filter_map(|field| {
+            Some([field.key, settings.values().get(field.key)?, field.help].map(String::from))
         });
         if self.json {
             let object =

@@ -4,7 +4,8 @@ use std::num::NonZero;
 
 use anyhow::Result;
 use clap::Args;
-use towerctl_run::{Home, Kind, Sweep, settings::Assignment};
+use towerctl_kinds::Kind;
+use towerctl_run::{Home, Sweep, settings::Assignment};
 use towerctl_supervisor::Client;
 
 use crate::options::{self, NewJob, Preset};
@@ -32,7 +33,8 @@ impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let from = self.from.map(|reference| Assignment::new("from", reference));
         let layers = self.preset.layers(&home)?.with(from.as_slice());
-        let (mut client, name) = (Client::new(home), self.job.name.clone());
+        let mut client = Client::new(home);
+        let name = self.job.name.clone();
         let started = match &self.sweep[..] {
             [] => client.start(name, layers.job(self.kind)?)?,
             sweeps => {

@@ -58,7 +58,8 @@ pub fn for_job(client: &mut Client, name: &JobName) -> Result<()> {
 fn last_output(path: &Path) -> Result<String> {
     const BYTES: u64 = 2048;
     const LINES: usize = 8;
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(BYTES)))?;
     file.take(BYTES).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);

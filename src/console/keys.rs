@@ -1,9 +1,17 @@
 //! The one table of keys. It drives input, the footer, the help and the reference in the docs.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use strum::Display;
+use strum::{Display, VariantArray};
 
-use crate::screens::Screen;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
+pub enum Screen {
+    Jobs,
+    Pipeline,
+    Curves,
+    Checkpoints,
+    Logs,
+    Workers,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Motion {

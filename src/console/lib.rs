@@ -1,26 +1,25 @@
 //! The console: six screens over the supervisor's views and the jobs' run directories.
 //!
 //! [`App`](app::App) turns keys and messages into new state and effects, and draws that state.
-//! It does no I/O. It says what it [wants](feeds::Wants) to see, and [`feeds`] fetch that on
+//! It does no I/O. It states its [queries](feeds::Queries), and [`feeds`] answer them on
 //! threads of their own, so no file and no supervisor can hold up a key.
 
 mod app;
+mod describe;
 mod dialogs;
 mod feeds;
 mod format;
-pub mod history;
 mod keys;
 mod log;
 mod runtime;
 mod screens;
 mod series;
+mod store;
 mod terminal;
 mod theme;
 mod widgets;
-mod world;
 
-pub use feeds::Digest;
+pub use feeds::RecentEvents;
+pub use format::joined;
 pub use runtime::run;
-pub use terminal::Session;
-pub use theme::Theme;
-pub use widgets::{Curve, Orbit, Picture, Scale, ticks_on};
+pub use terminal::RawTerminal;

@@ -20,13 +20,14 @@ use tokio::{
 use towerctl_run::Home;
 
 use crate::{
-    Session,
-    app::{App, Effect},
-    feeds::{Feeds, Message, note_look},
+    RawTerminal,
+    app::App,
+    feeds::{Feeds, Message, record_visit},
+    screens::Effect,
 };
 
-/// News is merged into at most this many frames, which keeps a slow link responsive to keys.
-const NEWS_INTERVAL: Duration = Duration::from_millis(25);
+/// Messages are merged into at most this many frames, which keeps a slow link responsive to keys.
+const REDRAW_INTERVAL: Duration = Duration::from_millis(25);
 /// Ages on the screen count seconds.
 const CLOCK_INTERVAL: Duration = Duration::from_secs(1);
 const HANG_UP_CHECK: Duration = Duration::from_millis(250);
@@ -39,21 +40,21 @@ pub fn run(home: Home) -> Result<()> {
     let outcome = runtime.block_on(async {
         // Listening comes first, so that no signal finds the terminal raw and unguarded.
         let ended = ended()?;
-        let session = Session::begin()?;
+        let terminal = RawTerminal::begin()?;
         let watched = home.clone();
-        Session::exit_after_hang_up(move || note_look(&watched));
+        RawTerminal::exit_after_hang_up(move || record_visit(&watched));
         let program = std::env::current_exe()?;
         let (sender, messages) = mpsc::channel(WAITING_MESSAGES);
         let feeds = Feeds::start(&home, &program, &sender);
         let app = App::new(home.clone());
-        let mut console = Console { home, program, session, feeds, messages, app, guest: None };
+        let mut console = Console { home, program, terminal, feeds, messages, app, child: None };
         let outcome = tokio::select! {
             outcome = console.run() => outcome,
             () = ended => Ok(()),
         };
-        console.dismiss_guest().await;
+        console.stop_child().await;
         console.feeds.leave();
-        if Session::is_hung_up() { Ok(()) } else { outcome }
+        if RawTerminal::is_hung_up() { Ok(()) } else { outcome }
     });
     runtime.shutdown_background();
     outcome
@@ -64,7 +65,7 @@ fn ended() -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     Ok(async move {
-        while !Session::is_hung_up() {
+        while !RawTerminal::is_hung_up() {
             tokio::select! {
                 _ = terminate.recv() => break,
                 _ = hang_up.recv() => break,
@@ -77,20 +78,20 @@ fn ended() -> io::Result<impl Future<Output = ()>> {
 struct Console {
     home: Home,
     program: PathBuf,
-    session: Session,
+    terminal: RawTerminal,
     feeds: Feeds,
     messages: mpsc::Receiver<Message>,
     app: App,
     /// The command that the terminal is lent to.
-    guest: Option<Child>,
+    child: Option<Child>,
 }
 
 impl Console {
     async fn run(&mut self) -> Result<()> {
         while let Some(arguments) = self.interact().await? {
-            self.session.step_aside();
+            self.terminal.release();
             self.run_command(&arguments).await?;
-            self.session.take_over()?;
+            self.terminal.acquire()?;
         }
         Ok(())
     }
@@ -99,7 +100,8 @@ impl Console {
     async fn interact(&mut self) -> Result<Option<Vec<String>>> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut input = EventStream::new();
-        let (mut drawn, mut due) = (Instant::now(), Instant::now());
+        let mut drawn = Instant::now();
+        let mut due = Instant::now();
         loop {
             let mut event = tokio::select! {
                 biased;
@@ -108,8 +110,8 @@ impl Console {
                 () = sleep_until(due) => None,
                 Some(message) = self.messages.recv() => {
                     self.app.receive(message);
-                    self.feeds.want(self.app.wants());
-                    due = due.min(drawn + NEWS_INTERVAL);
+                    self.feeds.set_queries(self.app.queries());
+                    due = due.min(drawn + REDRAW_INTERVAL);
                     continue;
                 }
             };
@@ -119,8 +121,8 @@ impl Console {
                 match self.app.handle(&happened?) {
                     Some(Effect::Quit) => return Ok(None),
                     Some(Effect::Run(arguments)) => return Ok(Some(arguments)),
-                    Some(Effect::Redraw) => self.session.take_over()?,
-                    Some(Effect::Order(order)) => self.feeds.order(*order),
+                    Some(Effect::Redraw) => self.terminal.acquire()?,
+                    Some(Effect::Operation(operation)) => self.feeds.submit(*operation),
                     None => {}
                 }
                 event = tokio::select! {
@@ -129,9 +131,10 @@ impl Console {
                     () = std::future::ready(()) => None,
                 };
             }
-            self.session.draw(|frame| self.app.draw(frame.area(), frame.buffer_mut()))?;
-            self.feeds.want(self.app.wants());
-            (drawn, due) = (Instant::now(), Instant::now() + CLOCK_INTERVAL);
+            self.terminal.draw(|frame| self.app.draw(frame.area(), frame.buffer_mut()))?;
+            self.feeds.set_queries(self.app.queries());
+            drawn = Instant::now();
+            due = Instant::now() + CLOCK_INTERVAL;
         }
     }
 
@@ -140,7 +143,7 @@ impl Console {
         writeln!(io::stdout(), "\n$ towerctl {}", arguments.join(" "))?;
         let mut command = Command::new(&self.program);
         match command.args(arguments).env("TOWERCTL_HOME", self.home.path()).spawn() {
-            Ok(guest) => drop(self.guest.insert(guest).wait().await?),
+            Ok(child) => drop(self.child.insert(child).wait().await?),
             Err(error) => writeln!(io::stdout(), "cannot run {}: {error}", self.program.display())?,
         }
         writeln!(io::stdout(), "\nPress any key to return to the console.")?;
@@ -151,12 +154,12 @@ impl Console {
     }
 
     /// Asks rather than kills, so that a take is saved and the terminal is restored.
-    async fn dismiss_guest(&mut self) {
-        if let Some(guest) = &mut self.guest
-            && let Some(pid) = guest.id().and_then(|id| Pid::from_raw(id as i32))
+    async fn stop_child(&mut self) {
+        if let Some(child) = &mut self.child
+            && let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32))
             && kill_process(pid, Signal::TERM).is_ok()
         {
-            guest.wait().await.ok();
+            child.wait().await.ok();
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Which jobs a chart shows, and which of them share a line.
 
 use ratatui::style::Style;
+use towerctl_curves::{Curve, Curves, View};
 use towerctl_run::{Group, JobName};
 use towerctl_supervisor::JobView;
 
-use crate::{feeds::Course, history::View, theme, widgets::Curve, world::World};
+use crate::{store::Store, theme};
 
 /// Each job's curves are held in memory.
 const MAX_REPEATS: usize = 32;
@@ -18,17 +19,16 @@ pub struct Series<'a> {
 
 impl Series<'_> {
     /// Those that have been loaded.
-    pub fn courses<'w>(&self, world: &'w World) -> impl Iterator<Item = &'w Course> {
-        self.jobs.iter().filter_map(|job| world.courses.get(job)).map(|course| &**course)
+    pub fn curves<'w>(&self, store: &'w Store) -> impl Iterator<Item = &'w Curves> {
+        self.jobs.iter().filter_map(|job| store.curves.get(job)).map(|curves| &**curves)
     }
 
-    pub fn curve(&self, metric: &str, view: &View, world: &World) -> Curve {
-        let jobs = self.courses(world).map(|course| (&course.history, &course.marks));
-        Curve::of(&jobs.collect::<Vec<_>>(), metric, view)
+    pub fn curve(&self, metric: &str, view: &View, store: &Store) -> Curve {
+        Curve::of(&self.curves(store).collect::<Vec<_>>(), metric, view)
     }
 }
 
-impl World {
+impl Store {
     /// The marked jobs and the other settings of the selected job's group, and last its own.
     pub fn charted(&self) -> Vec<Series<'_>> {
         let Some(selected) = self.job() else { return Vec::new() };

@@ -16,18 +16,18 @@ use crossterm::{
 use ratatui::{Frame, Terminal, backend::CrosstermBackend};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::Theme;
+use crate::theme::Theme;
 
 const TIME_TO_LEAVE: Duration = Duration::from_millis(750);
 
 /// Raw mode and the alternate screen, until it is dropped. The mouse is left to the terminal.
-pub struct Session {
+pub struct RawTerminal {
     /// Its own drop prints to a terminal that may be gone, which panics.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     theme: Theme,
 }
 
-impl Session {
+impl RawTerminal {
     /// From here on, a panic on any thread restores the terminal and ends the program.
     pub fn begin() -> Result<Self> {
         ensure!(
@@ -45,9 +45,9 @@ impl Session {
         });
         let output = BufWriter::with_capacity(1 << 16, io::stdout());
         let terminal = ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
-        let mut session = Self { terminal, theme: Theme::detect() };
-        session.take_over()?;
-        Ok(session)
+        let mut terminal = Self { terminal, theme: Theme::detect() };
+        terminal.acquire()?;
+        Ok(terminal)
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
@@ -65,23 +65,23 @@ impl Session {
 
     /// Ends the program if it is still there a moment after a hang-up. crossterm never returns
     /// from a read that meets one, and would keep a core busy for good. So whatever must be done
-    /// on the way out belongs in `last_act`.
-    pub(crate) fn exit_after_hang_up(last_act: impl FnOnce() + Send + 'static) {
+    /// on the way out belongs in `cleanup`.
+    pub(crate) fn exit_after_hang_up(cleanup: impl FnOnce() + Send + 'static) {
         thread::spawn(|| {
             while !hangs_up(None) {}
-            last_act();
+            cleanup();
             thread::sleep(TIME_TO_LEAVE);
             std::process::exit(0);
         });
     }
 
-    /// Lends the terminal to another program, until [`Session::take_over`].
-    pub(crate) fn step_aside(&mut self) {
+    /// Lends the terminal to another program, until [`RawTerminal::acquire`].
+    pub(crate) fn release(&mut self) {
         restore();
     }
 
     /// Also makes the next draw a full one.
-    pub(crate) fn take_over(&mut self) -> io::Result<()> {
+    pub(crate) fn acquire(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
         // Pasted text must not be taken for keys.
         execute!(io::stdout(), EnterAlternateScreen, event::EnableBracketedPaste)?;
@@ -90,7 +90,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for RawTerminal {
     fn drop(&mut self) {
         restore();
     }

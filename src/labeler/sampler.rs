@@ -7,7 +7,7 @@ use anyhow::Result;
 use rand::seq::SliceRandom;
 use towerctl_tower::Frame;
 use towerctl_tower::data::{LabelledFrame, Recording, Skipped};
-use towerctl_tower::model_link::LabelChances;
+use towerctl_tower::model_link::LabelProbs;
 
 /// How many frames ahead a card looks for a key being picked up.
 pub const KEY_HORIZON: usize = 50;
@@ -16,22 +16,22 @@ const FIRST_CANDIDATES: usize = 64;
 /// Frames that are scored for each further offer.
 const CANDIDATES_PER_OFFER: usize = 16;
 
-pub type Classify = Box<dyn FnMut(Vec<Frame>) -> Result<Vec<LabelChances>> + Send>;
+pub type Classify = Box<dyn FnMut(Vec<Frame>) -> Result<Vec<LabelProbs>> + Send>;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct FrameId {
     pub recording: usize,
     pub frame: usize,
 }
 
-pub(crate) struct Offer {
-    pub place: Place,
-    pub chances: Option<LabelChances>,
+pub(crate) struct Chosen {
+    pub place: FrameId,
+    pub chances: Option<LabelProbs>,
     pub key_ahead: bool,
 }
 
-pub(crate) enum Draw {
-    Offer(Offer),
+pub(crate) enum Sampled {
+    Chosen(Chosen),
     Broken(Skipped),
     /// Sampling goes on at random.
     ClassifierFailed(anyhow::Error),
@@ -41,11 +41,11 @@ pub(crate) enum Draw {
 pub(crate) struct Sampler {
     recordings: Arc<[Recording]>,
     /// Shuffled, so a recording is drawn in proportion to its length.
-    unseen: Vec<Place>,
+    unseen: Vec<FrameId>,
     /// Sorted, with the least certain last.
-    candidates: Vec<(Place, Option<LabelChances>)>,
+    candidates: Vec<(FrameId, Option<LabelProbs>)>,
     classify: Option<Classify>,
-    mishaps: Vec<Draw>,
+    errors: Vec<Sampled>,
 }
 
 impl Sampler {
@@ -60,10 +60,10 @@ impl Sampler {
         for (recording, source) in recordings.iter().enumerate() {
             let frames = (0..source.frame_count())
                 .filter(|&frame| !done.contains(&(source.seed, source.uid, frame)));
-            unseen.extend(frames.map(|frame| Place { recording, frame }));
+            unseen.extend(frames.map(|frame| FrameId { recording, frame }));
         }
         unseen.shuffle(&mut rand::rng());
-        Self { recordings, unseen, candidates: Vec::new(), classify, mishaps: Vec::new() }
+        Self { recordings, unseen, candidates: Vec::new(), classify, errors: Vec::new() }
     }
 
     fn add_candidates(&mut self) {
@@ -72,7 +72,8 @@ impl Sampler {
             (Some(_), true) => FIRST_CANDIDATES,
             (Some(_), false) => CANDIDATES_PER_OFFER,
         };
-        let (mut places, mut frames) = (Vec::new(), Vec::new());
+        let mut places = Vec::new();
+        let mut frames = Vec::new();
         while places.len() < wanted
             && let Some(place) = self.unseen.pop()
         {
@@ -83,47 +84,48 @@ impl Sampler {
                     frames.push(frame);
                 }
                 Err(cause) => {
-                    self.mishaps.push(Draw::Broken(Skipped::new(&recording.path, &cause)));
+                    self.errors.push(Sampled::Broken(Skipped::new(&recording.path, &cause)));
                 }
             }
         }
         let mut chances = self.score(frames).into_iter();
         self.candidates.extend(places.into_iter().map(|place| (place, chances.next())));
         // The bits of a float that is not negative sort as it does.
-        self.candidates.sort_by_cached_key(|(_, chances)| chances.map(|all| doubt(all).to_bits()));
+        self.candidates
+            .sort_by_cached_key(|(_, chances)| chances.map(|all| uncertainty(all).to_bits()));
     }
 
-    fn score(&mut self, frames: Vec<Frame>) -> Vec<LabelChances> {
+    fn score(&mut self, frames: Vec<Frame>) -> Vec<LabelProbs> {
         let Some(classify) = &mut self.classify else { return Vec::new() };
         classify(frames).unwrap_or_else(|cause| {
             self.classify = None;
-            self.mishaps.push(Draw::ClassifierFailed(cause));
+            self.errors.push(Sampled::ClassifierFailed(cause));
             Vec::new()
         })
     }
 }
 
 impl Iterator for Sampler {
-    type Item = Draw;
+    type Item = Sampled;
 
-    fn next(&mut self) -> Option<Draw> {
-        if self.mishaps.is_empty() {
+    fn next(&mut self) -> Option<Sampled> {
+        if self.errors.is_empty() {
             self.add_candidates();
         }
-        self.mishaps.pop().or_else(|| {
+        self.errors.pop().or_else(|| {
             let (place, chances) = self.candidates.pop()?;
             let key_ahead = key_ahead(&self.recordings[place.recording], place.frame);
-            Some(Draw::Offer(Offer { place, chances, key_ahead }))
+            Some(Sampled::Chosen(Chosen { place, chances, key_ahead }))
         })
     }
 }
 
 /// The summed variance of the labels, which is largest where every probability is one half.
-fn doubt(chances: LabelChances) -> f32 {
+fn uncertainty(chances: LabelProbs) -> f32 {
     chances.iter().map(|chance| chance * (1.0 - chance)).sum()
 }
 
-/// A far key is a few pixels, and picking it up soon after tells that they are one.
+/// A distant key is only a few pixels, so a pickup soon after helps to recognise it.
 fn key_ahead(recording: &Recording, start: usize) -> bool {
     let frames = (start..recording.frame_count()).take(KEY_HORIZON + 1);
     let held: Vec<_> =

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use towerctl_tower::{Label, Labels};
 
-use crate::{Deck, KEY_HORIZON, REACTION_TIME, SaveOutcome, guard};
+use crate::{KEY_HORIZON, LabelQueue, REACTION_TIME, SaveOutcome, guard};
 
 /// Two lists of eleven booleans need far less.
 const MAX_BODY_BYTES: usize = 1024;
@@ -27,8 +27,8 @@ const ASSETS: [(&str, &str, &str); 5] = [
     ("view.js", "text/javascript; charset=utf-8", include_str!("assets/view.js")),
 ];
 
-type SharedDeck = Arc<Mutex<Deck>>;
-type Reply = Result<Response, (StatusCode, String)>;
+type SharedQueue = Arc<Mutex<LabelQueue>>;
+type HttpResult = Result<Response, (StatusCode, String)>;
 
 #[derive(Deserialize)]
 struct SaveRequest {
@@ -62,20 +62,24 @@ impl Server {
         format!("http://127.0.0.1:{}/{}/", self.port, self.token)
     }
 
-    /// Serves until `stop` completes, and returns the deck's summary.
-    pub async fn run(self, deck: Deck, stop: impl Future<Output = ()>) -> Result<Vec<String>> {
-        let deck = Arc::new(Mutex::new(deck));
+    /// Serves until `stop` completes, and returns the queue's summary.
+    pub async fn run(
+        self,
+        queue: LabelQueue,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Vec<String>> {
+        let queue = Arc::new(Mutex::new(queue));
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         tokio::select! {
-            served = axum::serve(listener, routes(self.token, Arc::clone(&deck))) => served?,
+            served = axum::serve(listener, routes(self.token, Arc::clone(&queue))) => served?,
             () = stop => {}
         }
         // The lock waits for a save that is under way.
-        Ok(deck.lock().unwrap_or_else(PoisonError::into_inner).summary())
+        Ok(queue.lock().unwrap_or_else(PoisonError::into_inner).summary())
     }
 }
 
-fn routes(token: Arc<str>, deck: SharedDeck) -> Router {
+fn routes(token: Arc<str>, queue: SharedQueue) -> Router {
     let root = format!("/{token}/");
     let mut router = Router::new()
         .route(&format!("/{token}"), get(Redirect::temporary(&root)))
@@ -90,48 +94,52 @@ fn routes(token: Arc<str>, deck: SharedDeck) -> Router {
     router
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(token, guard::admit))
-        .with_state(deck)
+        .with_state(queue)
 }
 
-async fn start(State(deck): State<SharedDeck>) -> Reply {
+async fn start(State(queue): State<SharedQueue>) -> HttpResult {
     let labels = Label::ALL.map(|label| json!({ "name": label.name(), "key": label.key() }));
-    with_deck(deck, move |deck| {
+    with_queue(queue, move |queue| {
         as_json(json!({
             "labels": labels,
             "key_horizon": KEY_HORIZON,
             "reaction_ms": REACTION_TIME.as_millis(),
-            "progress": deck.progress(),
+            "progress": queue.progress(),
         }))
     })
     .await
 }
 
-async fn unsaved(State(deck): State<SharedDeck>) -> Reply {
-    with_deck(deck, |deck| as_json(deck.unsaved())).await
+async fn unsaved(State(queue): State<SharedQueue>) -> HttpResult {
+    with_queue(queue, |queue| as_json(queue.unsaved())).await
 }
 
-async fn card(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply {
-    with_deck(deck, move |deck| as_json(deck.card(position).or_status(StatusCode::NOT_FOUND)?))
+async fn card(State(queue): State<SharedQueue>, Path(position): Path<usize>) -> HttpResult {
+    with_queue(queue, move |queue| as_json(queue.card(position).or_status(StatusCode::NOT_FOUND)?))
         .await
 }
 
-async fn frame(State(deck): State<SharedDeck>, Path(position): Path<usize>) -> Reply {
-    with_deck(deck, move |deck| {
-        let frame = deck.frame(position).or_status(StatusCode::NOT_FOUND)?;
+async fn frame(State(queue): State<SharedQueue>, Path(position): Path<usize>) -> HttpResult {
+    with_queue(queue, move |queue| {
+        let frame = queue.frame(position).or_status(StatusCode::NOT_FOUND)?;
         Ok(([(header::CONTENT_TYPE, "image/png")], frame.to_png()).into_response())
     })
     .await
 }
 
-async fn save(State(deck): State<SharedDeck>, Path(position): Path<usize>, body: Bytes) -> Reply {
+async fn save(
+    State(queue): State<SharedQueue>,
+    Path(position): Path<usize>,
+    body: Bytes,
+) -> HttpResult {
     let SaveRequest { labels, known } =
         serde_json::from_slice(&body).or_status(StatusCode::BAD_REQUEST)?;
-    with_deck(deck, move |deck| {
-        deck.place(position).or_status(StatusCode::NOT_FOUND)?;
-        match deck.save(position, labels, known).or_status(StatusCode::INTERNAL_SERVER_ERROR)? {
-            SaveOutcome::Saved => as_json(json!({ "progress": deck.progress() })),
+    with_queue(queue, move |queue| {
+        queue.place(position).or_status(StatusCode::NOT_FOUND)?;
+        match queue.save(position, labels, known).or_status(StatusCode::INTERNAL_SERVER_ERROR)? {
+            SaveOutcome::Saved => as_json(json!({ "progress": queue.progress() })),
             SaveOutcome::Conflict(stored) => {
-                let body = as_json(json!({ "progress": deck.progress(), "conflict": stored }))?;
+                let body = as_json(json!({ "progress": queue.progress(), "conflict": stored }))?;
                 Ok((StatusCode::CONFLICT, body).into_response())
             }
         }
@@ -139,16 +147,16 @@ async fn save(State(deck): State<SharedDeck>, Path(position): Path<usize>, body:
     .await
 }
 
-/// The deck waits for disks and for the classifier, so it works off the server's thread.
-async fn with_deck(
-    deck: SharedDeck,
-    work: impl FnOnce(&mut Deck) -> Reply + Send + 'static,
-) -> Reply {
-    let locked = move || work(&mut deck.lock().unwrap_or_else(PoisonError::into_inner));
+/// The queue waits for disks and for the classifier, so it works off the server's thread.
+async fn with_queue(
+    queue: SharedQueue,
+    work: impl FnOnce(&mut LabelQueue) -> HttpResult + Send + 'static,
+) -> HttpResult {
+    let locked = move || work(&mut queue.lock().unwrap_or_else(PoisonError::into_inner));
     tokio::task::spawn_blocking(locked).await.or_status(StatusCode::INTERNAL_SERVER_ERROR)?
 }
 
-fn as_json(value: impl Serialize) -> Reply {
+fn as_json(value: impl Serialize) -> HttpResult {
     let body = serde_json::to_vec(&value).or_status(StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
 }

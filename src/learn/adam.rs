@@ -3,7 +3,10 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use crate::network::{Layout, Weights, read_flat, write_flat};
+use crate::{
+    Layout, Weights,
+    weights::{read_flat, write_flat},
+};
 
 const BETA1: f64 = 0.9;
 const BETA2: f64 = 0.999;
@@ -57,10 +60,8 @@ impl Adam {
     }
 
     pub fn to_safetensors(&self, layout: &Layout) -> Result<Vec<u8>> {
-        write_flat(
-            layout,
-            &[(Self::FIRST, &self.first_moment), (Self::SECOND, &self.second_moment)],
-        )
+        let moments = [(Self::FIRST, &self.first_moment), (Self::SECOND, &self.second_moment)];
+        write_flat(layout, &moments)
     }
 
     pub fn from_safetensors(file: &[u8], steps: u64, weights: &Weights) -> Result<Self> {
@@ -71,34 +72,41 @@ impl Adam {
     }
 }
 
+/// Scales `gradient` down, so that its Euclidean norm is at most `max_norm`.
+pub fn clip_grad_norm(gradient: &Tensor, max_norm: f64) -> Tensor {
+    gradient / (gradient.norm() / max_norm).clamp_min(1.0)
+}
+
 #[cfg(test)]
 mod tests {
-    use rand::SeedableRng;
     use tch::nn::{self, OptimizerConfig};
-    use towerctl_run::{
-        checkpoint::{Model, ModelRole},
-        settings::Network,
-    };
 
     use super::*;
-    use crate::{Compute, Generator};
+    use crate::{Compute, download, stream};
 
     #[test]
     fn it_takes_the_steps_that_libtorch_takes() {
-        let model = Model { role: ModelRole::Classifier, network: Network::Small };
-        let weights = Weights::initial(model, &mut Generator::seed_from_u64(0), Compute::CPU);
-        let ours = weights.get("final_layer.weight");
+        let layout = Layout::new([("layer.weight".to_owned(), vec![11, 256])].into());
+        let weights = Weights::fresh(layout, &mut stream(0, 0), Compute::CPU);
+        let ours = weights.get("layer.weight");
         let store = nn::VarStore::new(tch::Device::Cpu);
         let theirs = store.root().var_copy("weight", ours);
         let loss = |weight: &Tensor| (weight * 3.0).sin().square().sum(None);
 
-        let (mut adam, mut reference) =
-            (Adam::new(&weights), nn::Adam::default().build(&store, 0.01).unwrap());
+        let mut adam = Adam::new(&weights);
+        let mut reference = nn::Adam::default().build(&store, 0.01).unwrap();
         for _ in 0..5 {
             adam.minimize(&weights, &loss(ours), 0.01);
             reference.backward_step(&loss(&theirs));
         }
 
         assert!(ours.allclose(&theirs, 0.0, 1e-6, false));
+    }
+
+    #[test]
+    fn clipping_shortens_only_a_long_gradient_and_keeps_its_direction() {
+        let clip =
+            |max_norm| download(&clip_grad_norm(&Tensor::from_slice(&[6f32, -8.0]), max_norm));
+        assert_eq!([clip(5.0), clip(20.0)], [[3.0, -4.0], [6.0, -8.0]]);
     }
 }

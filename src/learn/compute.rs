@@ -8,12 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use tch::{Cuda, Device, Kind, Tensor};
+use towerctl_kinds::{Footprint, RunFile, Settings, problems::kept_problem};
 use towerctl_run::{
-    Footprint, RunDir, RunFile, Settings,
+    RunDir,
     capacity::MemoryLimit,
     settings::{self, Precision},
 };
-use towerctl_tower::Frame;
 
 /// CUDA's own errors name neither the versions that would do nor where to get them.
 const CUDA_ADVICE: &str = "PyPI's torch 2.11 needs NVIDIA driver 580 or later, and a Turing card \
@@ -22,7 +22,7 @@ const CUDA_ADVICE: &str = "PyPI's torch 2.11 needs NVIDIA driver 580 or later, a
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Compute {
-    pub(crate) device: Device,
+    pub device: Device,
     pub precision: Precision,
 }
 
@@ -39,7 +39,7 @@ impl Compute {
             }
             None => Device::Cpu,
         };
-        exercise(device).with_context(|| {
+        probe(device).with_context(|| {
             format!("{} cannot be used (device=cpu trains without a GPU)", device_name(device))
         })?;
         let fastest = || if bf16_is_faster(device) { Precision::Bf16 } else { Precision::Fp32 };
@@ -56,7 +56,7 @@ impl Compute {
             None if settings.shared.slurm.is_some() => Some(settings::Device::Cuda(0)),
             device => device,
         };
-        match settings.task.runs_on_gpu() {
+        match settings.task.needs().gpu {
             true => Self::select(device, run_file.precision),
             false => Ok(Self::CPU),
         }
@@ -64,7 +64,7 @@ impl Compute {
 
     /// Fails at once a job that would run out of memory later. Only now is a node's limit known.
     pub(crate) fn check_memory(self, settings: &Settings, run: &RunDir) -> Result<()> {
-        let footprint = Footprint::of(settings, Some(&run.problem_path()))?;
+        let footprint = Footprint::of(settings, Some(&kept_problem(run)))?;
         let on_host = footprint.filter(|it| !(it.follows_device && self.device.is_cuda()));
         on_host.map_or(Ok(()), |footprint| footprint.check(MemoryLimit::here()))
     }
@@ -81,21 +81,15 @@ impl Compute {
     }
 
     /// The type of activations. Weights and losses stay in fp32.
-    pub(crate) fn kind(self) -> Kind {
+    pub fn kind(self) -> Kind {
         match self.precision {
             Precision::Fp32 => Kind::Float,
             Precision::Bf16 => Kind::BFloat16,
         }
     }
 
-    pub(crate) fn upload<T: tch::kind::Element>(self, values: &[T]) -> Tensor {
+    pub fn upload<T: tch::kind::Element>(self, values: &[T]) -> Tensor {
         upload(values, self.device)
-    }
-
-    /// Bytes of shape [frames, 84, 84, 3].
-    pub(crate) fn upload_frames<'a>(self, frames: impl IntoIterator<Item = &'a Frame>) -> Tensor {
-        let bytes = frames.into_iter().map(Frame::bytes).collect::<Vec<_>>().concat();
-        self.upload(&bytes).view([-1, Frame::SIDE as i64, Frame::SIDE as i64, 3])
     }
 }
 
@@ -106,7 +100,7 @@ impl fmt::Display for Compute {
 }
 
 /// A GPU gets them through pinned memory, so that the host does not wait for its queue to drain.
-pub(crate) fn upload<T: tch::kind::Element>(values: &[T], device: Device) -> Tensor {
+pub fn upload<T: tch::kind::Element>(values: &[T], device: Device) -> Tensor {
     let host = Tensor::from_slice(values);
     match device {
         Device::Cuda(_) => {
@@ -117,13 +111,13 @@ pub(crate) fn upload<T: tch::kind::Element>(values: &[T], device: Device) -> Ten
 }
 
 /// The tensor's elements on the host, in row-major order.
-pub(crate) fn download(tensor: &Tensor) -> Vec<f32> {
+pub fn download(tensor: &Tensor) -> Vec<f32> {
     let mut values = vec![0.0; tensor.numel()];
     tensor.detach().to_kind(Kind::Float).copy_data(&mut values, tensor.numel());
     values
 }
 
-pub(crate) fn scalar(tensor: &Tensor) -> f64 {
+pub fn scalar(tensor: &Tensor) -> f64 {
     tensor.double_value(&[])
 }
 
@@ -194,7 +188,7 @@ fn gpu_is_present(root: &Path) -> bool {
 }
 
 /// Runs a convolution, since a device can be listed and still lack kernels, cuDNN or memory.
-fn exercise(device: Device) -> Result<()> {
+fn probe(device: Device) -> Result<()> {
     if device.is_cuda() && !tch::utils::has_cudart() {
         bail!("this libtorch has no CUDA; build against the torch 2.11.0 wheel from PyPI");
     }
@@ -209,10 +203,13 @@ fn exercise(device: Device) -> Result<()> {
     }
 }
 
+/// The first line of an error of libtorch's. The rest is a C++ backtrace.
+pub(crate) fn without_backtrace(error: &str) -> &str {
+    error.lines().next().and_then(|line| line.split("\\n").next()).unwrap_or_default()
+}
+
 fn explain(device: Device, error: &str) -> String {
-    // The rest is a C++ backtrace.
-    let cause = error.lines().next().unwrap_or_default();
-    let cause = cause.split("\\n").next().unwrap_or_default().trim_end_matches('.');
+    let cause = without_backtrace(error).trim_end_matches('.');
     // These come from a driver and a card that work.
     let works = ["out of memory", "invalid device ordinal", "busy or unavailable"];
     if device.is_cuda() && !works.iter().any(|phrase| cause.contains(phrase)) {

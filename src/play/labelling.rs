@@ -1,4 +1,4 @@
-//! Labelling in the terminal, with the same deck and keys as the web page.
+//! Labelling in the terminal, with the same queue and keys as the web page.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -7,11 +7,11 @@ use anyhow::Result;
 use crossterm::event::KeyCode;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
-use towerctl_labeler::{Card, Deck, KEY_HORIZON, Progress, REACTION_TIME, SaveOutcome};
+use towerctl_labeler::{Card, KEY_HORIZON, LabelQueue, Progress, REACTION_TIME, SaveOutcome};
 use towerctl_tower::{Frame, Label, Labels};
 
 use crate::page::{Keys, Page, chance, field, label_name, title};
-use crate::screen::{Input, Screen};
+use crate::screen::{Input, PlayTerminal};
 
 const KEYS: Keys = &[
     ("Enter", "save"),
@@ -23,8 +23,8 @@ const KEYS: Keys = &[
 /// Longer than keyboards usually wait before a held key repeats.
 const REPEAT_DELAY: Duration = Duration::from_millis(750);
 
-pub fn label(screen: &mut Screen, deck: &mut Deck) -> Result<()> {
-    let mut labeller = Labeller::new(deck);
+pub fn label(screen: &mut PlayTerminal, queue: &mut LabelQueue) -> Result<()> {
+    let mut labeller = Labeller::new(queue);
     labeller.show(0)?;
     loop {
         screen.draw(&Page { frame: &labeller.frame, panel: labeller.panel(), keys: KEYS });
@@ -41,7 +41,7 @@ pub fn label(screen: &mut Screen, deck: &mut Deck) -> Result<()> {
 }
 
 struct Labeller<'a> {
-    deck: &'a mut Deck,
+    queue: &'a mut LabelQueue,
     position: usize,
     /// `None` after the last card.
     card: Option<Card>,
@@ -61,9 +61,9 @@ struct Labeller<'a> {
 }
 
 impl<'a> Labeller<'a> {
-    fn new(deck: &'a mut Deck) -> Self {
+    fn new(queue: &'a mut LabelQueue) -> Self {
         Self {
-            deck,
+            queue,
             position: 0,
             card: None,
             frame: Frame::black(),
@@ -78,8 +78,8 @@ impl<'a> Labeller<'a> {
     }
 
     fn show(&mut self, position: usize) -> Result<()> {
-        self.card = self.deck.card(position)?.cloned();
-        self.frame = if self.card.is_some() { self.deck.frame(position)? } else { Frame::black() };
+        self.card = self.queue.card(position)?.cloned();
+        self.frame = if self.card.is_some() { self.queue.frame(position)? } else { Frame::black() };
         self.position = position;
         self.conflict = None;
         self.too_new = true;
@@ -88,7 +88,7 @@ impl<'a> Labeller<'a> {
 
     fn move_on(&mut self) -> Result<()> {
         let mut next = self.position + 1;
-        while self.revisiting && self.deck.card(next)?.is_some_and(|card| card.saved.is_some()) {
+        while self.revisiting && self.queue.card(next)?.is_some_and(|card| card.saved.is_some()) {
             next += 1;
         }
         self.show(next)
@@ -105,7 +105,7 @@ impl<'a> Labeller<'a> {
 
     fn press(&mut self, key: KeyCode) -> Result<()> {
         let is_held = self.held_enter.note(key, Instant::now());
-        // Moving about changes no label, so it need not wait for the eye.
+        // Moving about changes no label, so it is allowed at once.
         let moves = matches!(key, KeyCode::Backspace | KeyCode::Char('s'));
         self.ignored_key = is_held || (self.too_new && !moves);
         if self.ignored_key {
@@ -117,7 +117,7 @@ impl<'a> Labeller<'a> {
                 self.show(self.position.saturating_sub(1))?;
             }
             (KeyCode::Enter, None) => {
-                if let Some(&first) = self.deck.unsaved().first() {
+                if let Some(&first) = self.queue.unsaved().first() {
                     self.revisiting = true;
                     self.show(first)?;
                 }
@@ -149,7 +149,7 @@ impl<'a> Labeller<'a> {
     fn save(&mut self) -> Result<()> {
         let ticks = self.ticks();
         self.failures.remove(&self.position);
-        match self.deck.save(self.position, ticks, self.known()) {
+        match self.queue.save(self.position, ticks, self.known()) {
             Ok(SaveOutcome::Saved) => {
                 self.drafts.remove(&self.position);
                 return self.move_on();
@@ -167,8 +167,8 @@ impl<'a> Labeller<'a> {
 
     /// Problems come first, as a small terminal cuts off the end.
     fn panel(&self) -> Vec<Line<'static>> {
-        let progress = self.deck.progress();
-        let skipped = self.deck.unsaved().len();
+        let progress = self.queue.progress();
+        let skipped = self.queue.unsaved().len();
         let state = match &self.card {
             _ if self.too_new => "wait",
             None if skipped > 0 => "at the end",

@@ -2,7 +2,6 @@
 
 mod animation;
 mod labelling;
-mod pace;
 mod page;
 mod picture;
 mod recorder;
@@ -10,16 +9,17 @@ mod replay;
 mod screen;
 mod steering;
 mod takes;
+mod ticker;
 mod verify;
 mod watch;
 
 pub use animation::Animation;
 pub use labelling::label;
-pub use pace::GAME_RATE;
 pub use picture::Graphics;
 pub use recorder::Recorder;
 pub use replay::replay;
-pub use screen::{Screen, stop_flag};
-pub use takes::Takes;
+pub use screen::{PlayTerminal, stop_flag};
+pub use takes::TakeSchedule;
+pub use ticker::GAME_RATE;
 pub use verify::verify;
 pub use watch::{Agent, watch};

@@ -9,20 +9,20 @@ use ratatui::text::Line;
 use towerctl_tower::data::{BUILTIN_VERSION, RecordingWriter, Split, draw_uid};
 use towerctl_tower::{Action, Observation, SingleGame, Start};
 
-use crate::pace::Pace;
 use crate::page::{Keys, Page, field, title};
-use crate::screen::{Input, Screen};
-use crate::steering::{Scheme, Steering};
-use crate::takes::Takes;
+use crate::screen::{Input, PlayTerminal};
+use crate::steering::{KeyMode, Steering};
+use crate::takes::TakeSchedule;
+use crate::ticker::Ticker;
 
-/// A link can go silent long before it hangs up, and what is played meanwhile is nobody's.
+/// A link can go silent long before it hangs up, and steps without a player are not demonstrations.
 const IDLE_LIMIT: Duration = Duration::from_secs(10);
 const TICKS_PER_SECOND: i32 = 50;
 
 pub struct Recorder {
     pub game: SingleGame,
     pub folder: PathBuf,
-    pub takes: Takes,
+    pub takes: TakeSchedule,
     /// A take ends by itself after this many steps.
     pub max_steps: Option<usize>,
     /// Steps per second.
@@ -52,7 +52,7 @@ enum State {
     AskingToDiscard,
 }
 
-enum Ending {
+enum TakeEnd {
     /// With the reason.
     Keep(String),
     Discard,
@@ -61,13 +61,13 @@ enum Ending {
 
 impl Recorder {
     /// Records takes until the user quits or the terminal goes.
-    pub fn run(&mut self, screen: &mut Screen) -> Result<()> {
-        let scheme = if screen.request_releases()? { Scheme::Held } else { Scheme::Latched };
+    pub fn run(&mut self, screen: &mut PlayTerminal) -> Result<()> {
+        let mode = if screen.request_releases()? { KeyMode::Held } else { KeyMode::Latched };
         loop {
             let mut take = self.begin()?;
-            let ending = self.play(&mut take, screen, Steering::new(scheme));
+            let ending = self.play(&mut take, screen, Steering::new(mode));
             match (take.writer.take(), &ending) {
-                (Some(writer), Ok(Ending::Discard)) => writer.discard()?,
+                (Some(writer), Ok(TakeEnd::Discard)) => writer.discard()?,
                 (Some(writer), _) => {
                     self.saved.push(writer.finish()?);
                     self.takes.count(take.start, take.split);
@@ -75,18 +75,14 @@ impl Recorder {
                 (None, _) => {}
             }
             let outcome = match ending? {
-                Ending::Keep(reason) => format!("saved: {reason}"),
-                Ending::Discard => "discarded".to_owned(),
-                Ending::Quit => return Ok(()),
+                TakeEnd::Keep(reason) => format!("saved: {reason}"),
+                TakeEnd::Discard => "discarded".to_owned(),
+                TakeEnd::Quit => return Ok(()),
             };
             // Keys that were meant for the last take must not start the next.
             loop {
-                screen.draw(&self.page(
-                    &take,
-                    &outcome,
-                    Vec::new(),
-                    &[("Enter", "next take"), ("q", "quit")],
-                ));
+                let keys = &[("Enter", "next take"), ("q", "quit")];
+                screen.draw(&self.page(&take, &outcome, Vec::new(), keys));
                 match screen.input(None) {
                     Input::Press(KeyCode::Enter) => break,
                     Input::Quit => return Ok(()),
@@ -97,7 +93,8 @@ impl Recorder {
     }
 
     fn begin(&mut self) -> Result<Take> {
-        let (start, split) = (self.takes.next_start(), self.takes.next_split());
+        let start = self.takes.next_start();
+        let split = self.takes.next_split();
         let observation = self.game.reset(start)?;
         Ok(Take {
             start,
@@ -113,29 +110,31 @@ impl Recorder {
     fn play(
         &mut self,
         take: &mut Take,
-        screen: &mut Screen,
+        screen: &mut PlayTerminal,
         mut steering: Steering,
-    ) -> Result<Ending> {
-        let (mut state, mut pace) = (State::Ready, Pace::paused(self.rate));
+    ) -> Result<TakeEnd> {
+        let mut state = State::Ready;
+        let mut ticker = Ticker::paused(self.rate);
         let mut last_key = Instant::now();
         self.draw(take, state, &steering, screen);
         loop {
-            let (input, before) = (screen.input(pace.due()), (state, take.steps));
+            let input = screen.input(ticker.due());
+            let before = (state, take.steps);
             if matches!(input, Input::Press(_) | Input::Repeat | Input::Release(_)) {
                 last_key = Instant::now();
             }
             match (&input, state) {
                 // Esc only closes the question. A signal or a hang-up is reported again.
                 (Input::Quit, State::AskingToDiscard) => state = State::Paused,
-                (Input::Quit, _) => return Ok(Ending::Quit),
+                (Input::Quit, _) => return Ok(TakeEnd::Quit),
                 (Input::Press(KeyCode::Char('y')), State::AskingToDiscard) => {
-                    return Ok(Ending::Discard);
+                    return Ok(TakeEnd::Discard);
                 }
                 (Input::Press(_), State::AskingToDiscard) => state = State::Paused,
                 (&Input::Press(key), _) if steering.press(key) => state = State::Recording,
                 (&Input::Release(key), _) => steering.release(key),
                 (_, State::Ready) => {}
-                (Input::Press(KeyCode::Enter), _) => return Ok(Ending::Keep("finished".into())),
+                (Input::Press(KeyCode::Enter), _) => return Ok(TakeEnd::Keep("finished".into())),
                 (Input::Press(KeyCode::Char('x')), _) => state = State::AskingToDiscard,
                 (Input::Press(KeyCode::Char('p' | 'r')), State::Paused) => state = State::Recording,
                 (Input::Press(KeyCode::Char('p')) | Input::FocusLost, State::Recording) => {
@@ -143,18 +142,18 @@ impl Recorder {
                 }
                 (Input::Deadline, _) if last_key.elapsed() > IDLE_LIMIT => state = State::Paused,
                 (Input::Deadline, _) => {
-                    pace.tick();
+                    ticker.tick();
                     if let Some(reason) = self.step(take, steering.next_action())? {
-                        return Ok(Ending::Keep(reason));
+                        return Ok(TakeEnd::Keep(reason));
                     }
                 }
                 _ => {}
             }
             if state == State::Recording {
-                pace.resume();
+                ticker.resume();
             } else {
-                pace.pause();
-                steering.let_go();
+                ticker.pause();
+                steering.release_all();
             }
             // A held key repeats three times a step, and a picture is a lot to send.
             if before != (state, take.steps) || matches!(input, Input::Resize) {
@@ -180,12 +179,13 @@ impl Recorder {
         writer.push(action, step.reward, &step.observation.frame)?;
         take.steps += 1;
         take.reward += step.reward;
-        (take.action, take.observation) = (action, step.observation);
+        take.action = action;
+        take.observation = step.observation;
         let reached_limit = (Some(take.steps) == self.max_steps).then(|| "step limit".to_owned());
         Ok(step.end.map(|end| end.to_string().replace('_', " ")).or(reached_limit))
     }
 
-    fn draw(&self, take: &Take, state: State, steering: &Steering, screen: &mut Screen) {
+    fn draw(&self, take: &Take, state: State, steering: &Steering, screen: &mut PlayTerminal) {
         const UNDER_WAY: Keys =
             &[("p", "pause"), ("Enter", "finish take"), ("x", "discard"), ("q", "save and quit")];
         let (word, hint, keys): (_, _, Keys) = match state {

@@ -35,7 +35,7 @@ pub(crate) enum Input {
     Quit,
 }
 
-pub struct Screen {
+pub struct PlayTerminal {
     /// Its own `drop` prints, and so panics, once the connection is lost.
     terminal: ManuallyDrop<DefaultTerminal>,
     painter: Painter,
@@ -53,7 +53,7 @@ pub fn stop_flag() -> Result<Arc<AtomicBool>> {
     Ok(stop)
 }
 
-impl Screen {
+impl PlayTerminal {
     /// Call it before slow preparations, which are of no use without a terminal.
     pub fn require_terminal() -> Result<()> {
         ensure!(
@@ -111,7 +111,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for PlayTerminal {
     fn drop(&mut self) {
         // These fail only when no terminal is left to restore.
         if self.reports_releases {

@@ -12,47 +12,47 @@ use crate::page::Keys;
 const QUARTER_TURN_STEPS: u8 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scheme {
+pub(crate) enum KeyMode {
     Held,
     Latched,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Turn {
+enum TurnDirection {
     Left = 1,
     Right = 2,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Intent {
+struct Controls {
     runs: bool,
-    turn: Option<Turn>,
+    turn: Option<TurnDirection>,
     jumps: bool,
 }
 
 pub(crate) struct Steering {
-    scheme: Scheme,
+    mode: KeyMode,
     /// Lasts from step to step.
-    held: Intent,
+    held: Controls,
     /// Since the last step, so that a tap between two steps still counts.
-    tapped: Intent,
-    quarter_turn: Option<(Turn, u8)>,
+    tapped: Controls,
+    quarter_turn: Option<(TurnDirection, u8)>,
 }
 
 impl Steering {
-    pub fn new(scheme: Scheme) -> Self {
-        Self { scheme, held: Intent::default(), tapped: Intent::default(), quarter_turn: None }
+    pub fn new(mode: KeyMode) -> Self {
+        Self { mode, held: Controls::default(), tapped: Controls::default(), quarter_turn: None }
     }
 
     pub fn keys(&self) -> Keys {
-        match self.scheme {
-            Scheme::Held => &[
+        match self.mode {
+            KeyMode::Held => &[
                 ("↑", "hold to run"),
                 ("← →", "hold to turn"),
                 ("a d", "quarter turn"),
                 ("Space", "jump"),
             ],
-            Scheme::Latched => &[
+            KeyMode::Latched => &[
                 ("↑", "start running"),
                 ("↓", "stop"),
                 ("← →", "turn, tap or hold"),
@@ -65,16 +65,23 @@ impl Steering {
     /// Whether the key is one that steers.
     pub fn press(&mut self, key: KeyCode) -> bool {
         match key {
-            KeyCode::Up => (self.tapped.runs, self.held.runs) = (true, true),
-            KeyCode::Down => self.let_go(),
-            KeyCode::Left => self.tapped.turn = Some(Turn::Left),
-            KeyCode::Right => self.tapped.turn = Some(Turn::Right),
+            KeyCode::Up => {
+                self.tapped.runs = true;
+                self.held.runs = true;
+            }
+            KeyCode::Down => self.release_all(),
+            KeyCode::Left => self.tapped.turn = Some(TurnDirection::Left),
+            KeyCode::Right => self.tapped.turn = Some(TurnDirection::Right),
             KeyCode::Char(' ') => self.tapped.jumps = true,
-            KeyCode::Char('a') => self.quarter_turn = Some((Turn::Left, QUARTER_TURN_STEPS)),
-            KeyCode::Char('d') => self.quarter_turn = Some((Turn::Right, QUARTER_TURN_STEPS)),
+            KeyCode::Char('a') => {
+                self.quarter_turn = Some((TurnDirection::Left, QUARTER_TURN_STEPS))
+            }
+            KeyCode::Char('d') => {
+                self.quarter_turn = Some((TurnDirection::Right, QUARTER_TURN_STEPS))
+            }
             _ => return false,
         }
-        if self.scheme == Scheme::Held {
+        if self.mode == KeyMode::Held {
             match key {
                 KeyCode::Left | KeyCode::Right => self.held.turn = self.tapped.turn,
                 KeyCode::Char(' ') => self.held.jumps = true,
@@ -87,7 +94,8 @@ impl Steering {
     pub fn release(&mut self, key: KeyCode) {
         match (key, self.held.turn) {
             (KeyCode::Up, _) => self.held.runs = false,
-            (KeyCode::Left, Some(Turn::Left)) | (KeyCode::Right, Some(Turn::Right)) => {
+            (KeyCode::Left, Some(TurnDirection::Left))
+            | (KeyCode::Right, Some(TurnDirection::Right)) => {
                 self.held.turn = None;
             }
             (KeyCode::Char(' '), _) => self.held.jumps = false,
@@ -95,18 +103,20 @@ impl Steering {
         }
     }
 
-    pub fn let_go(&mut self) {
-        *self = Self::new(self.scheme);
+    pub fn release_all(&mut self) {
+        *self = Self::new(self.mode);
     }
 
     /// The next step's action, which is always one of a policy's 12.
     pub fn next_action(&mut self) -> Action {
-        let (held, tapped) = (self.held, std::mem::take(&mut self.tapped));
+        let held = self.held;
+        let tapped = std::mem::take(&mut self.tapped);
         let by_hand = tapped.turn.or(held.turn);
         let quarter_turn = self.quarter_turn.filter(|&(_, steps)| steps > 0 && by_hand.is_none());
         self.quarter_turn = quarter_turn.map(|(turn, steps)| (turn, steps - 1));
         let turn = by_hand.or(quarter_turn.map(|(turn, _)| turn)).map_or(0, |turn| turn as usize);
-        let (runs, jumps) = (held.runs || tapped.runs, held.jumps || tapped.jumps);
+        let runs = held.runs || tapped.runs;
+        let jumps = held.jumps || tapped.jumps;
         Action::from_policy(6 * usize::from(runs) + 2 * turn + usize::from(jumps))
     }
 }
@@ -124,7 +134,7 @@ mod tests {
 
     #[test]
     fn without_releases_running_lasts_and_turns_do_not_pile_up() {
-        let steering = &mut Steering::new(Scheme::Latched);
+        let steering = &mut Steering::new(KeyMode::Latched);
         assert_eq!(after(steering, &[Up], 2), "forward forward");
         assert_eq!(after(steering, &[Left, Left, Left, Char(' ')], 2), "forward+left+jump forward");
         assert_eq!(after(steering, &[Down, Char('d')], 6), "right right right right right wait");
@@ -133,7 +143,7 @@ mod tests {
 
     #[test]
     fn with_releases_a_key_acts_while_held_and_a_short_tap_acts_once() {
-        let steering = &mut Steering::new(Scheme::Held);
+        let steering = &mut Steering::new(KeyMode::Held);
         assert_eq!(after(steering, &[Up, Left, Right], 2), "forward+right forward+right");
         steering.release(Left);
         steering.release(Up);

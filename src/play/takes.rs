@@ -9,7 +9,7 @@ use towerctl_tower::data::{Recording, Split};
 /// One recording in this many is for testing.
 const TEST_SHARE: usize = 10;
 
-pub struct Takes {
+pub struct TakeSchedule {
     seeds: RangeInclusive<u32>,
     floor: u32,
     /// Of recordings that start on that floor.
@@ -17,14 +17,12 @@ pub struct Takes {
     splits: Vec<Split>,
 }
 
-impl Takes {
+impl TakeSchedule {
     pub fn new(existing: &[Recording], seeds: RangeInclusive<u32>, floor: u32) -> Self {
         let mut takes = Self { seeds, floor, count_by_seed: HashMap::new(), splits: Vec::new() };
         for recording in existing {
-            takes.count(
-                Start { seed: recording.seed, floor: recording.start_floor },
-                recording.split(),
-            );
+            let start = Start { seed: recording.seed, floor: recording.start_floor };
+            takes.count(start, recording.split());
         }
         takes
     }
@@ -56,12 +54,14 @@ mod tests {
 
     #[test]
     fn seeds_take_turns_and_every_tenth_take_is_for_testing() {
-        let mut takes = Takes::new(&[], 7..=9, 5);
+        let mut takes = TakeSchedule::new(&[], 7..=9, 5);
         takes.count(Start { seed: 7, floor: 5 }, Split::Train);
         takes.count(Start { seed: 8, floor: 0 }, Split::Train);
-        let (mut seeds, mut tests) = (Vec::new(), Vec::new());
+        let mut seeds = Vec::new();
+        let mut tests = Vec::new();
         for number in 2..20 {
-            let (start, split) = (takes.next_start(), takes.next_split());
+            let start = takes.next_start();
+            let split = takes.next_split();
             takes.count(start, split);
             seeds.push(start.seed);
             tests.extend((split == Split::Test).then_some(number));

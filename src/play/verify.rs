@@ -41,9 +41,6 @@ pub fn verify(recording: &Recording, game: &mut SingleGame) -> Result<Option<Str
 }
 
 fn differing_pixels(left: &Frame, right: &Frame) -> usize {
-    left.bytes()
-        .chunks(3)
-        .zip(right.bytes().chunks(3))
-        .filter(|(left, right)| left != right)
-        .count()
+    let pairs = left.bytes().chunks(3).zip(right.bytes().chunks(3));
+    pairs.filter(|(left, right)| left != right).count()
 }

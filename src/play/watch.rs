@@ -1,4 +1,4 @@
-//! An agent playing live, beside what it makes of each frame.
+//! An agent playing live, beside its networks' outputs for each frame.
 
 use anyhow::Result;
 use crossterm::event::KeyCode;
@@ -7,13 +7,13 @@ use rand::distr::{Distribution, weighted::WeightedIndex};
 use rand_chacha::ChaCha8Rng;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
-use towerctl_run::settings::Env;
-use towerctl_tower::model_link::{Acting, ModelLink, Opinion, Situation};
+use towerctl_kinds::Env;
+use towerctl_tower::model_link::{ModelLink, PolicyChoice, PolicyReply, PolicyRequest};
 use towerctl_tower::{Action, End, Frame, Label, Observation, SingleGame, Start};
 
-use crate::pace::{GAME_RATE, Pace};
 use crate::page::{Keys, Page, chance, field, label_name, title};
-use crate::screen::{Input, Screen};
+use crate::screen::{Input, PlayTerminal};
+use crate::ticker::{GAME_RATE, Ticker};
 
 /// The likeliest labels, as many as 24 rows have room for.
 const SHOWN_LABELS: usize = 4;
@@ -31,15 +31,15 @@ pub struct Agent {
     model: ModelLink,
     /// The floor from which the tail policy acts, if there is one.
     tail_floor: Option<u32>,
-    episode: Episode,
+    episode: LiveEpisode,
 }
 
-struct Episode {
+struct LiveEpisode {
     start: Start,
     /// Seeded by the tower's seed, so that a GIF shows the episode that was watched.
     random: ChaCha8Rng,
     observation: Observation,
-    opinion: Opinion,
+    opinion: PolicyReply,
     /// What the agent does next.
     action: Action,
     steps: usize,
@@ -54,7 +54,7 @@ impl Agent {
         tail_floor: Option<u32>,
         start: Start,
     ) -> Result<Self> {
-        let episode = Episode::begin(&mut game, &mut model, tail_floor, start)?;
+        let episode = LiveEpisode::begin(&mut game, &mut model, tail_floor, start)?;
         Ok(Self { game, model, tail_floor, episode })
     }
 
@@ -75,30 +75,34 @@ impl Agent {
         episode.action = sample(&episode.opinion, &mut episode.random)?;
         episode.steps += 1;
         episode.reward += step.reward;
-        (episode.observation, episode.end) = (step.observation, step.end);
+        episode.observation = step.observation;
+        episode.end = step.end;
         Ok(true)
     }
 
     pub fn summary(&self) -> String {
-        let Episode { start, observation, steps, reward, .. } = &self.episode;
-        let (seed, first, last) = (start.seed, start.floor, observation.floor);
+        let LiveEpisode { start, observation, steps, reward, .. } = &self.episode;
+        let seed = start.seed;
+        let first = start.floor;
+        let last = observation.floor;
         format!("seed {seed}, floor {first} to {last}, reward {reward:.1}, {steps} steps")
     }
 
     fn next_seed(&mut self) -> Result<()> {
         let Start { seed, floor } = self.episode.start;
         let start = Start { seed: (seed + 1) % (Env::MAX_SEED + 1), floor };
-        self.episode = Episode::begin(&mut self.game, &mut self.model, self.tail_floor, start)?;
+        self.episode = LiveEpisode::begin(&mut self.game, &mut self.model, self.tail_floor, start)?;
         Ok(())
     }
 
-    fn panel(&self, pace: &Pace) -> Vec<Line<'static>> {
-        let Episode { start, observation, opinion, action, steps, reward, end, .. } = &self.episode;
-        let state = end.map_or(pace.describe(), |end| format!("over: {end}").replace('_', " "));
+    fn panel(&self, ticker: &Ticker) -> Vec<Line<'static>> {
+        let LiveEpisode { start, observation, opinion, action, steps, reward, end, .. } =
+            &self.episode;
+        let state = end.map_or(ticker.describe(), |end| format!("over: {end}").replace('_', " "));
         let policy = match (self.tail_floor, acting(observation, self.tail_floor)) {
             (None, _) => "",
-            (_, Acting::Low) => " (low policy)",
-            (_, Acting::Tail) => " (tail policy)",
+            (_, PolicyChoice::Low) => " (low policy)",
+            (_, PolicyChoice::Tail) => " (tail policy)",
         };
         let mut panel = vec![
             title("Watch", state),
@@ -126,7 +130,7 @@ impl Agent {
     }
 }
 
-impl Episode {
+impl LiveEpisode {
     fn begin(
         game: &mut SingleGame,
         model: &mut ModelLink,
@@ -141,33 +145,33 @@ impl Episode {
     }
 }
 
-pub fn watch(screen: &mut Screen, agent: &mut Agent) -> Result<()> {
-    let mut pace = Pace::paused(GAME_RATE);
-    pace.resume();
+pub fn watch(screen: &mut PlayTerminal, agent: &mut Agent) -> Result<()> {
+    let mut ticker = Ticker::paused(GAME_RATE);
+    ticker.resume();
     loop {
-        screen.draw(&Page { frame: agent.frame(), panel: agent.panel(&pace), keys: KEYS });
-        match screen.input(pace.due().filter(|_| agent.episode.end.is_none())) {
+        screen.draw(&Page { frame: agent.frame(), panel: agent.panel(&ticker), keys: KEYS });
+        match screen.input(ticker.due().filter(|_| agent.episode.end.is_none())) {
             Input::Quit => return Ok(()),
             Input::Deadline => {
-                pace.tick();
+                ticker.tick();
                 agent.step()?;
             }
             Input::Press(KeyCode::Char('.') | KeyCode::Right) => {
-                pace.pause();
+                ticker.pause();
                 agent.step()?;
             }
             Input::Press(KeyCode::Char('n')) => agent.next_seed()?,
-            Input::Press(key) => pace.press(key),
+            Input::Press(key) => ticker.press(key),
             _ => {}
         }
     }
 }
 
-fn acting(observation: &Observation, tail_floor: Option<u32>) -> Acting {
+fn acting(observation: &Observation, tail_floor: Option<u32>) -> PolicyChoice {
     if tail_floor.is_some_and(|floor| observation.floor >= floor) {
-        Acting::Tail
+        PolicyChoice::Tail
     } else {
-        Acting::Low
+        PolicyChoice::Low
     }
 }
 
@@ -175,10 +179,14 @@ fn situation(
     observation: &Observation,
     after: Option<(Action, f32)>,
     tail_floor: Option<u32>,
-) -> Situation {
-    Situation { frame: observation.frame.clone(), after, policy: acting(observation, tail_floor) }
+) -> PolicyRequest {
+    PolicyRequest {
+        frame: observation.frame.clone(),
+        after,
+        policy: acting(observation, tail_floor),
+    }
 }
 
-fn sample(opinion: &Opinion, random: &mut ChaCha8Rng) -> Result<Action> {
+fn sample(opinion: &PolicyReply, random: &mut ChaCha8Rng) -> Result<Action> {
     Ok(Action::from_policy(WeightedIndex::new(opinion.actions)?.sample(random)))
 }

@@ -39,7 +39,7 @@ pub enum Request {
     RestartWorker {
         id: usize,
     },
-    /// Change one of [`Settings::adjustable`](crate::Settings::adjustable) from the next update on.
+    /// Change one of the adjustable settings from the next update on.
     Adjust {
         key: String,
         value: f64,

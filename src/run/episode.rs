@@ -35,7 +35,8 @@ impl Episode {
 
     /// One that has had no step yet.
     pub fn beginning(worker: usize, seed: u32, floor: u32) -> Self {
-        let (time, end) = (Utc::now(), String::new());
+        let time = Utc::now();
+        let end = String::new();
         Self { time, step: 0, worker, seed, start_floor: floor, floor, reward: 0.0, steps: 0, end }
     }
 

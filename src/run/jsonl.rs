@@ -91,7 +91,8 @@ impl Follower {
             opened => BufReader::with_capacity(1 << 16, opened?),
         };
         reader.seek(SeekFrom::Start(self.offset))?;
-        let (mut line, mut passed_over) = (Vec::new(), 0);
+        let mut line = Vec::new();
+        let mut passed_over = 0;
         loop {
             line.clear();
             let length = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
@@ -138,7 +139,8 @@ mod tests {
             pieces in vec(vec(prop_oneof![any::<u8>(), Just(b'\n')], 0..12), 0..8)
         ) {
             let mut file = tempfile::NamedTempFile::new().unwrap();
-            let (mut follower, mut read) = (Follower::new(file.path().to_owned()), Vec::new());
+            let mut follower = Follower::new(file.path().to_owned());
+            let mut read = Vec::new();
             for piece in &pieces {
                 file.write_all(piece).unwrap();
                 let collect = |line: &[u8]| {

@@ -42,7 +42,9 @@ impl<'a> MetricLine<'a> {
     fn parse_plain(line: &'a [u8]) -> Option<Self> {
         let unescaped = memchr::memchr(b'\\', line).is_none().then_some(line)?;
         let mut rest = str::from_utf8(unescaped).ok()?.trim_ascii().strip_prefix('{')?;
-        let (mut step, mut time, mut values) = (None, None, Vec::with_capacity(16));
+        let mut step = None;
+        let mut time = None;
+        let mut values = Vec::with_capacity(16);
         while !rest.is_empty() {
             let field = rest.trim_ascii_start().strip_prefix('"')?;
             let (name, after) = field.split_at(memchr::memchr(b'"', field.as_bytes())?);

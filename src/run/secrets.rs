@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Home, RunFile,
     files::{self, Durability},
+    settings::{GUARD_COMMAND, Shared, Stored, parsers::is_unset},
 };
 
 /// Stands for a secret in a command line.
@@ -28,35 +29,44 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub fn new(file: &RunFile, variables: Vec<(OsString, OsString)>) -> Self {
-        let guard_command = file.settings.shared.guards.command.clone();
+    pub fn new(file: &RunFile<impl AsRef<Shared>>, variables: Vec<(OsString, OsString)>) -> Self {
+        let guard_command = file.settings.as_ref().guards.command.clone();
         Self { variables, guard_command, command: file.command.clone() }
     }
 
     /// Named for the instant at which the job was made, which is its own and outlasts a renaming.
-    pub fn path(home: &Home, file: &RunFile) -> PathBuf {
+    pub fn path<S>(home: &Home, file: &RunFile<S>) -> PathBuf {
         home.secrets_dir().join(format!("{}.json", file.created.timestamp_micros()))
     }
 
     /// `None` for a job that is done, or came from another home.
-    pub fn read(home: &Home, file: &RunFile) -> Option<Self> {
+    pub fn read<S>(home: &Home, file: &RunFile<S>) -> Option<Self> {
         files::read_json(&Self::path(home, file)).ok()?
     }
 
-    pub fn write(&self, home: &Home, file: &RunFile) -> Result<()> {
+    pub fn write<S>(&self, home: &Home, file: &RunFile<S>) -> Result<()> {
         files::create_private_dir(&home.secrets_dir())?;
         files::write_json(&Self::path(home, file), self, Durability::Synced)
     }
 
-    /// Puts back what [`RunFile::shareable`] took out, unless `run.toml` was edited there since.
-    pub(crate) fn restore(self, file: &mut RunFile) {
-        if let (None, Some(command)) = (&file.settings.shared.guards.command, self.guard_command) {
-            file.settings.set_guard_command(command);
+    /// Puts back what [`RunFile::write`] left out, unless `run.toml` was edited there since.
+    pub(crate) fn restore(self, file: &mut RunFile<Stored>) {
+        if let Some(command) = self.guard_command.filter(|_| !has_guard_command(file)) {
+            file.settings.settings.insert(GUARD_COMMAND.to_owned(), command);
         }
         if hide_secrets(&self.command) == file.command {
             file.command = self.command;
         }
     }
+}
+
+/// Whether a stored `run.toml` holds any.
+pub fn has_secrets(file: &RunFile<Stored>) -> bool {
+    has_guard_command(file) || hide_secrets(&file.command) != file.command
+}
+
+fn has_guard_command(file: &RunFile<Stored>) -> bool {
+    file.settings.settings.get(GUARD_COMMAND).is_some_and(|text| !is_unset(text))
 }
 
 /// The command line without the values of options such as `--api-key`, of variables such as

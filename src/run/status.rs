@@ -98,11 +98,23 @@ pub enum WorkerState {
 pub struct LiveFrame {
     pub time: DateTime<Utc>,
     pub worker: usize,
-    /// 84 × 84 RGB, row by row.
+    /// RGB, row by row.
     pub pixels: Vec<u8>,
+    /// Width and height.
+    #[serde(default = "size_when_unstated")]
+    pub size: (u16, u16),
     /// The classifier's probability of each label.
     pub labels: Vec<f32>,
     /// The policy's probability of each of its actions.
     pub actions: Vec<f32>,
     pub value: f32,
+    #[serde(default)]
+    pub label_names: Vec<String>,
+    #[serde(default)]
+    pub action_names: Vec<String>,
+}
+
+/// A trainer that is older than the field may still be running.
+fn size_when_unstated() -> (u16, u16) {
+    (84, 84)
 }

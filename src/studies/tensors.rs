@@ -14,10 +14,6 @@ pub fn numbers(tensor: &Tensor) -> Vec<f64> {
     values
 }
 
-pub fn number(tensor: &Tensor) -> f64 {
-    tensor.double_value(&[])
-}
-
 pub fn is_finite(tensor: &Tensor) -> bool {
     tensor.isfinite().all().int64_value(&[]) == 1
 }
@@ -52,13 +48,13 @@ pub fn identity(side: i64) -> Tensor {
     Tensor::eye(side, DOUBLE)
 }
 
-pub fn normal(generator: &mut Generator) -> f64 {
-    generator.sample(StandardNormal)
+pub fn normal(rng: &mut Generator) -> f64 {
+    rng.sample(StandardNormal)
 }
 
-pub fn normals(shape: &[i64], generator: &mut Generator) -> Tensor {
+pub fn normals(shape: &[i64], rng: &mut Generator) -> Tensor {
     let count: i64 = shape.iter().product();
-    Tensor::from_slice(&Vec::from_iter((0..count).map(|_| normal(generator)))).view(shape)
+    Tensor::from_slice(&Vec::from_iter((0..count).map(|_| normal(rng)))).view(shape)
 }
 
 #[cfg(test)]

@@ -41,13 +41,13 @@ pub struct Batch {
 
 /// `keeper.json`, which the keeper writes once the job's process exists.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Kept {
+pub struct KeeperFile {
     pub launch: String,
     pub keeper: Identity,
     pub child: Identity,
 }
 
-impl Kept {
+impl KeeperFile {
     pub fn path(run: &RunDir) -> PathBuf {
         run.path().join("keeper.json")
     }
@@ -99,7 +99,7 @@ impl Launch {
             return None;
         }
         let mut launch = Self::new(None, None);
-        if let Some(kept) = Kept::read(run) {
+        if let Some(kept) = KeeperFile::read(run) {
             if !kept.keeper.is_alive() {
                 launch.boot.clear();
                 launch.host = Some("another machine".to_owned());
@@ -158,12 +158,12 @@ impl Launch {
     }
 
     /// `None` until this launch's keeper has started its child on this machine.
-    pub fn kept(&self, run: &RunDir) -> Option<Kept> {
+    pub fn kept(&self, run: &RunDir) -> Option<KeeperFile> {
         self.kept_anywhere(run).filter(|_| self.is_local())
     }
 
-    fn kept_anywhere(&self, run: &RunDir) -> Option<Kept> {
-        Kept::read(run).filter(|kept| kept.launch == self.id)
+    fn kept_anywhere(&self, run: &RunDir) -> Option<KeeperFile> {
+        KeeperFile::read(run).filter(|kept| kept.launch == self.id)
     }
 
     /// The processes that have outlived the keeper.

@@ -23,7 +23,7 @@ mod socket;
 pub use client::{Client, Overview, PipelineStarted};
 pub use daemon::{Mode, supervise};
 pub use error::Error;
-pub use keeper::{Under, keep};
+pub use keeper::{StartedBy, keep};
 pub use programs::trainer_command;
 pub use protocol::{
     CheckpointView, DiskView, GpuView, JobAction, JobState, JobView, MachineView, PROTOCOL,

@@ -107,7 +107,8 @@ impl ProcessTable {
 
     /// Parents come before their children.
     fn trees(&self, is_root: impl Fn(&Stat) -> bool, launch: &str) -> Vec<&Stat> {
-        let (mut found, mut children) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        let mut found = Vec::new();
+        let mut children = HashMap::<_, Vec<_>>::new();
         for stat in &self.0 {
             if is_root(stat) { &mut found } else { children.entry(stat.ppid).or_default() }
                 .push(stat);

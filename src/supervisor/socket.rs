@@ -11,11 +11,13 @@ use std::{
         },
     },
     path::Path,
+    time::{Duration, Instant},
 };
 
 use towerctl_run::Home;
 
 const NAME: &str = "supervisor.sock";
+const EXIT_TIME: Duration = Duration::from_secs(2);
 
 /// A socket's path holds 107 bytes, so it is named through a descriptor of its folder.
 fn with_short_path<T>(home: &Home, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
@@ -36,6 +38,12 @@ pub fn is_hard_linked(home: &Home) -> bool {
 /// Replaces any socket that is there, so only the holder of the home's lock may call this.
 pub fn listen(home: &Home) -> io::Result<UnixListener> {
     with_short_path(home, |path| {
+        // The last supervisor may still be exiting. Until then its socket keeps an inode, which on
+        // a full disk is the only one to be had.
+        let started = Instant::now();
+        while started.elapsed() < EXIT_TIME && UnixStream::connect(path).is_ok() {
+            std::thread::sleep(Duration::from_millis(5));
+        }
         fs::remove_file(path).ok();
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600))?;

@@ -61,11 +61,8 @@ impl Action {
 
     /// `None` if a choice is out of its branch's range.
     pub fn from_branches(branches: [u8; 4]) -> Option<Self> {
-        branches
-            .iter()
-            .zip(BRANCH_SIZES)
-            .all(|(&choice, size)| choice < size)
-            .then(|| Self::pack(branches))
+        let fits = branches.iter().zip(BRANCH_SIZES).all(|(&choice, size)| choice < size);
+        fits.then(|| Self::pack(branches))
     }
 
     fn pack(branches: [u8; 4]) -> Self {

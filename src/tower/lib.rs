@@ -6,7 +6,9 @@ pub mod data;
 mod frame;
 mod game;
 mod label;
+mod live;
 pub mod model_link;
+pub mod settings;
 mod unity;
 mod workers;
 
@@ -15,5 +17,6 @@ pub use builtin::{FLOORS, ScriptedPlayer, Tower, TowerOptions};
 pub use frame::Frame;
 pub use game::{End, Observation, Step};
 pub use label::{Label, Labels};
+pub use live::live_frame;
 pub use unity::{find_game, serve_tower};
-pub use workers::{Abandoned, Outcome, SavedGames, SingleGame, Start, WorkerMonitor, Workers};
+pub use workers::{Abandoned, SavedGames, SingleGame, Start, WorkerMonitor, WorkerReply, Workers};

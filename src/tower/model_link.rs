@@ -12,86 +12,86 @@ use serde::{Deserialize, Serialize};
 use crate::{Action, Frame, Label};
 
 /// The classifier's probability for each label.
-pub type LabelChances = [f32; Label::COUNT];
+pub type LabelProbs = [f32; Label::COUNT];
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Question {
-    /// Answered with [`LabelChances`] for each frame.
+pub enum ModelRequest {
+    /// Answered with [`LabelProbs`] for each frame.
     Classify(Vec<Frame>),
-    /// Answered with an [`Opinion`].
-    Decide(Situation),
+    /// Answered with a [`PolicyReply`].
+    Decide(PolicyRequest),
 }
 
 /// The next frame of an episode. The server keeps the memory of the earlier ones.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Situation {
+pub struct PolicyRequest {
     pub frame: Frame,
     /// The action that led here and its reward. `None` starts an episode.
     pub after: Option<(Action, f32)>,
-    pub policy: Acting,
+    pub policy: PolicyChoice,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Acting {
+pub enum PolicyChoice {
     Low,
     Tail,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Opinion {
+pub struct PolicyReply {
     /// The probability of each of a policy's outputs.
     pub actions: [f32; Action::POLICY_COUNT],
     pub value: f32,
-    pub labels: LabelChances,
+    pub labels: LabelProbs,
 }
 
 /// A running model server. Dropping the link ends it.
 pub struct ModelLink {
     server: Child,
-    questions: ChildStdin,
-    answers: BufReader<ChildStdout>,
+    requests: ChildStdin,
+    replies: BufReader<ChildStdout>,
     /// The server's standard error, which must not land on a screen that is being drawn.
-    complaints: File,
+    stderr: File,
 }
 
 impl ModelLink {
     /// Starts `command`, and waits until its networks are loaded.
     pub fn start(mut command: Command) -> Result<Self> {
-        let complaints = tempfile::tempfile()?;
+        let stderr = tempfile::tempfile()?;
         let mut server = (command.stdin(Stdio::piped()).stdout(Stdio::piped()))
-            .stderr(complaints.try_clone()?)
+            .stderr(stderr.try_clone()?)
             // Ctrl-C is for the program that asks, which then ends the server.
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        let questions = server.stdin.take().context("the model server has no input")?;
-        let answers = BufReader::new(server.stdout.take().context("it has no output")?);
-        let mut link = Self { server, questions, answers, complaints };
+        let requests = server.stdin.take().context("the model server has no input")?;
+        let replies = BufReader::new(server.stdout.take().context("it has no output")?);
+        let mut link = Self { server, requests, replies, stderr };
         link.classify(Vec::new())?;
         Ok(link)
     }
 
-    pub fn classify(&mut self, frames: Vec<Frame>) -> Result<Vec<LabelChances>> {
-        self.ask(&Question::Classify(frames))
+    pub fn classify(&mut self, frames: Vec<Frame>) -> Result<Vec<LabelProbs>> {
+        self.ask(&ModelRequest::Classify(frames))
     }
 
-    pub fn decide(&mut self, situation: Situation) -> Result<Opinion> {
-        self.ask(&Question::Decide(situation))
+    pub fn decide(&mut self, situation: PolicyRequest) -> Result<PolicyReply> {
+        self.ask(&ModelRequest::Decide(situation))
     }
 
-    fn ask<Answer: DeserializeOwned>(&mut self, question: &Question) -> Result<Answer> {
-        let line = serde_json::to_string(question)? + "\n";
-        let mut answer = String::new();
-        let exchange = (self.questions.write_all(line.as_bytes()))
-            .and_then(|()| self.answers.read_line(&mut answer));
+    fn ask<Reply: DeserializeOwned>(&mut self, request: &ModelRequest) -> Result<Reply> {
+        let line = serde_json::to_string(request)? + "\n";
+        let mut reply = String::new();
+        let exchange = (self.requests.write_all(line.as_bytes()))
+            .and_then(|()| self.replies.read_line(&mut reply));
         if exchange.is_ok_and(|length| length > 0) {
             // JSON has no NaN.
-            return serde_json::from_str(&answer).context("the network's outputs are not numbers");
+            return serde_json::from_str(&reply).context("the network's outputs are not numbers");
         }
         let status = self.server.wait()?;
         let mut said = String::new();
-        self.complaints.rewind()?;
-        self.complaints.read_to_string(&mut said)?;
+        self.stderr.rewind()?;
+        self.stderr.read_to_string(&mut said)?;
         Err(anyhow!("the model server ended ({status}): {}", said.trim()))
     }
 }

@@ -1,6 +1,8 @@
 //! `towerctl-train`, the only program that loads libtorch. `towerctl` starts it for whatever runs
 //! a network; users need not.
 
+mod dispatch;
+
 use std::{
     io::{self, Write},
     path::PathBuf,
@@ -9,13 +11,15 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use towerctl_learn::{Compute, Prediction, training::launch};
+use towerctl_kinds::{Kind, Layers, RunFile};
+use towerctl_learn::{Compute, training::launch};
+use towerctl_recipe::Prediction;
 use towerctl_run::{
-    Activity, CheckpointId, CheckpointRef, Exit, Home, JobName, Kind, files,
-    settings::{Assignment, Layers},
+    Activity, CheckpointId, CheckpointRef, Exit, Home, JobName, files, settings::Assignment,
 };
-use towerctl_studies::run_task;
 use towerctl_tower::data::Recording;
+
+use self::dispatch::run_task;
 
 #[derive(Parser)]
 #[command(name = "towerctl-train", version, about = "The trainer behind towerctl")]
@@ -93,19 +97,21 @@ fn execute(command: Command) -> Result<ExitCode> {
             recording,
             json,
         } => {
-            let (home, reference) = (Home::locate(Some(home))?, CheckpointRef { id, job, step });
+            let home = Home::locate(Some(home))?;
+            let reference = CheckpointRef { id, job, step };
             let predictions =
-                towerctl_learn::predict(&home, &reference, &Recording::open(&recording)?)?;
+                towerctl_recipe::predict(&home, &reference, &Recording::open(&recording)?)?;
             let text =
                 if json { serde_json::to_string(&predictions)? } else { table(&predictions) };
             writeln!(io::stdout(), "{text}")?;
         }
         Command::Serve { home, inputs } => {
-            let (home, inputs) = (Home::locate(Some(home))?, serde_json::from_str(&inputs)?);
-            towerctl_learn::serve(&home, &inputs, io::stdin().lock(), io::stdout())?;
+            let home = Home::locate(Some(home))?;
+            let inputs = serde_json::from_str(&inputs)?;
+            towerctl_recipe::serve(&home, &inputs, io::stdin().lock(), io::stdout())?;
         }
         Command::MatrixRate { home, job } => {
-            let run_file = Home::locate(Some(home))?.run(&job).read_run_file()?;
+            let run_file = RunFile::read(&Home::locate(Some(home))?.run(&job))?;
             writeln!(io::stdout(), "{}", Compute::of_job(&run_file)?.matrix_rate())?;
         }
         Command::Device { settings } => {

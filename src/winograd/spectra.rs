@@ -97,7 +97,8 @@ impl Spectra {
         images: &Images,
         tiles: &[Tile],
     ) {
-        let (zero, stride) = (S::f32s::splat(simd, 0.0), self.values.len() / POINTS);
+        let zero = S::f32s::splat(simd, 0.0);
+        let stride = self.values.len() / POINTS;
         for (index, &tile) in tiles.iter().enumerate() {
             let starts = locate::<B, N>(images, tile);
             for channel in (0..self.channels).step_by(S::f32s::LEN) {
@@ -133,7 +134,8 @@ impl Spectra {
         images: &mut Images,
         tiles: &[Tile],
     ) {
-        let (zero, stride) = (S::f32s::splat(simd, 0.0), self.values.len() / POINTS);
+        let zero = S::f32s::splat(simd, 0.0);
+        let stride = self.values.len() / POINTS;
         for (index, &tile) in tiles.iter().enumerate() {
             let starts = locate::<B, N>(images, tile);
             for channel in (0..self.channels).step_by(S::f32s::LEN) {

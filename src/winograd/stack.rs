@@ -1,13 +1,14 @@
 //! Stages in a row, and a batch of images shared among threads.
 
-use std::{sync::Arc, thread};
+use std::sync::Arc;
 
 use fearless_simd::{Level, Simd, dispatch};
+use rayon::prelude::*;
 
 use crate::{
     convolution::{Convolution, Filter},
     images::{Images, add},
-    stage::{Kept, Stage},
+    stage::{Activations, Stage},
 };
 
 /// Images that go through all stages together, so that they stay in the cache on the way.
@@ -23,14 +24,14 @@ pub struct Stack {
 /// What a forward pass keeps for the backward one.
 pub struct Trace {
     stack: Arc<Stack>,
-    /// For each thread, its groups of images.
+    /// The groups of images, in one share for each thread that the caller allowed.
     shares: Vec<Vec<Group>>,
 }
 
 struct Group {
     output: Images,
     /// One for each stage, or none if no gradient is wanted.
-    kept: Vec<Kept>,
+    kept: Vec<Activations>,
 }
 
 impl Stack {
@@ -43,12 +44,8 @@ impl Stack {
         let prepare =
             |filter: &Filter| dispatch!(level, simd => Convolution::new(simd, filter.clone()));
         let channels = stages[0].parts()[0].inputs;
-        Self {
-            level,
-            side,
-            channels,
-            stages: stages.iter().map(|stage| stage.map(prepare)).collect(),
-        }
+        let stages = stages.iter().map(|stage| stage.map(prepare)).collect();
+        Self { level, side, channels, stages }
     }
 
     /// [side, side, channels]
@@ -72,14 +69,12 @@ impl Stack {
 
     fn forward_all(&self, images: &[f32], threads: usize, keep: bool) -> Vec<Vec<Group>> {
         let size = self.side * self.side * self.channels;
-        let shares = images.chunks((images.len() / size).div_ceil(threads).max(1) * size);
-        in_parallel(shares, |share| {
-            let groups = share.chunks(GROUP * size);
-            let groups = groups.map(|group| Images::padded(group, self.side, self.channels));
-            groups
-                .map(|group| dispatch!(self.level, simd => self.forward(simd, group, keep)))
-                .collect()
-        })
+        let shares = images.par_chunks((images.len() / size).div_ceil(threads).max(1) * size);
+        let forward = |group: &[f32]| {
+            let images = Images::padded(group, self.side, self.channels);
+            dispatch!(self.level, simd => self.forward(simd, images, keep))
+        };
+        shares.map(|share| share.chunks(GROUP * size).map(forward).collect()).collect()
     }
 
     fn forward(&self, simd: impl Simd, mut images: Images, keep: bool) -> Group {
@@ -99,13 +94,8 @@ impl Stack {
         for Group { output: mut gradient, kept } in groups {
             for (index, kept) in kept.into_iter().enumerate().rev() {
                 // The pixels need no gradient.
-                self.stages[index].backward(
-                    simd,
-                    kept,
-                    &mut gradient,
-                    &mut totals[index],
-                    index > 0,
-                );
+                let stage = &self.stages[index];
+                stage.backward(simd, kept, &mut gradient, &mut totals[index], index > 0);
             }
         }
         let convolutions = self.stages.iter().flat_map(Stage::parts);
@@ -115,19 +105,17 @@ impl Stack {
 }
 
 impl Trace {
-    /// The gradient of each filter in order, given that of the result. Each thread sums over the
-    /// same images every time, so the result repeats exactly.
+    /// The gradient of each filter in order, given that of the result. The shares are summed in a
+    /// fixed order, so the result repeats exactly.
     pub fn gradients(self, mut output_gradient: &[f32]) -> Vec<Filter> {
         let Self { stack, mut shares } = self;
-        // An output has served, and has the shape of its gradient.
+        // Each output is no longer needed, so its buffer takes its gradient.
         for Group { output, .. } in shares.iter_mut().flatten() {
             let own = output_gradient.split_off(..output.values.len());
             output.values.copy_from_slice(own.expect("a gradient for each output"));
         }
-        let partial_sums = in_parallel(
-            shares,
-            |share| dispatch!(stack.level, simd => stack.backward(simd, share)),
-        );
+        let backward = |share| dispatch!(stack.level, simd => stack.backward(simd, share));
+        let partial_sums: Vec<_> = shares.into_par_iter().map(backward).collect();
         let merge = |mut totals: Vec<Filter>, parts: Vec<Filter>| {
             for (total, part) in totals.iter_mut().zip(parts) {
                 add(&mut total.weight, &part.weight);
@@ -143,20 +131,6 @@ fn outputs(shares: &[Vec<Group>]) -> Vec<f32> {
     shares.iter().flatten().map(|group| group.output.values.as_slice()).collect::<Vec<_>>().concat()
 }
 
-/// The first task runs on this thread, and each other on a new one.
-fn in_parallel<T: Send, R: Send>(
-    tasks: impl IntoIterator<Item = T>,
-    work: impl Fn(T) -> R + Sync,
-) -> Vec<R> {
-    thread::scope(|scope| {
-        let (mut tasks, work) = (tasks.into_iter(), &work);
-        let first = tasks.next();
-        let others: Vec<_> = tasks.map(|task| scope.spawn(move || work(task))).collect();
-        let others = others.into_iter().map(|other| other.join().expect("a thread has panicked"));
-        first.map(work).into_iter().chain(others).collect()
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use rand::{RngExt, SeedableRng};
@@ -164,7 +138,7 @@ mod tests {
 
     use super::*;
 
-    /// `towerctl-learn` compares this processor's best level with libtorch.
+    /// `towerctl-recipe` compares this processor's best level with libtorch.
     #[test]
     fn vector_width_and_threads_change_only_the_rounding() {
         let mut generator = ChaCha8Rng::seed_from_u64(0);

@@ -16,7 +16,7 @@ pub enum Stage<C> {
 }
 
 /// What a stage's backward pass needs of its forward one.
-pub(crate) enum Kept {
+pub(crate) enum Activations {
     Pooled { input: Images, winners: Vec<u32> },
     Residual { skip: Images, hidden: Images },
 }
@@ -38,14 +38,14 @@ impl<C> Stage<C> {
 }
 
 impl Stage<Convolution> {
-    pub(crate) fn forward(&self, simd: impl Simd, mut input: Images) -> (Images, Kept) {
+    pub(crate) fn forward(&self, simd: impl Simd, mut input: Images) -> (Images, Activations) {
         let mut hidden = Images::zeros(input.count(), input.side, self.parts()[0].outputs);
         match self {
             Self::Pooled(convolution) => {
                 convolution.apply(simd, &input, &mut hidden);
                 let (mut output, winners) = hidden.max_pool(simd);
                 output.add(&convolution.offset);
-                (output, Kept::Pooled { input, winners })
+                (output, Activations::Pooled { input, winners })
             }
             Self::Residual([first, second]) => {
                 input.rectify();
@@ -55,7 +55,7 @@ impl Stage<Convolution> {
                 let mut output = input.clone();
                 second.apply(simd, &hidden, &mut output);
                 output.add(&second.offset);
-                (output, Kept::Residual { skip: input, hidden })
+                (output, Activations::Residual { skip: input, hidden })
             }
         }
     }
@@ -64,31 +64,27 @@ impl Stage<Convolution> {
     pub(crate) fn backward(
         &self,
         simd: impl Simd,
-        kept: Kept,
+        kept: Activations,
         gradient: &mut Images,
         totals: &mut Stage<Gradient>,
         is_wanted: bool,
     ) {
+        use Activations::{Pooled, Residual};
         match (self, kept, totals) {
-            (Self::Pooled(convolution), Kept::Pooled { input, winners }, Stage::Pooled(total)) => {
+            (Self::Pooled(convolution), Pooled { input, winners }, Stage::Pooled(total)) => {
                 gradient.sum_into(&mut total.offset);
                 let inner = gradient.unpool(&winners, input.side);
                 *gradient = input.zeros_like();
                 convolution.backward(simd, &input, &inner, total, is_wanted.then_some(gradient));
             }
-            (Self::Residual(both), Kept::Residual { skip, hidden }, Stage::Residual(totals)) => {
+            (Self::Residual(both), Residual { skip, hidden }, Stage::Residual(totals)) => {
                 let mut inner = hidden.zeros_like();
                 gradient.sum_into(&mut totals[1].offset);
                 both[1].backward(simd, &hidden, gradient, &mut totals[1], Some(&mut inner));
                 inner.mask(&hidden);
                 inner.sum_into(&mut totals[0].offset);
-                both[0].backward(
-                    simd,
-                    &skip,
-                    &inner,
-                    &mut totals[0],
-                    is_wanted.then_some(gradient),
-                );
+                let wanted = is_wanted.then_some(&mut *gradient);
+                both[0].backward(simd, &skip, &inner, &mut totals[0], wanted);
                 gradient.mask(&skip);
             }
             _ => unreachable!("all three are of one stage"),

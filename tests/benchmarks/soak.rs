@@ -14,7 +14,8 @@ use std::{
 
 use procfs::process::Process;
 use support::{Sandbox, TOWERCTL, parent_of, variable};
-use towerctl_run::{Home, Kind};
+use towerctl_kinds::Kind;
+use towerctl_run::Home;
 use towerctl_supervisor::{Client, JobState, JobView};
 
 const SAMPLES: u32 = 360;

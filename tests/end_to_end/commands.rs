@@ -59,6 +59,29 @@ fn metrics_are_one_line_through_roll_backs_and_cut_lines() {
 }
 
 #[test]
+fn every_command_leaves_out_what_a_falling_step_abandons() {
+    let sandbox = Sandbox::new();
+    let lines = [
+        r#"{"step":1,"loss":9,"test":5}"#,
+        r#"{"step":2,"loss":NaN}"#,
+        r#"{"step":3,"loss":7,"test":1}"#,
+        r#"{"step":2,"loss":8}"#,
+    ];
+    let file = sandbox.run_dir("job").metrics_path();
+    sandbox.shell("job", &format!("echo '{}' >> {}", lines.join("\n"), file.display()));
+    sandbox.ok("wait job");
+
+    let points = sandbox.ok("metrics job");
+    assert_eq!(points, "step,time,name,value\n1,,loss,9.0\n1,,test,5.0\n2,,loss,8.0\n");
+    let status = &sandbox.json("status job")[0];
+    assert_eq!(status["step"], 2);
+    assert_eq!(status["metrics"], serde_json::json!({"loss": 8.0, "test": 5.0}));
+    assert_eq!(sandbox.json("compare job")[0]["metrics"]["test"]["mean"], 5.0);
+    sandbox.ok("plot job -o job.svg");
+    assert!(!fs::read_to_string(sandbox.path().join("job.svg")).unwrap().contains("NaN)"));
+}
+
+#[test]
 fn jobs_are_archived_and_deleted_only_at_rest() {
     let sandbox = Sandbox::new();
     sandbox.shell("job", "sleep 600");

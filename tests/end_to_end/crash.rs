@@ -9,7 +9,8 @@ use procfs::process::all_processes;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rustix::process::Signal;
-use towerctl_run::{Checkpoint, CheckpointId, EventKind, JobName};
+use towerctl_kinds::Checkpoint;
+use towerctl_run::{CheckpointId, EventKind, JobName};
 use towerctl_supervisor::{Client, Error, JobView};
 
 use crate::support::{

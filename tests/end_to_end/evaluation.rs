@@ -1,5 +1,6 @@
 //! The protocols of `eval`, and `bench`.
 
+use towerctl_kinds::RunFile;
 use towerctl_run::EventKind;
 
 use crate::support::Sandbox;
@@ -73,7 +74,14 @@ fn a_checkpoint_is_evaluated_in_the_game_that_it_was_trained_in() {
 
     sandbox.ok("checkpoints evaluate ppo:latest --name score --wait");
 
-    let env = sandbox.run_dir("score").read_run_file().unwrap().settings.shared.env;
+    let env = RunFile::read(&sandbox.run_dir("score"))
+        .unwrap()
+        .settings
+        .task
+        .needs()
+        .env
+        .unwrap()
+        .clone();
     assert_eq!((env.total_floors, env.dense_reward), (3, false));
     assert!(sandbox.ok("logs score --events").contains("trained on, 1000 to 5000"));
 }

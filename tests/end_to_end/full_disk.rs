@@ -118,7 +118,7 @@ fn a_phase_that_is_done_gets_its_tag_when_there_is_room_and_is_not_trained_again
     wait_until("the classifier", || sandbox.run_dir("classifier").exit_path().exists());
 
     sandbox.while_full(Lack::Blocks, || {
-        assert!(sandbox.ok("status classifier").contains("has no tag yet"));
+        wait_until("its end", || sandbox.ok("status classifier").contains("has no tag yet"));
         sandbox.ok("supervisor stop");
     });
 

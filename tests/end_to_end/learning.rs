@@ -1,10 +1,10 @@
 //! Each algorithm learns, in a small seeded job.
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, on_the_cpu};
 
 fn start(sandbox: &Sandbox, job: &str, settings: &str) {
     let settings = settings.split_whitespace().map(|setting| format!(" --set {setting}"));
-    sandbox.ok(&format!("start {job} --wait --set device=cpu{}", String::from_iter(settings)));
+    sandbox.ok(&format!("start {} --wait{}", on_the_cpu(job), String::from_iter(settings)));
 }
 
 /// The tower pays too seldom for a test, so this plays the mock game. On these seeds an episode
@@ -65,4 +65,22 @@ fn the_rate_falls_with_the_time_that_is_left() {
 
     let rate = sandbox.curve("ppo", "rate").pop().unwrap();
     assert!(share_done > 0.0 && (rate / 1e-3 - (1.0 - share_done)).abs() < 1e-12, "{rate}");
+}
+
+#[test]
+fn clipping_the_gradient_holds_the_policy_back_only_when_the_limit_is_low() {
+    let sandbox = Sandbox::with_classifier();
+    sandbox.copy_sample_data();
+    // A new policy is uniform, and has no gradient until its first reward.
+    sandbox.train_briefly("clone");
+    let [free, loose, tight] = ["none", "1e9", "1e-12"].map(|limit| {
+        let job = format!("limit{limit}");
+        let settings = format!("stop.updates=2 minibatches=4 rate=1e-3 max_grad_norm={limit}");
+        start(&sandbox, &format!("ppo --from prior --name {job}"), &settings);
+        sandbox.curve(&job, "approx_kl")
+    });
+
+    assert_eq!(loose, free);
+    // Adam undoes any scale, until the gradient falls below its epsilon.
+    assert!(free[1] > 0.0 && tight[1] < free[1] / 100.0, "{tight:?} against {free:?}");
 }

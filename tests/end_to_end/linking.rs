@@ -43,8 +43,14 @@ fn the_trainer_keeps_cuda_and_runs_without_any_variable() {
 
 #[test]
 fn only_the_learning_code_names_tch_and_only_the_supervisor_sled() {
-    assert_eq!(users_of("tch"), ["learn", "studies"]);
-    assert_eq!(users_of("towerctl-learn"), ["studies", "train"]);
+    assert_eq!(users_of("tch"), ["learn", "recipe", "studies"]);
+    assert_eq!(users_of("towerctl-learn"), ["recipe", "studies", "train"]);
+    assert_eq!(users_of("towerctl-recipe"), ["train"]);
     assert_eq!(users_of("towerctl-studies"), ["train"]);
     assert_eq!(users_of("sled"), ["supervisor"]);
+}
+
+#[test]
+fn the_core_knows_no_tower() {
+    assert_eq!(users_of("towerctl-tower"), ["cli", "kinds", "labeler", "play", "recipe", "train"]);
 }

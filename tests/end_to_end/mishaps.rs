@@ -9,6 +9,7 @@ use rustix::{
     process::{Pid, Resource, Rlimit, prlimit},
     thread::{CapabilitySet, remove_capability_from_bounding_set},
 };
+use towerctl_kinds::RunFile;
 use towerctl_run::{EventKind, checkpoint::WEIGHTS_FILE};
 
 use crate::support::{Ran, Sandbox, pid_of, wait_until, with_guard_command};
@@ -84,9 +85,9 @@ fn a_trainer_parks_before_the_disk_is_full() {
     sandbox.ok("park ppo");
     // The queue goes by the limit that it knows, so to it the space runs out after the start.
     let run = sandbox.run_dir("ppo");
-    let mut file = run.read_run_file().unwrap();
+    let mut file = RunFile::read(&run).unwrap();
     file.settings = file.settings.with(&["guard.disk=1000PB".parse().unwrap()]).unwrap();
-    run.write_run_file(&file).unwrap();
+    file.write(&run).unwrap();
 
     sandbox.ok("resume ppo");
 

@@ -89,12 +89,13 @@ fn doctor_computes_on_the_device_and_fails_on_a_bad_config() {
 #[test]
 fn the_pipeline_keeps_its_settings_until_they_are_changed_and_says_what_a_change_does() {
     let sandbox = Sandbox::new();
-    let planned = |key: &str| {
+    let planned_for = |phase: &str, key: &str| {
         let plan: Value =
             serde_json::from_slice(&fs::read(sandbox.home().path().join("pipeline.json")).unwrap())
                 .unwrap();
-        plan["pending"]["low"]["settings"][key].clone()
+        plan["pending"][phase]["settings"][key].clone()
     };
+    let planned = |key: &str| planned_for("low", key);
     let mut first = sandbox.command(
         "pipeline --preset full --set finetune.stop.time=14d --set demos.guard.disk=1000PB",
     );
@@ -110,7 +111,7 @@ fn the_pipeline_keeps_its_settings_until_they_are_changed_and_says_what_a_change
         [planned("stop.time"), planned("stop.updates"), planned("rate")],
         ["14d", "none", "1e-5"]
     );
-    assert_eq!(planned("data.labels"), format!("{SAMPLE_DATA}/labels"));
+    assert_eq!(planned_for("clone", "data.labels"), format!("{SAMPLE_DATA}/labels"));
 
     assert!(sandbox.ok("pipeline --set low.rate=2e-5").contains("low: rate 1e-5 → 2e-5."));
     assert_eq!([planned("stop.time"), planned("rate")], ["14d", "2e-5"]);

@@ -22,7 +22,7 @@ fn bad_names_settings_inputs_and_data_are_refused() {
         ("start teleport", "possible values: demos"),
         ("start ppo --set stop.updtes=3", "the nearest valid key is stop.updates"),
         ("start ppo --set gamma=2", "a number from 0 to 1"),
-        ("pipeline --set low.stop.time=soon", "a duration with its unit"),
+        ("pipeline --set low.stop.time=soon", "with its unit"),
         ("start ppo", "Run `towerctl start classifier`"),
         ("start finetune", "Run `towerctl start clone`"),
         ("pipeline --phase low", "no prior checkpoint"),

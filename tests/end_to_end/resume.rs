@@ -1,6 +1,6 @@
 //! A job that is parked and resumed is, bit for bit, the job that was left alone.
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, on_the_cpu};
 
 const UPDATES: u64 = 12;
 
@@ -17,7 +17,7 @@ fn curves(sandbox: &Sandbox, job: &str) -> Vec<String> {
 
 /// Runs `start` as the job `whole`, and as the job `broken`, which is parked twice on its way.
 fn run_both_ways(sandbox: &Sandbox, start: &str) {
-    let start = format!("start {start} --set device=cpu --set stop.updates={UPDATES}");
+    let start = format!("start {} --set stop.updates={UPDATES}", on_the_cpu(start));
     sandbox.ok(&format!("{start} --name whole --wait"));
     sandbox.ok(&format!("{start} --name broken"));
     for _ in 0..2 {

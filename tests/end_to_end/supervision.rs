@@ -6,6 +6,7 @@ use std::{
     os::unix::{fs::PermissionsExt, net::UnixStream},
     path::Path,
 };
+use towerctl_kinds::RunFile;
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -191,9 +192,9 @@ fn times_from_before_a_change_of_the_clock_trip_nothing() {
     let pid = sandbox.sleeper("first");
     sandbox.ok("supervisor stop");
     let (run, future) = (sandbox.run_dir("first"), "2199-01-01T00:00:00Z");
-    let mut file = run.read_run_file().unwrap();
+    let mut file = RunFile::read(&run).unwrap();
     file.created = future.parse().unwrap();
-    run.write_run_file(&file).unwrap();
+    file.write(&run).unwrap();
     edit(&run.path().join("job.json"), |record| record["since"] = future.into());
 
     sandbox.ok("exec --name second --wait -- true");

@@ -3,10 +3,8 @@
 use std::{fs, path::Path};
 
 use serde_json::{Value, json};
-use towerctl_run::{
-    Kind,
-    settings::{Assignment, Env, Layers},
-};
+use towerctl_kinds::{Env, Layers};
+use towerctl_run::settings::Assignment;
 use towerctl_tower::{
     Action, End, Frame, ScriptedPlayer, SingleGame, Start, Step, Tower, TowerOptions,
 };
@@ -20,7 +18,7 @@ const OPTIONS: TowerOptions = TowerOptions { total_floors: 6, dense_reward: true
 fn env(game: &Path, changes: &str) -> Env {
     let mut assignments = vec![Assignment::new("env.path", game.display())];
     assignments.extend(changes.split_whitespace().map(|change| change.parse().unwrap()));
-    Layers::preset("quick").unwrap().with(&assignments).job(Kind::Eval).unwrap().shared.env
+    Layers::preset("quick").unwrap().with(&assignments).read().unwrap()
 }
 
 /// The opening, as a step without reward, and then every action with its result.

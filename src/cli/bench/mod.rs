@@ -3,17 +3,13 @@
 mod scratch;
 mod tower;
 
-use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{Args, builder::PossibleValuesParser};
 use serde::Serialize;
-use towerctl_run::{
-    Home, MetricLine, Phase, RunDir, Settings,
-    checkpoint::{Model, ModelRole},
-    jsonl::Follower,
-    settings::{Assignment, Layers, Task, preset_names},
-};
+use towerctl_kinds::{Layers, Model, ModelRole, Phase, RunFile, Settings, Task, preset_names};
+use towerctl_run::{Home, RunDir, settings::Assignment};
 
 use self::scratch::Scratch;
 use crate::{options::Changes, output};
@@ -33,11 +29,11 @@ const SETTINGS: [&str; 10] = [
 ];
 
 /// Each one's name, phase and own setting.
-const TRIALS: [(&str, Phase, Option<&str>); 4] = [
-    ("classifier", Phase::Classifier, None),
-    ("clone", Phase::Clone, Some("cache_labels=false")),
-    ("clone-cached", Phase::Clone, Some("cache_labels=true")),
-    ("finetune", Phase::Low, None),
+const TRIALS: [(&str, &str, Option<&str>); 4] = [
+    ("classifier", "classifier", None),
+    ("clone", "clone", Some("cache_labels=false")),
+    ("clone-cached", "clone", Some("cache_labels=true")),
+    ("finetune", "low", None),
 ];
 
 #[derive(Args)]
@@ -90,15 +86,18 @@ impl Arguments {
     }
 
     fn measure(&self, home: &Home) -> Result<Results> {
-        let demos = self.settings(Phase::Demos, None)?;
+        let demos = "demos".parse()?;
         let mut scratch = Scratch::create(home)?;
-        let (mut last_run, _) = scratch.run("demos", Phase::Demos, demos)?;
-        let (mut phases, mut classifier) = (Vec::new(), 0.0);
+        let (mut last_run, _) = scratch.run("demos", demos, self.settings(demos, None)?)?;
+        let mut phases = Vec::new();
+        let mut classifier = 0.0;
         for (name, phase, own) in TRIALS {
             output::note(&format!("timing {name}"));
+            let phase = phase.parse()?;
             let settings = self.settings(phase, own)?;
             let (run, checkpoint) = scratch.run(name, phase, settings.clone())?;
-            let model: Model = checkpoint.manifest.model.context("the job trained no network")?;
+            let model: Model =
+                checkpoint.manifest.contents.model.context("the job trained no network")?;
             if model.role == ModelRole::Classifier {
                 classifier = model.forward_flops() as f64;
             }
@@ -106,18 +105,14 @@ impl Arguments {
             let work = flops_per_frame(&settings, model.forward_flops() as f64, classifier);
             let mut time_shares = run.read_status()?.unwrap_or_default().time_shares;
             time_shares.retain(|_, share| *share >= 0.005);
-            phases.push(Timing {
-                name,
-                frames_per_second,
-                flops: frames_per_second * work,
-                time_shares,
-            });
+            let flops = frames_per_second * work;
+            phases.push(Timing { name, frames_per_second, flops, time_shares });
             last_run = run;
         }
-        let (run_file, status) =
-            (last_run.read_run_file()?, last_run.read_status()?.unwrap_or_default());
-        let (precision, threads) =
-            (output::or_dash(run_file.precision), output::or_dash(run_file.threads));
+        let run_file = RunFile::read(&last_run)?;
+        let status = last_run.read_status()?.unwrap_or_default();
+        let precision = output::or_dash(run_file.precision);
+        let threads = output::or_dash(run_file.threads);
         Ok(Results {
             compute: format!("{} in {precision}, threads: {threads}", status.device),
             matrix_flops: scratch.matrix_rate(&last_run)?,
@@ -130,9 +125,9 @@ impl Arguments {
 /// The median, so that warming up and filling caches count for as little as in a long job.
 fn median_speed(run: &RunDir) -> Result<f64> {
     let mut speeds = Vec::new();
-    Follower::new(run.metrics_path()).read_lines(|line| {
-        speeds.extend(MetricLine::parse(line).ok().and_then(|line| line.get("fps")));
-        ControlFlow::Continue(())
+    towerctl_curves::live_lines(&run.metrics_path(), |line| {
+        speeds.extend(line.get("fps"));
+        anyhow::Ok(())
     })?;
     speeds.sort_by(f64::total_cmp);
     speeds.get(speeds.len() / 2).copied().context("the job finished no update")
@@ -143,13 +138,13 @@ fn flops_per_frame(settings: &Settings, network: f64, classifier: f64) -> f64 {
     match &settings.task {
         Task::Classifier(task) => {
             let guessed =
-                task.mixmatch.map_or(0, |mixmatch| mixmatch.frames * mixmatch.augmentations);
+                task.mixmatch().map_or(0, |mixmatch| mixmatch.frames * mixmatch.augmentations);
             network * (3.0 + guessed as f64 / (task.batch + guessed) as f64)
         }
         // The frames that only fill a segment's first memory are left out.
         Task::Clone(task) => 3.0 * network + if task.cache_labels { 0.0 } else { classifier },
         Task::Ppo(task) => {
-            let played = task.steps * settings.shared.env.workers;
+            let played = task.steps * task.env.workers;
             let epochs = (task.minibatches * task.batch.min(played)) as f64 / played as f64;
             // The policy and the prior each look at every frame once more.
             network * (3.0 * epochs + 2.0) + classifier

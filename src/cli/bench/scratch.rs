@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, fs};
 
 use anyhow::{Context, Result, ensure};
-use towerctl_run::{Checkpoint, Home, Phase, RunDir, RunFile, Settings, files, resolve_inputs};
+use towerctl_kinds::{Checkpoint, Phase, RunFile, Settings, resolve_inputs};
+use towerctl_run::{Home, RunDir, files};
 use towerctl_supervisor::trainer_command;
 
 pub struct Scratch {
@@ -32,7 +33,7 @@ impl Scratch {
             self.tagged.get(tag).cloned().context("the benchmark makes its own networks")
         })?;
         let run = self.home.run(&name.parse()?);
-        run.write_run_file(&RunFile::new(settings, inputs))?;
+        RunFile::new(settings, inputs).write(&run)?;
         self.ask_trainer("run", &run)?;
         let last = Checkpoint::list(&run)?.pop().context("the job saved nothing")?;
         let last = Checkpoint::open(&self.home, &last)?;

@@ -9,10 +9,13 @@ use towerctl_tower::{ScriptedPlayer, Tower, TowerOptions};
 
 /// Replays whole scripted games, so that every kind of floor is drawn and the player costs nothing.
 pub fn steps_per_second(at_least: Duration) -> f64 {
-    let (mut steps, mut spent, mut seed) = (0, Duration::ZERO, 0);
+    let mut steps = 0;
+    let mut spent = Duration::ZERO;
+    let mut seed = 0;
     while steps == 0 || spent < at_least {
         let mut tower = Tower::new(seed, 0, TowerOptions::default());
-        let (mut rehearsal, mut player) = (tower.clone(), ScriptedPlayer::new(0));
+        let mut rehearsal = tower.clone();
+        let mut player = ScriptedPlayer::new(0);
         let mut actions = Vec::new();
         while rehearsal.end().is_none() {
             let action = player.act(&rehearsal);
@@ -24,7 +27,9 @@ pub fn steps_per_second(at_least: Duration) -> f64 {
         for &action in &actions {
             black_box((tower.step(action), tower.labels()));
         }
-        (steps, spent, seed) = (steps + actions.len(), spent + started.elapsed(), seed + 1);
+        spent += started.elapsed();
+        steps += actions.len();
+        seed += 1;
     }
     steps as f64 / spent.as_secs_f64()
 }

@@ -5,7 +5,7 @@ use clap::Args;
 use towerctl_run::{JobName, settings::Assignment};
 use towerctl_supervisor::{Client, Error, Started};
 
-use super::One;
+use super::CheckpointArg;
 use crate::options::{Changes, NewJob};
 
 type Derive = fn(&mut Client, &str, Option<JobName>, &[Assignment]) -> Result<Started, Error>;
@@ -13,7 +13,7 @@ type Derive = fn(&mut Client, &str, Option<JobName>, &[Assignment]) -> Result<St
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    one: One,
+    one: CheckpointArg,
     #[command(flatten)]
     changes: Changes,
     #[command(flatten)]

@@ -30,11 +30,12 @@ impl Arguments {
         let second = client.find(&self.second)?.open(client.home())?;
         let diff = first.diff(&second, client.home())?;
         if self.json {
-            let (first, second, settings, tensors) =
-                (first.id, second.id, diff.settings, diff.tensors);
-            return output::json(
-                &json!({"first": first, "second": second, "settings": settings, "tensors": tensors}),
-            );
+            return output::json(&json!({
+                "first": first.id,
+                "second": second.id,
+                "settings": diff.settings,
+                "tensors": diff.tensors,
+            }));
         }
         output::facts([
             ("first", first.reference().to_string()),

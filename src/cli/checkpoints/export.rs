@@ -10,12 +10,12 @@ use towerctl_run::{
 };
 use towerctl_supervisor::Client;
 
-use super::One;
+use super::CheckpointArg;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    one: One,
+    one: CheckpointArg,
     /// The safetensors file to write
     file: PathBuf,
     /// Replace the file if it exists
@@ -40,7 +40,11 @@ impl Arguments {
             ensure!(self.force || existing.len() == 0, "{file} exists: pass --force to replace it");
         }
         let checkpoint = client.find(&self.one.checkpoint)?.open(client.home())?;
-        files::replace(&self.file, &checkpoint.export(client.home())?, Durability::Synced)?;
+        files::replace(
+            &self.file,
+            &towerctl_kinds::export(&checkpoint, client.home())?,
+            Durability::Synced,
+        )?;
         say!("wrote {} to {file}", checkpoint.reference())?;
         match checkpoint.manifest.parents.get(&Role::Classifier) {
             Some(classifier) => say!("it needs the classifier {classifier}, so export that too"),

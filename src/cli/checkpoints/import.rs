@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use towerctl_run::{
-    CheckpointRef, JobName,
-    checkpoint::{ImportedWeights, Model, ModelRole},
-};
+use towerctl_kinds::{ImportedWeights, Model, ModelRole};
+use towerctl_run::{CheckpointRef, JobName};
 use towerctl_supervisor::Client;
 
 use crate::{options, output};
@@ -38,7 +36,8 @@ impl Arguments {
         let stem = options::job_stem(&self.file);
         let imported = client
             .import(self.name, &stem, |run, settings| weights.commit(run, settings, classifier))?;
-        let (reference, tie) = (imported.reference(), tie.unwrap_or_default());
+        let reference = imported.reference();
+        let tie = tie.unwrap_or_default();
         say!("imported {reference}: {network} {role} weights{tie}")?;
         let Some(tag) = self.tag else { return Ok(()) };
         client.tag(imported.id.as_str(), &tag).context("it is imported, but not tagged")?;

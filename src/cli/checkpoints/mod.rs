@@ -27,17 +27,17 @@ pub enum Command {
     /// Give one a name, such as classifier or prior. The tag leaves its last holder
     Tag {
         #[command(flatten)]
-        one: One,
+        one: CheckpointArg,
         tag: String,
     },
     /// Remove a tag
     Untag { tag: String },
     /// Keep one from ever being removed
-    Pin(One),
+    Pin(CheckpointArg),
     /// Let retention decide about one again
-    Unpin(One),
+    Unpin(CheckpointArg),
     /// Delete one that nothing needs
-    Remove(One),
+    Remove(CheckpointArg),
     /// Delete all but the newest, the best, and those tagged, pinned or needed
     Prune(prune::Arguments),
     /// Start a job like the one that made it, from its weights
@@ -51,7 +51,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct One {
+pub struct CheckpointArg {
     /// An id prefix, a tag, JOB:latest, JOB:best or JOB:STEP
     #[arg(value_name = "CKPT")]
     checkpoint: String,

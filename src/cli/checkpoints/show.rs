@@ -6,13 +6,13 @@ use serde_json::json;
 use towerctl_run::{Role, checkpoint::TensorStatistics};
 use towerctl_supervisor::{CheckpointView, Client};
 
-use super::{One, list};
+use super::{CheckpointArg, list};
 use crate::output::{self, joined};
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    one: One,
+    one: CheckpointArg,
     /// Print it as JSON
     #[arg(long)]
     json: bool,
@@ -42,7 +42,7 @@ impl Arguments {
             ("step", view.reference.step.to_string()),
             ("saved", output::local_time(view.created)),
             ("model", joined(model, "")),
-            ("game", manifest.game.to_string()),
+            ("game", manifest.contents.game.to_string()),
             ("score", joined(&view.score, "")),
             ("size", output::size(view.bytes)),
             ("tags", view.tags.join(", ")),
@@ -57,19 +57,12 @@ impl Arguments {
         if !tensors.is_empty() {
             let row = |tensor: TensorStatistics| {
                 let [norm, largest] = [tensor.norm, tensor.largest].map(output::figure);
-                [
-                    tensor.name,
-                    joined(tensor.shape, "x"),
-                    norm,
-                    largest,
-                    tensor.non_finite.to_string(),
-                ]
+                let non_finite = tensor.non_finite.to_string();
+                [tensor.name, joined(tensor.shape, "x"), norm, largest, non_finite]
             };
             say!("")?;
-            output::headed(
-                ["TENSOR", "SHAPE", "NORM", "LARGEST", "NON-FINITE"],
-                tensors.into_iter().map(row),
-            )?;
+            let headings = ["TENSOR", "SHAPE", "NORM", "LARGEST", "NON-FINITE"];
+            output::headed(headings, tensors.into_iter().map(row))?;
         }
         say!("")?;
         output::headed(["SETTING", "VALUE"], manifest.settings.into_iter().map(Into::into))

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use towerctl_run::{Checkpoint, CheckpointRef};
+use towerctl_kinds::Checkpoint;
+use towerctl_run::CheckpointRef;
 use towerctl_supervisor::Client;
 
 #[derive(Args)]
@@ -15,7 +16,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, client: &mut Client) -> Result<()> {
         let references = self.references(client)?;
-        let (home, mut damaged) = (client.home(), 0);
+        let home = client.home();
+        let mut damaged = 0;
         for reference in &references {
             match Checkpoint::open(home, reference).and_then(|opened| opened.verify(home)) {
                 Ok(()) => say!("ok       {reference}")?,

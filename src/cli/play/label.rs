@@ -3,16 +3,16 @@
 use anyhow::Result;
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
-use towerctl_labeler::{Classify, Deck, Server};
-use towerctl_play::{Screen, stop_flag};
+use towerctl_kinds::Play;
+use towerctl_labeler::{Classify, LabelQueue, Server};
+use towerctl_play::{PlayTerminal, stop_flag};
 use towerctl_run::{Home, Inputs, Role};
 use towerctl_supervisor::Client;
 use towerctl_tower::data::{Destination, LabelSet};
 
-use super::{Display, recordings_in, start_model, tagged, warn_of_skipped};
-use crate::options::Preset;
+use super::{CommonOptions, recordings_in, start_model, tagged, warn_of_skipped};
 
-/// The same each time where it can be, so that a tunnel can stay open between sittings.
+/// The same each time where it can be, so that a tunnel can stay open between sessions.
 const USUAL_PORT: u16 = 8484;
 
 #[derive(Args)]
@@ -27,36 +27,35 @@ pub struct Arguments {
     #[arg(long)]
     random: bool,
     #[command(flatten)]
-    display: Display,
-    #[command(flatten)]
-    preset: Preset,
+    common: CommonOptions,
 }
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
-        let shared = self.preset.shared(&home)?;
+        let settings: Play = self.common.preset.layers(&home)?.read()?;
         if self.terminal {
-            Screen::require_terminal()?;
+            PlayTerminal::require_terminal()?;
         }
-        let recordings = recordings_in(&shared.data.recordings_dir(&home))?;
-        let destination = Destination::for_labels(&shared.data, &home)?;
+        let recordings = recordings_in(&settings.data.recordings_dir(&home))?;
+        let destination = Destination::for_labels(&settings.data, &home)?;
         let folder = destination.folder.clone();
         let labelled = if folder.exists() { LabelSet::open(&folder)? } else { LabelSet::default() };
         warn_of_skipped(&labelled.skipped);
         if let Some(notice) = destination.notice() {
             say!("{notice}")?;
         }
-        let classify =
-            if self.random { None } else { classifier(&home, shared.classifier.as_deref())? };
-        let mut deck = Deck::new(recordings, &labelled.frames, folder, classify);
-        let summary = if self.terminal {
-            towerctl_play::label(
-                &mut Screen::open(self.display.graphics, stop_flag()?)?,
-                &mut deck,
-            )?;
-            deck.summary()
+        let classify = if self.random {
+            None
         } else {
-            serve(self.port, deck)?
+            classifier(&home, settings.policy.classifier.as_deref())?
+        };
+        let mut queue = LabelQueue::new(recordings, &labelled.frames, folder, classify);
+        let summary = if self.terminal {
+            let mut screen = PlayTerminal::open(self.common.graphics, stop_flag()?)?;
+            towerctl_play::label(&mut screen, &mut queue)?;
+            queue.summary()
+        } else {
+            serve(self.port, queue)?
         };
         summary.iter().try_for_each(|line| say!("{line}"))
     }
@@ -76,7 +75,7 @@ fn classifier(home: &Home, named: Option<&str>) -> Result<Option<Classify>> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn serve(port: Option<u16>, deck: Deck) -> Result<Vec<String>> {
+async fn serve(port: Option<u16>, queue: LabelQueue) -> Result<Vec<String>> {
     let server = match port {
         Some(port) => Server::bind(port)?,
         None => Server::bind(USUAL_PORT).or_else(|_| Server::bind(0))?,
@@ -84,7 +83,8 @@ async fn serve(port: Option<u16>, deck: Deck) -> Result<Vec<String>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let user = std::env::var("USER").map(|user| user + "@").unwrap_or_default();
-    let (port, machine) = (server.port(), rustix::system::uname());
+    let port = server.port();
+    let machine = rustix::system::uname();
     say!("If this machine is remote, run this on your own computer:")?;
     say!("    ssh -N -L {port}:127.0.0.1:{port} {user}{}", machine.nodename().to_string_lossy())?;
     say!("Then open this address, and keep it to yourself:")?;
@@ -96,5 +96,5 @@ async fn serve(port: Option<u16>, deck: Deck) -> Result<Vec<String>> {
             _ = terminate.recv() => {}
         }
     };
-    server.run(deck, stop).await
+    server.run(queue, stop).await
 }

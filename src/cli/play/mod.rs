@@ -14,15 +14,16 @@ use clap::{
     value_parser,
 };
 use strum::VariantNames;
+use towerctl_kinds::Env;
 use towerctl_play::Graphics;
-use towerctl_run::{Home, Inputs, settings::Env};
+use towerctl_run::{Home, Inputs};
 use towerctl_supervisor::{CheckpointView, Client, trainer_command};
 use towerctl_tower::{
     data::{Recording, RecordingSet, Skipped, summarize},
     model_link::ModelLink,
 };
 
-use crate::output;
+use crate::{options::Preset, output};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -48,11 +49,13 @@ impl Command {
 }
 
 #[derive(Args)]
-struct Display {
+struct CommonOptions {
     /// How to draw frames. auto asks the terminal, and inside tmux takes blocks
     #[arg(long, default_value = "auto")]
     #[arg(value_parser = PossibleValuesParser::new(Graphics::VARIANTS).try_map(|name| name.parse::<Graphics>()))]
     graphics: Graphics,
+    #[command(flatten)]
+    preset: Preset,
 }
 
 fn seeds() -> impl TypedValueParser<Value = u32> {

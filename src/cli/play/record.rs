@@ -4,15 +4,16 @@ use std::{num::NonZero, sync::Arc};
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use towerctl_play::{GAME_RATE, Recorder, Screen, Takes, stop_flag};
+use towerctl_kinds::Play;
+use towerctl_play::{GAME_RATE, PlayTerminal, Recorder, TakeSchedule, stop_flag};
 use towerctl_run::Home;
 use towerctl_tower::{
     SingleGame,
     data::{Destination, RecordingSet, recover_interrupted},
 };
 
-use super::{Display, checked_floor, seeds};
-use crate::{options::Preset, output};
+use super::{CommonOptions, checked_floor, seeds};
+use crate::output;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -29,17 +30,15 @@ pub struct Arguments {
     #[arg(long, default_value_t = GAME_RATE as u8, value_parser = value_parser!(u8).range(1..=30))]
     rate: u8,
     #[command(flatten)]
-    display: Display,
-    #[command(flatten)]
-    preset: Preset,
+    common: CommonOptions,
 }
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
-        let shared = self.preset.shared(&home)?;
-        let floor = checked_floor(self.floor, &shared.env);
-        let destination = Destination::for_recordings(&shared.data, &home)?;
-        Screen::require_terminal()?;
+        let settings: Play = self.common.preset.layers(&home)?.read()?;
+        let floor = checked_floor(self.floor, &settings.env);
+        let destination = Destination::for_recordings(&settings.data, &home)?;
+        PlayTerminal::require_terminal()?;
         let mut existing = Vec::new();
         if destination.folder.exists() {
             for path in recover_interrupted(&destination.folder)? {
@@ -48,23 +47,20 @@ impl Arguments {
             existing = RecordingSet::open(&destination.folder)?.recordings;
         }
         let stop = stop_flag()?;
-        let game = SingleGame::launch(&shared.env, Arc::clone(&stop))?;
+        let game = SingleGame::launch(&settings.env, Arc::clone(&stop))?;
         output::warn(&game.caveats());
+        let seeds = self.seed.map_or(settings.env.seeds, |seed| seed..=seed);
         let mut recorder = Recorder {
             game,
             folder: destination.folder.clone(),
-            takes: Takes::new(
-                &existing,
-                self.seed.map_or(shared.env.seeds, |seed| seed..=seed),
-                floor,
-            ),
+            takes: TakeSchedule::new(&existing, seeds, floor),
             max_steps: self.steps.map(NonZero::get),
             rate: self.rate.into(),
             notice: (destination.replaces.is_some())
                 .then_some("New jobs will train on your takes, not the scripted ones."),
             saved: Vec::new(),
         };
-        let played = recorder.run(&mut Screen::open(self.display.graphics, stop)?);
+        let played = recorder.run(&mut PlayTerminal::open(self.common.graphics, stop)?);
         for path in &recorder.saved {
             say!("Saved {}", path.display())?;
         }

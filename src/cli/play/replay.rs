@@ -7,15 +7,13 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use towerctl_play::{Animation, Screen, stop_flag};
-use towerctl_run::{
-    Home,
-    settings::{Env, Game},
-};
+use towerctl_kinds::{Env, Game, Play};
+use towerctl_play::{Animation, PlayTerminal, stop_flag};
+use towerctl_run::Home;
 use towerctl_tower::{SingleGame, data::Recording};
 
-use super::{Display, recordings_in};
-use crate::{options::Preset, output};
+use super::{CommonOptions, recordings_in};
+use crate::output;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -28,15 +26,13 @@ pub struct Arguments {
     #[arg(long)]
     verify: bool,
     #[command(flatten)]
-    display: Display,
-    #[command(flatten)]
-    preset: Preset,
+    common: CommonOptions,
 }
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
-        let shared = self.preset.shared(&home)?;
-        let folder = shared.data.recordings_dir(&home);
+        let settings: Play = self.common.preset.layers(&home)?.read()?;
+        let folder = settings.data.recordings_dir(&home);
         let mut recordings = match self.recording {
             Some(path) if !path.exists() && folder.join(&path).exists() => {
                 vec![Recording::open(&folder.join(path))?]
@@ -52,14 +48,11 @@ impl Arguments {
             export(&recordings[newest], path)?;
         }
         if self.verify {
-            verify(&recordings[newest], shared.env)?;
+            verify(&recordings[newest], settings.env)?;
         } else if self.gif.is_none() {
-            Screen::require_terminal()?;
-            towerctl_play::replay(
-                &mut Screen::open(self.display.graphics, stop_flag()?)?,
-                &recordings,
-                newest,
-            );
+            PlayTerminal::require_terminal()?;
+            let mut screen = PlayTerminal::open(self.common.graphics, stop_flag()?)?;
+            towerctl_play::replay(&mut screen, &recordings, newest);
         }
         Ok(())
     }
@@ -76,7 +69,8 @@ fn export(recording: &Recording, path: &Path) -> Result<()> {
 }
 
 fn verify(recording: &Recording, env: Env) -> Result<()> {
-    let (name, game) = (recording.path.display(), recording.game());
+    let name = recording.path.display();
+    let game = recording.game();
     ensure!(
         game == Game::Builtin || env.path.is_some(),
         "{name} is of the Unity game: set env.path or OBS_TOWER_PATH to its binary"

@@ -8,16 +8,14 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use towerctl_play::{Agent, Animation, Screen, stop_flag};
-use towerctl_run::{
-    Checkpoint, Home, Kind, Role, resolve_inputs,
-    settings::{Assignment, Task},
-};
+use towerctl_kinds::{Checkpoint, Kind, Task, resolve_inputs};
+use towerctl_play::{Agent, Animation, PlayTerminal, stop_flag};
+use towerctl_run::{Home, Role, settings::Assignment};
 use towerctl_supervisor::Client;
 use towerctl_tower::{SingleGame, Start};
 
-use super::{Display, checked_floor, seeds, start_model, tagged};
-use crate::{options::Preset, output};
+use super::{CommonOptions, checked_floor, seeds, start_model, tagged};
+use crate::output;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -40,21 +38,20 @@ pub struct Arguments {
     #[arg(long, default_value_t = 600, requires = "gif")]
     steps: usize,
     #[command(flatten)]
-    display: Display,
-    #[command(flatten)]
-    preset: Preset,
+    common: CommonOptions,
 }
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let mut client = Client::new(home.clone());
         let settings =
-            self.preset.layers(&home)?.with(&self.policies(&mut client)?).job(Kind::Eval)?;
-        let (Task::Eval(eval), env) = (&settings.task, &settings.shared.env) else {
+            self.common.preset.layers(&home)?.with(&self.policies(&mut client)?).job(Kind::Eval)?;
+        let Task::Eval(eval) = &settings.task else {
             unreachable!("the settings are those of an evaluation")
         };
+        let env = &eval.env;
         let start = Start {
-            seed: self.seed.unwrap_or(eval.seeds.start),
+            seed: self.seed.unwrap_or(eval.seeds().start),
             floor: checked_floor(self.floor, env),
         };
         let client = RefCell::new(client);
@@ -63,7 +60,7 @@ impl Arguments {
         })?;
         let has_classifier = inputs.contains_key(&Role::Classifier);
         ensure!(has_classifier, "watch cannot play a Q-network; `checkpoints evaluate` scores one");
-        let trained_on = Checkpoint::open(&home, &inputs[&Role::From])?.manifest.game;
+        let trained_on = Checkpoint::open(&home, &inputs[&Role::From])?.manifest.contents.game;
         if trained_on != env.game {
             output::warn(&[format!(
                 "the policy learnt on the {trained_on} game, and plays {}",
@@ -72,7 +69,7 @@ impl Arguments {
         }
         let animation = self.gif.as_deref().map(Animation::create).transpose()?;
         if animation.is_none() {
-            Screen::require_terminal()?;
+            PlayTerminal::require_terminal()?;
         }
 
         let stop = stop_flag()?;
@@ -91,7 +88,7 @@ impl Arguments {
             }
             say!("Saved {}", animation.finish()?.display())?;
         } else {
-            towerctl_play::watch(&mut Screen::open(self.display.graphics, stop)?, &mut agent)?;
+            towerctl_play::watch(&mut PlayTerminal::open(self.common.graphics, stop)?, &mut agent)?;
         }
         say!("{}", agent.summary())
     }

@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use plotters::prelude::*;
-use towerctl_console::{
-    Curve,
-    history::{Interval, MarkKind, Point, Trace, View},
-    ticks_on,
-};
+use towerctl_curves::{Curve, Interval, MarkKind, Point, Trace, View, ticks_on};
 
-use super::figure::{Area, CHART_SIZE, COLOURS, Drawn, FONT, Figure, Series, Ticked};
+use super::figure::{Area, CHART_SIZE, COLOURS, DrawResult, FONT, Figure, Series, TickedAxis};
 use crate::output::joined;
 
 /// Pixels.
 const LABEL_WIDTH: f64 = 20.0;
 
 impl Figure {
-    pub(super) fn draw_curves<B: DrawingBackend>(&self, metric: &str, area: &Area<B>) -> Drawn<B> {
+    pub(super) fn draw_curves<B: DrawingBackend>(
+        &self,
+        metric: &str,
+        area: &Area<B>,
+    ) -> DrawResult<B> {
         let histories =
             || self.series.iter().flat_map(|series| &series.jobs).map(|job| &job.history);
         let extents = histories().filter(|history| history.has(metric));
@@ -29,7 +29,7 @@ impl Figure {
         };
         let curve = |series: &Series| {
             let jobs = series.jobs.iter().filter(|job| job.history.has(metric));
-            Curve::of(&Vec::from_iter(jobs.map(|job| (&job.history, &job.marks))), metric, &view)
+            Curve::of(&Vec::from_iter(jobs), metric, &view)
         };
         let curves: Vec<_> = self.series.iter().map(curve).zip(COLOURS).collect();
         let range = Interval::spanning(
@@ -39,7 +39,7 @@ impl Figure {
 
         let broken: u64 = histories().map(|history| history.non_finite(metric)).sum();
         let alert = if broken > 0 { format!(" ({broken} NaN)") } else { String::new() };
-        let bottom = Ticked { range: window, ticks: ticks_on(self.axis, window, 9) };
+        let bottom = TickedAxis { range: window, ticks: ticks_on(self.axis, window, 9) };
         let chart =
             self.frame(&format!("{metric}{alert}"), (&self.axis.to_string(), bottom), range, area)?;
 
@@ -47,35 +47,32 @@ impl Figure {
         // What is too small for a logarithmic scale lies at its foot.
         let at = |point: &Point, value| (point.x, self.scale.place(value).max(range.low));
         let draw_line = |trace: &Trace, style: ShapeStyle| {
-            trace.stretches().try_for_each(|stretch| match stretch {
+            trace.segments().try_for_each(|segment| match segment {
                 [only] => canvas.draw(&Circle::new(at(only, only.smoothed), 3, style.filled())),
                 _ => canvas.draw(&PathElement::new(
-                    Vec::from_iter(stretch.iter().map(|point| at(point, point.smoothed))),
+                    Vec::from_iter(segment.iter().map(|point| at(point, point.smoothed))),
                     style,
                 )),
             })
         };
         for (curve, colour) in curves.iter().filter(|_| self.band) {
-            for stretch in curve.live.points.split(|point| point.summary.finite == 0) {
-                let top = stretch.iter().map(|point| at(point, point.summary.max));
-                let bottom = stretch.iter().rev().map(|point| at(point, point.summary.min));
+            for segment in curve.live.points.split(|point| point.summary.finite == 0) {
+                let top = segment.iter().map(|point| at(point, point.summary.max));
+                let bottom = segment.iter().rev().map(|point| at(point, point.summary.min));
                 let outline: Vec<_> = top.chain(bottom).collect();
                 canvas.draw(&Polygon::new(outline.clone(), colour.mix(0.14)))?;
                 canvas.draw(&PathElement::new(outline, colour.mix(0.25)))?;
             }
         }
         for (curve, colour) in &curves {
-            curve
-                .abandoned
-                .iter()
-                .try_for_each(|trace| draw_line(trace, colour.mix(0.45).into()))?;
+            for trace in &curve.abandoned {
+                draw_line(trace, colour.mix(0.45).into())?;
+            }
             draw_line(&curve.live, colour.stroke_width(2))?;
             for &(x, kind) in &curve.marks {
                 let height = if kind == MarkKind::Checkpoint { 0.02 } else { 1.0 };
-                canvas.draw(&PathElement::new(
-                    [(x, range.low), (x, range.at(height))],
-                    colour.mix(0.4),
-                ))?;
+                let ends = [(x, range.low), (x, range.at(height))];
+                canvas.draw(&PathElement::new(ends, colour.mix(0.4)))?;
             }
             let style = (FONT, 14).into_font().transform(FontTransform::Rotate270).color(colour);
             for (x, label) in mark_labels(curve, window) {

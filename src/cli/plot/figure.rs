@@ -10,10 +10,7 @@ use plotters::{
     },
     prelude::*,
 };
-use towerctl_console::{
-    Scale,
-    history::{Axis, History, Interval, Marks, Smoothing},
-};
+use towerctl_curves::{Axis, Curves, Interval, Scale, Smoothing};
 
 use crate::output::printable;
 
@@ -36,16 +33,10 @@ const LEGEND_LEFT: u32 = 80;
 /// A little more than the average.
 const LETTER_WIDTH: u32 = 11;
 
-pub struct Job {
-    pub history: History,
-    pub marks: Marks,
-    pub featured: Vec<String>,
-}
-
 /// The jobs that share a colour: one, or a group's repeats of one setting.
 pub struct Series {
     pub label: String,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<Curves>,
 }
 
 pub struct Figure {
@@ -60,7 +51,7 @@ pub struct Figure {
 }
 
 pub type Area<Backend> = DrawingArea<Backend, Shift>;
-pub type Drawn<Backend, T = ()> =
+pub type DrawResult<Backend, T = ()> =
     Result<T, DrawingAreaErrorKind<<Backend as DrawingBackend>::ErrorType>>;
 
 impl Figure {
@@ -92,11 +83,14 @@ impl Figure {
 
     /// The left edge and the row of each entry.
     fn legend_places(&self) -> Vec<(u32, u32)> {
-        let (mut x, mut row, right) = (LEGEND_LEFT, 0, CHART_SIZE.0 * self.grid().1 as u32);
+        let mut x = LEGEND_LEFT;
+        let mut row = 0;
+        let right = CHART_SIZE.0 * self.grid().1 as u32;
         let place = |series: &Series| {
             let width = 48 + LETTER_WIDTH * series.label.chars().count() as u32;
             if x > LEGEND_LEFT && x + width > right {
-                (x, row) = (LEGEND_LEFT, row + 1);
+                x = LEGEND_LEFT;
+                row += 1;
             }
             x += width;
             (x - width, row)
@@ -108,7 +102,7 @@ impl Figure {
         12 + LEGEND_ROW * (1 + self.legend_places().last().map_or(0, |&(_, row)| row))
     }
 
-    fn draw_legend<B: DrawingBackend>(&self, area: &Area<B>) -> Drawn<B> {
+    fn draw_legend<B: DrawingBackend>(&self, area: &Area<B>) -> DrawResult<B> {
         let style = (FONT, 20).into_text_style(area);
         for ((series, colour), (x, row)) in
             self.series.iter().zip(COLOURS).zip(self.legend_places())
@@ -124,17 +118,17 @@ impl Figure {
     pub(super) fn frame<'a, B: DrawingBackend>(
         &self,
         caption: &str,
-        (across, bottom): (&str, Ticked),
+        (across, bottom): (&str, TickedAxis),
         range: Interval,
         area: &'a Area<B>,
-    ) -> Drawn<B, ChartContext<'a, B, Cartesian2d<Ticked, Ticked>>> {
+    ) -> DrawResult<B, ChartContext<'a, B, Cartesian2d<TickedAxis, TickedAxis>>> {
         let mut chart = ChartBuilder::on(area)
             .caption(printable(caption), (FONT, 22))
             .margin(12)
             .margin_right(28)
             .x_label_area_size(46)
             .y_label_area_size(68)
-            .build_cartesian_2d(bottom, Ticked { range, ticks: self.scale.ticks(range, 9) })?;
+            .build_cartesian_2d(bottom, TickedAxis { range, ticks: self.scale.ticks(range, 9) })?;
         (chart.configure_mesh().x_desc(printable(across)))
             .label_style((FONT, 16).into_font().color(&GREY))
             .light_line_style(TRANSPARENT)
@@ -146,12 +140,12 @@ impl Figure {
 }
 
 /// A side of a chart, with the same ticks and labels that the console gives it.
-pub struct Ticked {
+pub struct TickedAxis {
     pub range: Interval,
     pub ticks: Vec<(f64, String)>,
 }
 
-impl Ranged for Ticked {
+impl Ranged for TickedAxis {
     type FormatOption = NoDefaultFormatting;
     type ValueType = f64;
 
@@ -168,7 +162,7 @@ impl Ranged for Ticked {
     }
 }
 
-impl ValueFormatter<f64> for Ticked {
+impl ValueFormatter<f64> for TickedAxis {
     fn format_ext(&self, value: &f64) -> String {
         let tick = self.ticks.iter().find(|(place, _)| place == value);
         tick.map(|(_, label)| label.clone()).unwrap_or_default()

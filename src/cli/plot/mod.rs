@@ -14,17 +14,14 @@ use clap::{
 use image::{ImageFormat, RgbImage};
 use plotters::prelude::{BitMapBackend, SVGBackend};
 use strum::VariantNames;
-use towerctl_console::{
-    Scale,
-    history::{Axis, History, Marks, Smoothing},
-};
+use towerctl_curves::{Axis, Curves, Scale, Smoothing};
 use towerctl_run::{
     Group, Home, JobName,
     files::{self, Durability},
 };
 use towerctl_supervisor::Client;
 
-use self::figure::{Figure, Job, Series};
+use self::figure::{Figure, Series};
 use crate::{options, output::distinct};
 
 /// More charts than this would not be readable, and would take much memory to draw.
@@ -71,22 +68,28 @@ impl Arguments {
         for name in &self.jobs {
             lines.extend(lines_of(&home, name)?);
         }
-        let (count, most) = (lines.len(), figure::COLOURS.len());
+        let count = lines.len();
+        let most = figure::COLOURS.len();
         ensure!(
             count <= most,
             "that is {count} lines, and a picture holds {most}: name single jobs"
         );
-        let load = |(label, names): (String, Vec<JobName>)| {
-            Ok(Series {
-                label,
-                jobs: names.iter().map(|name| load(&home, name)).collect::<Result<_>>()?,
-            })
-        };
-        let series: Vec<_> = lines.into_iter().map(load).collect::<Result<_>>()?;
+        let mut series = Vec::new();
+        let mut featured = Vec::new();
+        for (label, names) in lines {
+            let mut jobs = Vec::new();
+            for name in names {
+                let run = options::existing_run(&home, &name)?;
+                let curves = Curves::load(&run);
+                jobs.push(curves.with_context(|| format!("cannot read the curves of {name}"))?);
+                featured.extend(run.read_status()?.unwrap_or_default().featured);
+            }
+            series.push(Series { label, jobs });
+        }
         let jobs: Vec<_> = series.iter().flat_map(|series| &series.jobs).collect();
         let usable = jobs.iter().all(|job| job.history.usable(self.axis) == self.axis);
         let figure = Figure {
-            metrics: self.metrics(&jobs)?,
+            metrics: self.metrics(&jobs, &featured)?,
             series,
             against: self.against.clone(),
             axis: if usable { self.axis } else { Axis::Updates },
@@ -109,17 +112,12 @@ impl Arguments {
         say!("wrote {} to {}", figure.metrics.join(", "), self.output.display())
     }
 
-    fn metrics(&self, jobs: &[&Job]) -> Result<Vec<String>> {
+    fn metrics(&self, jobs: &[&Curves], featured: &[String]) -> Result<Vec<String>> {
         let known = distinct(jobs.iter().flat_map(|job| job.history.metrics()));
         ensure!(!known.is_empty(), "there is nothing to draw: no metric has been reported yet");
-        if let Some(unknown) =
-            self.metric.iter().chain(&self.against).find(|name| !known.contains(name))
-        {
-            anyhow::bail!("no metric is called {unknown:?}; there are {}", known.join(", "));
-        }
+        options::check_metrics(self.metric.iter().chain(&self.against), &known)?;
         ensure!(self.metric.len() <= MAX_CHARTS, "one picture holds at most {MAX_CHARTS} metrics");
-        let featured =
-            jobs.iter().flat_map(|job| &job.featured).filter(|name| known.contains(name));
+        let featured = featured.iter().filter(|name| known.contains(name));
         let choices = [distinct(self.metric.iter()), distinct(featured), known];
         let chosen = choices.into_iter().find(|names| !names.is_empty()).unwrap_or_default();
         Ok(chosen.into_iter().take(MAX_CHARTS).collect())
@@ -134,14 +132,4 @@ fn lines_of(home: &Home, name: &JobName) -> Result<Vec<(String, Vec<JobName>)>> 
     let jobs = Client::new(home.clone()).jobs_called(name)?;
     let members = jobs.iter().filter_map(|job| Some((job.group.as_ref()?, job.name.clone())));
     Ok(Group::by_setting(members).into_iter().map(|(group, jobs)| (group.label(), jobs)).collect())
-}
-
-fn load(home: &Home, name: &JobName) -> Result<Job> {
-    let run = options::existing_run(home, name)?;
-    let history = History::load(&run.metrics_path())
-        .with_context(|| format!("cannot read the curves of {name}"))?;
-    let mut marks = Marks::new(run.events_path());
-    marks.catch_up().with_context(|| format!("cannot read the events of {name}"))?;
-    let featured = run.read_status()?.unwrap_or_default().featured;
-    Ok(Job { history, marks, featured })
 }

@@ -1,9 +1,9 @@
 //! A chart of one metric against another.
 
 use plotters::prelude::*;
-use towerctl_console::{Orbit, Scale};
+use towerctl_curves::{Orbit, Scale};
 
-use super::figure::{Area, COLOURS, Drawn, Figure, Ticked};
+use super::figure::{Area, COLOURS, DrawResult, Figure, TickedAxis};
 
 impl Figure {
     /// A ring marks where each job began, and a dot where it is.
@@ -12,7 +12,7 @@ impl Figure {
         across: &str,
         up: &str,
         area: &Area<B>,
-    ) -> Drawn<B> {
+    ) -> DrawResult<B> {
         let mut orbits = Vec::new();
         for (series, colour) in self.series.iter().zip(COLOURS) {
             let jobs = series.jobs.iter();
@@ -21,7 +21,7 @@ impl Figure {
         }
         let (window, range) = Orbit::bounds(orbits.iter().map(|(orbit, _)| orbit));
         let bottom =
-            Ticked { range: window.padded(), ticks: Scale::Linear.ticks(window.padded(), 9) };
+            TickedAxis { range: window.padded(), ticks: Scale::Linear.ticks(window.padded(), 9) };
         let chart = self.frame(up, (across, bottom), range.padded(), area)?;
         let canvas = chart.plotting_area();
         for (Orbit(places), colour) in orbits {

@@ -1,12 +1,9 @@
 //! Drawing what surrounds every screen: the tabs, the banner, notices and the footer.
 
+use chrono::TimeDelta;
 use ratatui::{
-    buffer::Buffer,
-    layout::{
-        Constraint::{Fill, Length},
-        Layout, Rect,
-    },
-    text::{Line, Span},
+    layout::Constraint::{Fill, Length},
+    prelude::*,
 };
 use strum::VariantArray;
 use towerctl_run::Level;
@@ -14,10 +11,10 @@ use towerctl_run::Level;
 use super::{App, control, home};
 use crate::{
     format,
-    keys::{self, Action},
-    screens::{Place, Screen},
+    keys::{self, Action, Screen},
+    screens::Placement,
     theme,
-    widgets::{hint, put, put_at_bottom, width_of, wrap},
+    widgets::{hint, put, put_at_bottom, put_lines, width_of, wrap},
 };
 
 /// Fewer days of disk space than this are shown as a warning.
@@ -30,21 +27,21 @@ impl App {
             Layout::vertical([Length(1), Length(banner.len() as u16), Fill(1), Length(1)])
                 .areas(area);
         self.draw_tabs(tabs, buffer);
-        banner.into_iter().zip(banner_area.rows()).for_each(|(line, row)| put(line, row, buffer));
+        put_lines(banner, banner_area, buffer);
 
         let panes = match self.screen {
-            Screen::Jobs => home::layout(&self.world, body),
+            Screen::Jobs => home::layout(&self.store, body),
             alone => vec![(alone, body)],
         };
         for &(pane, area) in &panes {
             let place =
-                Place { area, focused: pane == self.focus, alone: self.screen != Screen::Jobs };
-            self.panes.get(pane).draw(&self.world, place, buffer);
+                Placement { area, focused: pane == self.focus, alone: self.screen != Screen::Jobs };
+            self.panes.get(pane).draw(&self.store, place, buffer);
         }
         self.visible.replace(panes.into_iter().map(|(pane, _)| pane).collect());
 
         match &self.dialog {
-            Some(dialog) => dialog.draw(&self.world, body, footer, buffer),
+            Some(dialog) => dialog.draw(&self.store, body, footer, buffer),
             None => put(self.footer(footer.width), footer, buffer),
         }
         if let Some(notice) = &self.notice {
@@ -76,10 +73,10 @@ impl App {
 
     /// The most important first, since only some may fit.
     fn machine_parts(&self) -> Vec<Span<'static>> {
-        if !self.world.has_connected() {
+        if !self.store.has_connected() {
             return Vec::new();
         }
-        let overview = &self.world.overview;
+        let overview = &self.store.overview;
         let gigabytes = |bytes: u64| (bytes as f64 / f64::from(1 << 30)).round();
         let mut gpus: Vec<_> = overview.machine.gpus.iter().collect();
         gpus.sort_by_key(|gpu| gpu.ours_bytes == 0);
@@ -91,43 +88,34 @@ impl App {
         }
 
         let disk = overview.machine.disk;
-        let days = disk.days_left.map(|days| {
-            format!(
-                " {}",
-                format::age(chrono::TimeDelta::seconds((days.min(9999.0) * 86_400.0) as i64))
-            )
-        });
+        let seconds = disk.days_left.map(|days| (days.min(9999.0) * 86_400.0) as i64);
+        let days = seconds.map(|left| format!(" {}", format::age(TimeDelta::seconds(left))));
         let text = format!("disk {}{}", format::bytes(disk.free_bytes), days.unwrap_or_default());
         match disk.days_left {
             Some(..FEW_DAYS) => parts.insert(0, Span::styled(text, theme::BAD)),
             _ => parts.push(text.into()),
         }
-        let busy = overview
-            .jobs
-            .iter()
-            .filter_map(|job| job.usage)
-            .fold(0.0, |sum, usage| sum + usage.cpu_percent);
+        let usages = overview.jobs.iter().filter_map(|job| job.usage);
+        let busy = usages.fold(0.0, |sum, usage| sum + usage.cpu_percent);
         parts.push(format!("CPU {:.1}/{}", busy / 100.0, overview.machine.cores).into());
         parts
     }
 
     fn banner(&self, width: u16) -> Vec<Line<'static>> {
-        if let Some((since, cause)) = &self.world.lost {
-            let age = self.world.age(*since);
+        if let Some((since, cause)) = &self.store.lost {
+            let age = self.store.age(*since);
             let text =
                 format!("No supervisor for {age}, so these figures are old. Reconnecting: {cause}");
             return wrap(&Line::styled(text, theme::BAD), width, 0).into_iter().take(3).collect();
         }
-        let (Some(digest), Screen::Jobs) = (&self.world.digest, self.screen) else {
+        let (Some(recent), Screen::Jobs) = (&self.store.recent, self.screen) else {
             return Vec::new();
         };
-        let alarming = digest.events.iter().any(|(_, event)| event.level() == Level::Alert);
+        let alarming = recent.events.iter().any(|(_, event)| event.level() == Level::Alert);
         let text =
-            format!("Away {}: {}", format::age(digest.until - digest.since), digest.summary());
-        let mut line = Line::from(Span::styled(
-            text + "  ",
-            if alarming { theme::BAD } else { theme::STRONG },
-        ));
+            format!("Away {}: {}", format::age(recent.until - recent.since), recent.summary());
+        let style = if alarming { theme::BAD } else { theme::STRONG };
+        let mut line = Line::from(Span::styled(text + "  ", style));
         line.extend(hint("e", "events"));
         wrap(&line, width, 0).into_iter().take(2).collect()
     }
@@ -136,7 +124,7 @@ impl App {
     fn footer(&self, width: u16) -> Line<'static> {
         let offered = |binding: &&keys::Binding| {
             let controls = keys::controls_job(binding.action);
-            let suits_job = match (self.world.job(), self.focus) {
+            let suits_job = match (self.store.job(), self.focus) {
                 (Some(job), Screen::Jobs) => control::is_offered(binding.action, job),
                 (Some(job), _) => !controls || control::is_offered(binding.action, job),
                 (None, Screen::Pipeline) => !controls,
@@ -144,15 +132,13 @@ impl App {
             };
             !binding.label.is_empty()
                 && suits_job
-                && self.panes.get(self.focus).offers(binding.action, &self.world)
+                && self.panes.get(self.focus).offers(binding.action, &self.store)
         };
         let hints = |scope| {
             let bindings = keys::bindings(scope).iter().filter(offered);
             bindings.map(|binding| {
-                Line::from_iter(hint(
-                    binding.keys.split(' ').next().unwrap_or_default(),
-                    binding.label,
-                ))
+                let first_key = binding.keys.split(' ').next().unwrap_or_default();
+                Line::from_iter(hint(first_key, binding.label))
             })
         };
         let mut scopes = keys::scopes(self.focus);
@@ -164,10 +150,9 @@ impl App {
             hints.remove(hints.len() - 3);
         }
         let mut line: Line = hints.into_iter().flat_map(|hint| hint.spans).collect();
-        line.spans
-            .last_mut()
-            .into_iter()
-            .for_each(|last| *last = last.content.trim_end().to_owned().into());
+        if let Some(last) = line.spans.last_mut() {
+            *last = last.content.trim_end().to_owned().into();
+        }
         line
     }
 }

@@ -1,18 +1,18 @@
 //! The keys that act on the selected job, from whichever screen.
 
-use towerctl_run::Kind;
+use towerctl_kinds::Kind;
 use towerctl_supervisor::{JobAction, JobState, JobView};
 
 use crate::{
     dialogs::{Confirm, Form},
-    feeds::Order,
+    feeds::Operation,
     keys::Action,
     screens::Reaction,
+    store::Store,
     theme,
-    world::World,
 };
 
-/// Whether the footer offers a key. The supervisor has the last word on the others.
+/// Whether the footer offers a key. The others still work, if the supervisor accepts them.
 pub fn is_offered(action: Action, job: &JobView) -> bool {
     let trains = job.kind != Kind::Exec;
     match action {
@@ -33,20 +33,21 @@ pub fn is_offered(action: Action, job: &JobView) -> bool {
     }
 }
 
-pub fn act(action: Action, world: &mut World) -> Reaction {
-    let Some(job) = world.job() else { return Reaction::None };
+pub fn act(action: Action, store: &mut Store) -> Reaction {
+    let Some(job) = store.job() else { return Reaction::None };
     let name = &job.name;
-    let order = |action| Order::Act(name.clone(), vec![action]);
-    let confirm =
-        |verb, loss, action| Confirm::new(format!("{verb} {name}?"), loss, order(action)).into();
+    let operation = |action| Operation::Act(name.clone(), vec![action]);
+    let confirm = |verb, loss, action| {
+        Confirm::new(format!("{verb} {name}?"), loss, operation(action)).into()
+    };
     match action {
-        Action::Pause => order(JobAction::Pause).into(),
-        Action::Resume => order(JobAction::Resume).into(),
-        Action::Park => order(JobAction::Park).into(),
-        Action::Step => order(JobAction::Step).into(),
-        Action::Save => order(JobAction::Save).into(),
-        Action::Archive if job.archived => order(JobAction::Unarchive).into(),
-        Action::Archive => order(JobAction::Archive).into(),
+        Action::Pause => operation(JobAction::Pause).into(),
+        Action::Resume => operation(JobAction::Resume).into(),
+        Action::Park => operation(JobAction::Park).into(),
+        Action::Step => operation(JobAction::Step).into(),
+        Action::Save => operation(JobAction::Save).into(),
+        Action::Archive if job.archived => operation(JobAction::Unarchive).into(),
+        Action::Archive => operation(JobAction::Archive).into(),
         Action::Adjust => Reaction::open(Form::adjust(job)),
         Action::Stop if job.kind == Kind::Exec => confirm(
             "Stop",
@@ -61,7 +62,7 @@ pub fn act(action: Action, world: &mut World) -> Reaction {
             confirm("Stop", loss, JobAction::Stop)
         }
         Action::Kill => {
-            confirm("Kill", format!("It ends at once. {}", unsaved(job, world)), JobAction::Kill)
+            confirm("Kill", format!("It ends at once. {}", unsaved(job, store)), JobAction::Kill)
         }
         Action::Delete => {
             let loss = format!(
@@ -70,29 +71,29 @@ pub fn act(action: Action, world: &mut World) -> Reaction {
             );
             confirm("Delete", loss, JobAction::Delete)
         }
-        Action::Mark => toggle_mark(world),
+        Action::Mark => toggle_mark(store),
         _ => Reaction::None,
     }
 }
 
-fn unsaved(job: &JobView, world: &World) -> String {
+fn unsaved(job: &JobView, store: &Store) -> String {
     match job.saved_step.zip(job.saved_at) {
         Some((step, time)) => format!(
             "{} since its checkpoint of {} ago would be lost.",
             crate::format::counted(job.step.saturating_sub(step) as usize, "update"),
-            world.age(time)
+            store.age(time)
         ),
         None => "It has no checkpoint, so all its work would be lost.".to_owned(),
     }
 }
 
-fn toggle_mark(world: &mut World) -> Reaction {
+fn toggle_mark(store: &mut Store) -> Reaction {
     let limit = theme::CURVES.len() - 1;
-    match world.marked.iter().position(|job| Some(job) == world.selected.as_ref()) {
-        Some(index) => drop(world.marked.remove(index)),
-        None if world.marked.len() < limit => world.marked.extend(world.selected.clone()),
+    match store.marked.iter().position(|job| Some(job) == store.selected.as_ref()) {
+        Some(index) => drop(store.marked.remove(index)),
+        None if store.marked.len() < limit => store.marked.extend(store.selected.clone()),
         None => {
-            return Reaction::Complain(format!(
+            return Reaction::Error(format!(
                 "{limit} jobs are marked. Unmark one with Space first."
             ));
         }

@@ -5,19 +5,19 @@ use ratatui::layout::{
     Layout, Rect,
 };
 
-use crate::{screens::Screen, world::World};
+use crate::{keys::Screen, store::Store};
 
 /// From this width, workers and checkpoints get a column of their own.
 const WIDE: u16 = 160;
 /// The table's title row, and the line about the selected job.
 const TABLE_EXTRA: u16 = 2;
 
-pub fn layout(world: &World, area: Rect) -> Vec<(Screen, Rect)> {
-    let Some(job) = world.job().filter(|_| area.height >= 14 && area.width >= 40) else {
+pub fn layout(store: &Store, area: Rect) -> Vec<(Screen, Rect)> {
+    let Some(job) = store.job().filter(|_| area.height >= 14 && area.width >= 40) else {
         return vec![(Screen::Jobs, area)];
     };
     let table_rows =
-        (world.listed().len() as u16).saturating_add(TABLE_EXTRA).min(area.height * 2 / 5);
+        (store.listed().len() as u16).saturating_add(TABLE_EXTRA).min(area.height * 2 / 5);
     let [table, below] = Layout::vertical([Length(table_rows), Fill(1)]).areas(area);
     let side_width = if area.width >= WIDE { 64 } else { 0 };
     let [main, side] =

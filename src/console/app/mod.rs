@@ -3,7 +3,7 @@
 mod chrome;
 mod control;
 mod home;
-mod news;
+mod messages;
 #[cfg(test)]
 mod tests;
 
@@ -16,26 +16,16 @@ use strum::VariantArray;
 use towerctl_run::{Home, JobName};
 
 use crate::{
-    dialogs::{Dialog, Form, Reply, Sheet},
-    feeds::{Order, Wants},
-    keys::{self, Action, Scope},
-    screens::{Panes, Reaction, Screen},
+    dialogs::{Dialog, Form, Pager, Reply},
+    feeds::{Operation, Queries},
+    keys::{self, Action, Scope, Screen},
+    screens::{Effect, Panes, Reaction},
+    store::Store,
     theme,
-    world::World,
 };
 
-/// How long good news stays on the screen. A complaint stays until the next key.
+/// How long a notice stays on the screen. An error stays until the next key.
 const NOTICE_TIME: TimeDelta = TimeDelta::seconds(5);
-
-/// What the runtime is to do.
-#[derive(Debug)]
-pub enum Effect {
-    Order(Box<Order>),
-    /// Lend the terminal to `towerctl` with these arguments.
-    Run(Vec<String>),
-    Redraw,
-    Quit,
-}
 
 struct Notice {
     text: String,
@@ -44,7 +34,7 @@ struct Notice {
 }
 
 pub struct App {
-    world: World,
+    store: Store,
     panes: Panes,
     screen: Screen,
     /// The pane that gets the keys. Only the Jobs screen has others than its own.
@@ -60,7 +50,7 @@ pub struct App {
 impl App {
     pub fn new(home: Home) -> Self {
         Self {
-            world: World::new(home),
+            store: Store::new(home),
             panes: Panes::default(),
             screen: Screen::Jobs,
             focus: Screen::Jobs,
@@ -72,19 +62,19 @@ impl App {
     }
 
     pub fn set_time(&mut self, now: DateTime<FixedOffset>) {
-        self.world.now = now;
+        self.store.now = now;
         self.notice.take_if(|notice| notice.until.is_some_and(|until| until < now));
     }
 
-    pub fn wants(&self) -> Wants {
-        let mut wants = Wants::default();
+    pub fn queries(&self) -> Queries {
+        let mut queries = Queries::default();
         for &pane in self.visible.borrow().iter() {
-            self.panes.get(pane).want(&self.world, &mut wants);
+            self.panes.get(pane).add_queries(&self.store, &mut queries);
         }
         if self.screen != Screen::Workers || self.dialog.is_some() {
-            wants.frames = None;
+            queries.frames = None;
         }
-        wants
+        queries
     }
 
     pub fn handle(&mut self, event: &Event) -> Option<Effect> {
@@ -122,7 +112,7 @@ impl App {
                     self.go(self.focus);
                     Reaction::None
                 }
-                Some(action) => (self.panes.get_mut(self.focus).act(action, &mut self.world))
+                Some(action) => (self.panes.get_mut(self.focus).act(action, &mut self.store))
                     .unwrap_or_else(|| self.act_anywhere(action)),
                 None => Reaction::None,
             },
@@ -132,10 +122,10 @@ impl App {
     fn follow(&mut self, reply: Reply) -> Reaction {
         let reaction = match reply {
             Reply::Stay => return Reaction::None,
-            Reply::Submit(order) => return Reaction::Order(order),
+            Reply::Submit(operation) => return Reaction::Operation(operation),
             Reply::Typed { purpose, text, finished } => {
                 let pane = self.panes.get_mut(self.focus);
-                match (pane.accept(purpose, &text, &mut self.world), &mut self.dialog) {
+                match (pane.accept(purpose, &text, &mut self.store), &mut self.dialog) {
                     _ if !finished => return Reaction::None,
                     (Err(problem), Some(Dialog::Prompt(prompt))) => {
                         prompt.problem = Some(problem);
@@ -145,7 +135,7 @@ impl App {
                 }
             }
             Reply::Close => Reaction::None,
-            Reply::Order(order) => Reaction::Order(order),
+            Reply::Operation(operation) => Reaction::Operation(operation),
             Reply::Leave(action) => self.act_anywhere(action),
         };
         self.dialog = None;
@@ -159,20 +149,20 @@ impl App {
             Action::Back => self.go(Screen::Jobs),
             Action::NextJob | Action::PreviousJob => {
                 let forward = action == Action::NextJob;
-                self.world
+                self.store
                     .select(|index, count| (index + if forward { 1 } else { count - 1 }) % count);
-                self.panes.get_mut(self.focus).enter(&mut self.world);
+                self.panes.get_mut(self.focus).enter(&mut self.store);
             }
-            Action::New => return Reaction::open(Form::new_job(&self.world)),
-            Action::Help => return Sheet::help(self.focus).into(),
-            Action::Machine => return Sheet::machine().into(),
+            Action::New => return Reaction::open(Form::new_job(&self.store)),
+            Action::Help => return Pager::help(self.focus).into(),
+            Action::Machine => return Pager::machine().into(),
             Action::Events => {
-                self.world.digest = None;
-                return Order::Events.into();
+                self.store.recent = None;
+                return Operation::Events.into();
             }
             Action::Redraw => return Reaction::Effect(Effect::Redraw),
             Action::Quit => return Reaction::Effect(Effect::Quit),
-            _ => return control::act(action, &mut self.world),
+            _ => return control::act(action, &mut self.store),
         }
         Reaction::None
     }
@@ -180,20 +170,21 @@ impl App {
     fn react(&mut self, reaction: Reaction) -> Option<Effect> {
         match reaction {
             Reaction::None => {}
-            Reaction::Order(order) => return Some(Effect::Order(order)),
+            Reaction::Operation(operation) => return Some(Effect::Operation(operation)),
             Reaction::Effect(effect) => return Some(effect),
-            Reaction::Open(dialog, order) => {
+            Reaction::Open(dialog, operation) => {
                 self.dialog = Some(*dialog);
-                return order.map(Effect::Order);
+                return operation.map(Effect::Operation);
             }
-            Reaction::Complain(text) => self.complain(text),
+            Reaction::Error(text) => self.show_error(text),
         }
         None
     }
 
     fn go(&mut self, screen: Screen) {
-        (self.screen, self.focus) = (screen, screen);
-        self.panes.get_mut(screen).enter(&mut self.world);
+        self.screen = screen;
+        self.focus = screen;
+        self.panes.get_mut(screen).enter(&mut self.store);
     }
 
     fn focus_next(&mut self) -> Reaction {
@@ -203,12 +194,12 @@ impl App {
         Reaction::None
     }
 
-    fn tell(&mut self, text: String) {
+    fn show_notice(&mut self, text: String) {
         self.notice =
-            Some(Notice { text, style: theme::GOOD, until: Some(self.world.now + NOTICE_TIME) });
+            Some(Notice { text, style: theme::GOOD, until: Some(self.store.now + NOTICE_TIME) });
     }
 
-    fn complain(&mut self, text: String) {
+    fn show_error(&mut self, text: String) {
         self.notice = Some(Notice { text, style: theme::BAD, until: None });
     }
 }

@@ -5,25 +5,25 @@ use ratatui::{buffer::Buffer, layout::Rect, text::Line};
 
 use super::{Hints, Reply, draw_box, inner_width};
 use crate::{
-    feeds::Order,
+    feeds::Operation,
     theme,
-    widgets::{put, wrap},
+    widgets::{put_lines, wrap},
 };
 
 pub struct Confirm {
     question: String,
     loss: String,
-    order: Box<Order>,
+    operation: Box<Operation>,
 }
 
 impl Confirm {
-    pub fn new(question: String, loss: String, order: Order) -> Self {
-        Self { question, loss, order: order.into() }
+    pub fn new(question: String, loss: String, operation: Operation) -> Self {
+        Self { question, loss, operation: operation.into() }
     }
 
     pub(super) fn press(&self, key: KeyEvent) -> Reply {
         match key.code {
-            KeyCode::Char('y' | 'Y') => Reply::Order(self.order.clone()),
+            KeyCode::Char('y' | 'Y') => Reply::Operation(self.operation.clone()),
             _ => Reply::Close,
         }
     }
@@ -38,7 +38,7 @@ impl Confirm {
         ];
         let lines: Vec<_> = text.iter().flat_map(|line| wrap(line, width, 0)).collect();
         let inside = draw_box("Confirm", theme::BAD, (width, lines.len()), body, buffer);
-        lines.into_iter().zip(inside.rows()).for_each(|(line, row)| put(line, row, buffer));
+        put_lines(lines, inside, buffer);
         vec![("y", "yes"), ("any other key", "no")]
     }
 }

@@ -1,19 +1,14 @@
 //! Text being typed or pasted, shown on one line.
 
 use crossterm::event::{Event, KeyEvent};
-use ratatui::{
-    buffer::Buffer,
-    layout::Rect,
-    text::{Line, Span},
-    widgets::{Paragraph, Widget},
-};
+use ratatui::{prelude::*, widgets::Paragraph};
 use tui_input::{Input, backend::crossterm::EventHandler};
 
 use crate::theme;
 
 /// What a field holds, which decides what can be pasted into it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Content {
+pub enum FieldKind {
     /// Spaces and line breaks around it mean nothing.
     #[default]
     Line,
@@ -21,7 +16,7 @@ pub enum Content {
     Command,
 }
 
-impl Content {
+impl FieldKind {
     fn max_bytes(self) -> usize {
         match self {
             // The longest path that Linux takes.
@@ -34,20 +29,20 @@ impl Content {
 
 #[derive(Default)]
 pub struct Field {
-    content: Content,
+    content: FieldKind,
     input: Input,
     refusal: Option<String>,
 }
 
 impl Field {
-    pub fn new(content: Content, text: &str) -> Self {
+    pub fn new(content: FieldKind, text: &str) -> Self {
         Self { content, input: text.into(), refusal: None }
     }
 
     pub fn text(&self) -> &str {
         let text = self.input.value();
         // The space or line break after a backslash is part of a command.
-        let keeps_end = self.content == Content::Command && text.trim_end().ends_with('\\');
+        let keeps_end = self.content == FieldKind::Command && text.trim_end().ends_with('\\');
         if keeps_end { text.trim_start() } else { text.trim() }
     }
 
@@ -67,10 +62,10 @@ impl Field {
         // Terminals send a line break as CR, and text from Windows has CR LF.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let text = match self.content {
-            Content::Line => text.trim_matches('\n'),
-            Content::Command => &text,
+            FieldKind::Line => text.trim_matches('\n'),
+            FieldKind::Command => &text,
         };
-        self.refusal = (self.objection_to(text))
+        self.refusal = (self.paste_problem(text))
             .map(|reason| format!("Nothing was pasted: {reason}. Type or paste again to go on."));
         if self.refusal.is_none() {
             let cursor = self.input.cursor();
@@ -81,13 +76,13 @@ impl Field {
         }
     }
 
-    fn objection_to(&self, pasted: &str) -> Option<String> {
+    fn paste_problem(&self, pasted: &str) -> Option<String> {
         let bytes = self.input.value().len() + pasted.len();
         let limit = self.content.max_bytes();
         let is_unwanted = |character: &char| character.is_control() && !"\n\t".contains(*character);
         if bytes > limit {
             Some(format!("that makes {bytes} bytes, and the limit is {limit}"))
-        } else if self.content == Content::Line && pasted.contains('\n') {
+        } else if self.content == FieldKind::Line && pasted.contains('\n') {
             Some(format!("the text has {} lines, and this takes one", pasted.lines().count()))
         } else {
             let code = u32::from(pasted.chars().find(is_unwanted)?);
@@ -142,7 +137,7 @@ mod tests {
 
     use super::*;
 
-    fn pasted(content: Content, text: &str) -> Field {
+    fn pasted(content: FieldKind, text: &str) -> Field {
         let mut field = Field::new(content, "");
         field.paste(text);
         field
@@ -150,23 +145,23 @@ mod tests {
 
     #[test]
     fn a_paste_goes_in_whole_at_the_cursor() {
-        let mut field = Field::new(Content::Line, "塔z");
+        let mut field = Field::new(FieldKind::Line, "塔z");
         field.press(KeyCode::Left.into());
         field.paste("é\tx\r\n");
         field.press(KeyCode::Char('y').into());
         assert_eq!(field.text(), "塔é\txyz");
 
-        assert_eq!(pasted(Content::Command, "a \\\r\n'b\rc'\r\n").text(), "a \\\n'b\nc'");
-        assert_eq!(pasted(Content::Command, "a b\\ ").text(), "a b\\ ");
+        assert_eq!(pasted(FieldKind::Command, "a \\\r\n'b\rc'\r\n").text(), "a \\\n'b\nc'");
+        assert_eq!(pasted(FieldKind::Command, "a b\\ ").text(), "a b\\ ");
     }
 
     #[test]
     fn a_paste_that_cannot_go_in_whole_is_refused_until_the_next_key() {
         for (content, text, reason) in [
-            (Content::Line, "1\r2", "has 2 lines"),
-            (Content::Line, &"é".repeat(2049), "4098 bytes, and the limit is 4096"),
-            (Content::Command, &"x".repeat(100_001), "the limit is 100000"),
-            (Content::Command, "a\x1b[0m", "U+001B"),
+            (FieldKind::Line, "1\r2", "has 2 lines"),
+            (FieldKind::Line, &"é".repeat(2049), "4098 bytes, and the limit is 4096"),
+            (FieldKind::Command, &"x".repeat(100_001), "the limit is 100000"),
+            (FieldKind::Command, "a\x1b[0m", "U+001B"),
         ] {
             let mut field = pasted(content, text);
             assert_eq!(field.text(), "");
@@ -178,7 +173,7 @@ mod tests {
 
     #[test]
     fn the_end_of_the_longest_command_is_drawn_with_its_line_breaks() {
-        let field = pasted(Content::Command, &("x".repeat(99_990) + " \\\n\tend"));
+        let field = pasted(FieldKind::Command, &("x".repeat(99_990) + " \\\n\tend"));
         let mut buffer = Buffer::empty(Rect::new(0, 0, 12, 1));
         field.draw("", buffer.area, &mut buffer);
         let drawn: String = buffer.content.iter().map(|cell| cell.symbol()).collect();

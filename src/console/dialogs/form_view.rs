@@ -1,12 +1,8 @@
 //! Drawing a form: its rows, and below them the selected row's help or what is wrong.
 
 use ratatui::{
-    buffer::Buffer,
-    layout::{
-        Constraint::{Fill, Length},
-        Layout, Rect,
-    },
-    text::{Line, Span},
+    layout::Constraint::{Fill, Length},
+    prelude::*,
 };
 
 use super::{
@@ -17,7 +13,7 @@ use super::{
 };
 use crate::{
     theme,
-    widgets::{put, rule, wrap},
+    widgets::{put, put_lines, rule, wrap},
 };
 
 /// The help keeps this height, so that the rows stay still as the cursor moves.
@@ -34,24 +30,16 @@ impl Form {
             help.push(Line::styled("Checking…", theme::WARNING));
         }
         let help_rows = help.len().max(HELP_ROWS) + 1;
-        let inside = draw_box(
-            &self.title,
-            theme::ACCENT,
-            (width, self.rows.len() + help_rows),
-            body,
-            buffer,
-        );
+        let size = (width, self.rows.len() + help_rows);
+        let inside = draw_box(&self.title, theme::ACCENT, size, body, buffer);
+        let faulty_key = self.problem.as_ref().and_then(|problem| problem.key.as_deref());
         let [list, below] = Layout::vertical([Fill(1), Length(help_rows as u16)]).areas(inside);
 
         let key_width = self.rows.iter().map(|row| row.key.len() + 4).max().unwrap_or(0);
         let range = self.scroll.show(self.selected, self.rows.len(), list.height);
         for (row, area) in self.rows[range].iter().zip(list.rows()) {
             let [key, value] = Layout::horizontal([Length(key_width as u16), Fill(1)]).areas(area);
-            let at_fault = self
-                .problem
-                .as_ref()
-                .is_some_and(|problem| problem.key.as_deref() == Some(row.key));
-            let (marker, style) = match (at_fault, row.key == current.key) {
+            let (marker, style) = match (faulty_key == Some(row.key), row.key == current.key) {
                 (true, _) => ('!', theme::BAD),
                 (_, true) => ('>', theme::KEY),
                 _ => (' ', theme::PLAIN),
@@ -62,10 +50,8 @@ impl Form {
                     put(Line::styled(format!("‹ {} ›", row.usual), theme::STRONG), value, buffer);
                 }
                 _ if row.key == current.key => {
-                    self.typed
-                        .get(row.key)
-                        .unwrap_or(&Field::default())
-                        .draw(&row.usual, value, buffer);
+                    let field = self.typed.get(row.key);
+                    field.unwrap_or(&Field::default()).draw(&row.usual, value, buffer);
                 }
                 "" => put(Line::styled(&row.usual, theme::DIM), value, buffer),
                 typed => put(visible(typed), value, buffer),
@@ -73,7 +59,7 @@ impl Form {
         }
         let place = Span::styled(format!("{}/{}", self.selected + 1, self.rows.len()), theme::DIM);
         let below = rule(Line::styled(current.key, theme::STRONG), place.into(), below, buffer);
-        help.into_iter().zip(below.rows()).for_each(|(line, row)| put(line, row, buffer));
+        put_lines(help, below, buffer);
 
         let change =
             if is_choice(current.key) { ("Left Right", "choose") } else { ("type", "to change") };

@@ -1,52 +1,50 @@
-//! What opens over a screen: a question, a line to type, a form, or a sheet to read.
+//! What opens over a screen: a question, a line to type, a form, or a page to read.
 
-mod checkpoint_sheets;
+mod checkpoint_pages;
 mod confirm;
 mod field;
 mod form;
 mod form_view;
+mod pager;
 mod prompt;
-mod sheet;
 mod shell;
-mod status_sheets;
+mod status_pages;
 
 pub use confirm::Confirm;
 use crossterm::event::KeyEvent;
 pub use form::Form;
+pub use pager::Pager;
 pub use prompt::Prompt;
 use ratatui::{
-    buffer::Buffer,
-    layout::{Constraint::Length, Rect},
-    style::Style,
-    text::{Line, Span},
-    widgets::{Block, BorderType, Clear, Padding, Widget},
+    layout::Constraint::Length,
+    prelude::*,
+    widgets::{Block, BorderType, Clear, Padding},
 };
-pub use sheet::Sheet;
-pub use status_sheets::phase_plan;
+pub use status_pages::phase_plan;
 
 use crate::{
-    feeds::Order,
+    feeds::Operation,
     keys::Action,
+    store::Store,
     theme,
     widgets::{hint, put},
-    world::World,
 };
 
 pub enum Dialog {
     Confirm(Confirm),
     Prompt(Prompt),
     Form(Form),
-    Sheet(Sheet),
+    Pager(Pager),
 }
 
 /// What a key in a dialog leads to.
 pub enum Reply {
     Stay,
     Close,
-    /// Close, and place this order.
-    Order(Box<Order>),
-    /// Place this order, and stay open until it has succeeded.
-    Submit(Box<Order>),
+    /// Close, and place this operation.
+    Operation(Box<Operation>),
+    /// Place this operation, and stay open until it has succeeded.
+    Submit(Box<Operation>),
     /// Close, and do what this key does on any screen.
     Leave(Action),
     /// Text for the pane that opened the prompt.
@@ -64,7 +62,7 @@ impl Dialog {
             Self::Confirm(confirm) => confirm.press(key),
             Self::Prompt(prompt) => prompt.press(key),
             Self::Form(form) => form.press(key),
-            Self::Sheet(sheet) => sheet.press(key, general),
+            Self::Pager(pager) => pager.press(key, general),
         }
     }
 
@@ -72,23 +70,20 @@ impl Dialog {
         match self {
             Self::Prompt(prompt) => return prompt.paste(text),
             Self::Form(form) => form.paste(text),
-            Self::Confirm(_) | Self::Sheet(_) => {}
+            Self::Confirm(_) | Self::Pager(_) => {}
         }
         Reply::Stay
     }
 
-    pub fn draw(&self, world: &World, body: Rect, footer: Rect, buffer: &mut Buffer) {
+    pub fn draw(&self, store: &Store, body: Rect, footer: Rect, buffer: &mut Buffer) {
         let hints = match self {
             Self::Prompt(prompt) => return prompt.draw(body, footer, buffer),
             Self::Confirm(confirm) => confirm.draw(body, buffer),
             Self::Form(form) => form.draw(body, buffer),
-            Self::Sheet(sheet) => sheet.draw(world, body, buffer),
+            Self::Pager(pager) => pager.draw(store, body, buffer),
         };
-        put(
-            Line::from_iter(hints.into_iter().flat_map(|(key, label)| hint(key, label))),
-            footer,
-            buffer,
-        );
+        let spans = hints.into_iter().flat_map(|(key, label)| hint(key, label));
+        put(Line::from_iter(spans), footer, buffer);
     }
 }
 
@@ -132,4 +127,4 @@ macro_rules! dialogs_from {
     )*};
 }
 
-dialogs_from!(Confirm, Prompt, Form, Sheet);
+dialogs_from!(Confirm, Prompt, Form, Pager);

@@ -2,35 +2,31 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::{
-    buffer::Buffer,
-    layout::{
-        Constraint::{Fill, Length},
-        Layout, Rect,
-    },
-    text::Line,
+    layout::Constraint::{Fill, Length},
+    prelude::*,
 };
 
 use super::{
     Reply,
-    field::{Content, Field},
+    field::{Field, FieldKind},
 };
 use crate::{
-    feeds::Order,
+    feeds::Operation,
     keys::Action,
     log::Filter,
     theme,
     widgets::{put, put_at_bottom, width_of},
 };
 
-enum Purpose {
+enum PromptKind {
     /// Applies as it is typed.
     Filter,
     Find,
-    Order(Box<dyn Fn(String) -> Order>),
+    Operation(Box<dyn Fn(String) -> Operation>),
 }
 
 pub struct Prompt {
-    purpose: Purpose,
+    purpose: PromptKind,
     label: String,
     example: &'static str,
     field: Field,
@@ -39,36 +35,44 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn filter(present: &Filter, example: &'static str) -> Self {
-        Self { example, ..Self::new(Purpose::Filter, "Filter".into(), present.typed()) }
+        Self { example, ..Self::new(PromptKind::Filter, "Filter".into(), present.typed()) }
     }
 
     pub fn find() -> Self {
-        Self::new(Purpose::Find, "Find".into(), "")
+        Self::new(PromptKind::Find, "Find".into(), "")
     }
 
-    pub fn order(
+    pub fn operation(
         label: String,
         suggested: &str,
-        order: impl Fn(String) -> Order + 'static,
+        operation: impl Fn(String) -> Operation + 'static,
     ) -> Self {
-        Self::new(Purpose::Order(Box::new(order)), label, suggested)
+        Self::new(PromptKind::Operation(Box::new(operation)), label, suggested)
     }
 
-    fn new(purpose: Purpose, label: String, text: &str) -> Self {
-        Self { purpose, label, example: "", field: Field::new(Content::Line, text), problem: None }
+    fn new(purpose: PromptKind, label: String, text: &str) -> Self {
+        Self {
+            purpose,
+            label,
+            example: "",
+            field: Field::new(FieldKind::Line, text),
+            problem: None,
+        }
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) -> Reply {
         let text = self.field.text().to_owned();
         let finished = |purpose, text| Reply::Typed { purpose, text, finished: true };
         match (key.code, &self.purpose) {
-            (KeyCode::Esc, Purpose::Filter) => finished(Action::Filter, String::new()),
+            (KeyCode::Esc, PromptKind::Filter) => finished(Action::Filter, String::new()),
             (KeyCode::Enter, _) if self.field.refusal().is_some() => Reply::Stay,
-            (KeyCode::Enter, Purpose::Filter) => finished(Action::Filter, text),
+            (KeyCode::Enter, PromptKind::Filter) => finished(Action::Filter, text),
             (KeyCode::Esc, _) => Reply::Close,
             (KeyCode::Enter, _) if text.is_empty() => Reply::Close,
-            (KeyCode::Enter, Purpose::Find) => finished(Action::Find, text),
-            (KeyCode::Enter, Purpose::Order(order)) => Reply::Order(order(text).into()),
+            (KeyCode::Enter, PromptKind::Find) => finished(Action::Find, text),
+            (KeyCode::Enter, PromptKind::Operation(operation)) => {
+                Reply::Operation(operation(text).into())
+            }
             _ => {
                 self.field.press(key);
                 self.edited()
@@ -84,12 +88,12 @@ impl Prompt {
     fn edited(&mut self) -> Reply {
         self.problem = self.field.refusal().map(str::to_owned);
         match self.purpose {
-            Purpose::Filter => Reply::Typed {
+            PromptKind::Filter => Reply::Typed {
                 purpose: Action::Filter,
                 text: self.field.text().into(),
                 finished: false,
             },
-            Purpose::Find | Purpose::Order(_) => Reply::Stay,
+            PromptKind::Find | PromptKind::Operation(_) => Reply::Stay,
         }
     }
 

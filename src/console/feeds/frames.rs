@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use towerctl_run::JobName;
 use towerctl_supervisor::{Client, JobAction};
 
-use super::{Feed, Link, Message};
+use super::{Channels, Feed, Message};
 
 /// Well within [`Request::FRAMES_LAST`](towerctl_run::Request::FRAMES_LAST).
 const ASK_INTERVAL: Duration = Duration::from_secs(2);
@@ -26,10 +26,10 @@ impl FrameFeed {
 }
 
 impl Feed for FrameFeed {
-    type Wish = Option<(JobName, usize)>;
+    type Query = Option<(JobName, usize)>;
 
-    fn turn(&mut self, wish: &Self::Wish, link: &Link<Self::Wish>) -> Duration {
-        let Some(wanted @ (job, worker)) = wish else { return Duration::MAX };
+    fn poll(&mut self, query: &Self::Query, channels: &Channels<Self::Query>) -> Duration {
+        let Some(wanted @ (job, worker)) = query else { return Duration::MAX };
         let recent =
             |(asked, when): &(_, Instant)| asked == wanted && when.elapsed() < ASK_INTERVAL;
         if !self.asked.as_ref().is_some_and(recent) {
@@ -40,7 +40,7 @@ impl Feed for FrameFeed {
         if let Ok(Some(frame)) = self.client.home().run(job).read_live_frame()
             && self.shown.replace(frame.time) != Some(frame.time)
         {
-            link.send(Message::Frame(job.clone(), frame));
+            channels.send(Message::Frame(job.clone(), frame));
         }
         FRAME_INTERVAL
     }

@@ -2,13 +2,13 @@
 
 use std::{io, time::Duration};
 
-use super::{Feed, Link, Message, POLL};
-use crate::log::{Direction, Filter, Scan, Selection, Spot, Window};
+use super::{Channels, Feed, Message, POLL};
+use crate::log::{Anchor, Direction, Filter, Scan, Selection, Window};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct LogWish {
+pub struct LogQuery {
     pub selection: Selection,
-    pub spot: Spot,
+    pub anchor: Anchor,
     /// Where the log ended when the user stopped following it.
     pub left_at: Option<u64>,
     pub search: Option<Search>,
@@ -25,7 +25,7 @@ pub struct Search {
 #[derive(Clone, Debug)]
 pub struct LogPage {
     pub window: Window,
-    /// Selected lines past [`LogWish::left_at`].
+    /// Selected lines past [`LogQuery::left_at`].
     pub new_lines: u64,
     /// A search that has ended, and the line that it found.
     pub searched: Option<(Search, Option<u64>)>,
@@ -40,22 +40,22 @@ pub struct LogFeed {
 }
 
 impl LogFeed {
-    /// Takes one turn. Returns the page if it changed, and whether there is more to do.
-    pub fn read(&mut self, wish: &LogWish) -> (Option<LogPage>, bool) {
-        let kept = self.page.take().filter(|page| page.window.selection == wish.selection);
+    /// Does one batch of work. Returns the page if it changed, and whether there is more to do.
+    pub fn read(&mut self, query: &LogQuery) -> (Option<LogPage>, bool) {
+        let kept = self.page.take().filter(|page| page.window.selection == query.selection);
         let mut page = kept.unwrap_or_else(|| {
             *self = Self::default();
-            let window = Window::new(wish.selection.clone());
+            let window = Window::new(query.selection.clone());
             LogPage { window, new_lines: 0, searched: None, problem: None }
         });
         let before = (page.new_lines, page.searched.clone(), page.problem.take());
         let mut work = || -> io::Result<_> {
-            let moved = page.window.approach(wish.spot)?;
-            let done = self.count(wish, &mut page)? & self.search(wish, &mut page)?;
+            let moved = page.window.load_around(query.anchor)?;
+            let done = self.count(query, &mut page)? & self.search(query, &mut page)?;
             Ok((moved, !done || !page.window.is_settled()))
         };
         let (moved, busy) = work().unwrap_or_else(|error| {
-            page.problem = Some(format!("Cannot read {}: {error}", wish.selection.path.display()));
+            page.problem = Some(format!("Cannot read {}: {error}", query.selection.path.display()));
             (false, false)
         });
         let changed =
@@ -64,23 +64,23 @@ impl LogFeed {
         (changed.then(|| page.clone()), busy)
     }
 
-    fn count(&mut self, wish: &LogWish, page: &mut LogPage) -> io::Result<bool> {
-        if self.counting.as_ref().map(|(from, _)| *from) != wish.left_at {
-            self.counting = wish.left_at.map(|from| (from, Scan::new(from, Direction::Newer)));
+    fn count(&mut self, query: &LogQuery, page: &mut LogPage) -> io::Result<bool> {
+        if self.counting.as_ref().map(|(from, _)| *from) != query.left_at {
+            self.counting = query.left_at.map(|from| (from, Scan::new(from, Direction::Newer)));
             page.new_lines = 0;
         }
         let Some((_, scan)) = &mut self.counting else { return Ok(true) };
-        scan.turn(&wish.selection, |_| {
+        scan.advance(&query.selection, |_| {
             page.new_lines += 1;
             true
         })
     }
 
-    fn search(&mut self, wish: &LogWish, page: &mut LogPage) -> io::Result<bool> {
-        if self.searching.as_ref().map(|(search, _)| search) != wish.search.as_ref() {
+    fn search(&mut self, query: &LogQuery, page: &mut LogPage) -> io::Result<bool> {
+        if self.searching.as_ref().map(|(search, _)| search) != query.search.as_ref() {
             let begin =
                 |search: &Search| (search.clone(), Scan::new(search.from, search.direction));
-            self.searching = wish.search.as_ref().map(begin);
+            self.searching = query.search.as_ref().map(begin);
             page.searched = None;
         }
         let Some((search, scan)) = self.searching.as_mut().filter(|_| page.searched.is_none())
@@ -88,11 +88,11 @@ impl LogFeed {
             return Ok(true);
         };
         let matching = Selection {
-            filter: wish.selection.filter.and(&search.phrase),
-            ..wish.selection.clone()
+            filter: query.selection.filter.and(&search.phrase),
+            ..query.selection.clone()
         };
         let mut found = None;
-        let done = scan.turn(&matching, |entry| {
+        let done = scan.advance(&matching, |entry| {
             found = Some(entry.offset).filter(|&offset| offset != search.from);
             found.is_none()
         })?;
@@ -102,16 +102,16 @@ impl LogFeed {
 }
 
 impl Feed for LogFeed {
-    type Wish = Option<LogWish>;
+    type Query = Option<LogQuery>;
 
-    fn turn(&mut self, wish: &Self::Wish, link: &Link<Self::Wish>) -> Duration {
-        let Some(wish) = wish else {
+    fn poll(&mut self, query: &Self::Query, channels: &Channels<Self::Query>) -> Duration {
+        let Some(query) = query else {
             *self = Self::default();
             return Duration::MAX;
         };
-        let (page, busy) = self.read(wish);
+        let (page, busy) = self.read(query);
         if let Some(page) = page {
-            link.send(Message::Log(Box::new(page)));
+            channels.send(Message::Log(Box::new(page)));
         }
         if busy { Duration::ZERO } else { POLL }
     }

@@ -1,11 +1,11 @@
-//! Everything that waits: each feed is a thread that fetches what the app wants and sends it over.
+//! All blocking work. Each feed is a thread that answers one query of the app with messages.
 
-mod courses;
-mod digest;
+mod curves;
 mod frames;
 mod logs;
-mod orders;
+mod operations;
 mod overview;
+mod recent;
 mod trends;
 
 use std::{
@@ -15,26 +15,27 @@ use std::{
     time::Duration,
 };
 
-pub use courses::{Course, CourseWish};
-pub use digest::{Digest, note_look};
-pub use logs::{LogPage, LogWish, Search};
-pub use orders::{Launch, Order, Outcome};
+pub use curves::CurvesQuery;
+#[cfg(test)]
+pub use logs::LogFeed;
+pub use logs::{LogPage, LogQuery, Search};
+pub use operations::{Launch, Operation, Outcome};
 pub use overview::{Preset, Presets};
+pub use recent::{RecentEvents, record_visit};
 use tokio::sync::{mpsc, watch};
+use towerctl_curves::Curves;
 use towerctl_run::{Home, JobName, LiveFrame};
 use towerctl_supervisor::{CheckpointView, Client, Overview};
-#[cfg(test)]
-pub use {logs::LogFeed, trends::trend};
 
 /// How often files and the supervisor are looked at. Polling also works on NFS.
 const POLL: Duration = Duration::from_millis(500);
 
 /// What is on the screen. Nothing else is read.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wants {
+pub struct Queries {
     pub checkpoints: bool,
-    pub courses: CourseWish,
-    pub log: Option<LogWish>,
+    pub curves: CurvesQuery,
+    pub log: Option<LogQuery>,
     /// Jobs with their headline metrics.
     pub trends: Vec<(JobName, String)>,
     /// A job and one of its workers.
@@ -46,63 +47,63 @@ pub enum Message {
     Unreachable(String),
     Checkpoints(Vec<CheckpointView>),
     Presets(Result<Arc<Presets>, String>),
-    Course(JobName, Arc<Course>),
+    Curves(JobName, Arc<Curves>),
     Trend(JobName, Vec<f64>),
     Log(Box<LogPage>),
     Frame(JobName, LiveFrame),
-    Digest(Digest),
-    /// How an order ended.
+    RecentEvents(RecentEvents),
+    /// How an operation ended.
     Outcome(Result<Outcome, String>),
 }
 
 type Outbox = mpsc::Sender<Message>;
 
 /// A feed's view of its channels.
-struct Link<Wish> {
-    wishes: watch::Receiver<Wish>,
+struct Channels<Query> {
+    queries: watch::Receiver<Query>,
     outbox: Outbox,
 }
 
-impl<Wish> Link<Wish> {
-    /// Nobody listens only when the console is closing.
+impl<Query> Channels<Query> {
+    /// This fails only while the console is closing.
     fn send(&self, message: Message) {
         self.outbox.blocking_send(message).ok();
     }
 
     /// Whether the app has asked for something else, so that long work should be dropped.
     fn is_superseded(&self) -> bool {
-        self.wishes.has_changed().unwrap_or(true)
+        self.queries.has_changed().unwrap_or(true)
     }
 }
 
 trait Feed: Send + 'static {
-    type Wish: Clone + Default + PartialEq + Send + Sync;
+    type Query: Clone + Default + PartialEq + Send + Sync;
 
-    /// Does a bounded piece of work, and returns how long to rest unless the wish changes.
-    fn turn(&mut self, wish: &Self::Wish, link: &Link<Self::Wish>) -> Duration;
+    /// Does a bounded piece of work, and returns how long to sleep unless the query changes.
+    fn poll(&mut self, query: &Self::Query, channels: &Channels<Self::Query>) -> Duration;
 }
 
-struct Running<F: Feed> {
-    wishes: watch::Sender<F::Wish>,
+struct FeedThread<F: Feed> {
+    queries: watch::Sender<F::Query>,
     thread: Thread,
 }
 
-impl<F: Feed> Running<F> {
+impl<F: Feed> FeedThread<F> {
     fn start(mut feed: F, outbox: &Outbox) -> Self {
-        let (wishes, receiver) = watch::channel(F::Wish::default());
-        let mut link = Link { wishes: receiver, outbox: outbox.clone() };
+        let (queries, receiver) = watch::channel(F::Query::default());
+        let mut channels = Channels { queries: receiver, outbox: outbox.clone() };
         let thread = thread::spawn(move || {
-            while !link.outbox.is_closed() {
-                let wish = link.wishes.borrow_and_update().clone();
-                thread::park_timeout(feed.turn(&wish, &link));
+            while !channels.outbox.is_closed() {
+                let query = channels.queries.borrow_and_update().clone();
+                thread::park_timeout(feed.poll(&query, &channels));
             }
         });
-        Self { wishes, thread: thread.thread().clone() }
+        Self { queries, thread: thread.thread().clone() }
     }
 
-    fn wish(&self, wish: F::Wish) {
-        if *self.wishes.borrow() != wish {
-            self.wishes.send_replace(wish);
+    fn set_query(&self, query: F::Query) {
+        if *self.queries.borrow() != query {
+            self.queries.send_replace(query);
             self.thread.unpark();
         }
     }
@@ -110,45 +111,51 @@ impl<F: Feed> Running<F> {
 
 pub struct Feeds {
     home: Home,
-    overview: Running<overview::OverviewFeed>,
-    courses: Running<courses::CourseFeed>,
-    logs: Running<logs::LogFeed>,
-    trends: Running<trends::TrendFeed>,
-    frames: Running<frames::FrameFeed>,
-    orders: orders::Orders,
+    overview: FeedThread<overview::OverviewFeed>,
+    curves: FeedThread<curves::CurvesFeed>,
+    logs: FeedThread<logs::LogFeed>,
+    trends: FeedThread<trends::TrendFeed>,
+    frames: FeedThread<frames::FrameFeed>,
+    operations: operations::Operations,
 }
 
 impl Feeds {
     pub fn start(home: &Home, program: &Path, outbox: &Outbox) -> Self {
         let client = || Client::new(home.clone()).with_program(program);
-        let since = digest::last_look(home);
-        let overview = Running::start(overview::OverviewFeed::new(client(), since), outbox);
+        let since = recent::last_visit(home);
+        let overview = FeedThread::start(overview::OverviewFeed::new(client(), since), outbox);
         Self {
             home: home.clone(),
-            orders: orders::Orders::start(home, program, since, outbox, overview.thread.clone()),
+            operations: operations::Operations::start(
+                home,
+                program,
+                since,
+                outbox,
+                overview.thread.clone(),
+            ),
             overview,
-            courses: Running::start(courses::CourseFeed::new(home.clone()), outbox),
-            logs: Running::start(logs::LogFeed::default(), outbox),
-            trends: Running::start(trends::TrendFeed::new(home.clone()), outbox),
-            frames: Running::start(frames::FrameFeed::new(client()), outbox),
+            curves: FeedThread::start(curves::CurvesFeed::new(home.clone()), outbox),
+            logs: FeedThread::start(logs::LogFeed::default(), outbox),
+            trends: FeedThread::start(trends::TrendFeed::new(home.clone()), outbox),
+            frames: FeedThread::start(frames::FrameFeed::new(client()), outbox),
         }
     }
 
-    pub fn want(&self, wants: Wants) {
-        self.overview.wish(wants.checkpoints);
-        self.courses.wish(wants.courses);
-        self.logs.wish(wants.log);
-        self.trends.wish(wants.trends);
-        self.frames.wish(wants.frames);
+    pub fn set_queries(&self, queries: Queries) {
+        self.overview.set_query(queries.checkpoints);
+        self.curves.set_query(queries.curves);
+        self.logs.set_query(queries.log);
+        self.trends.set_query(queries.trends);
+        self.frames.set_query(queries.frames);
     }
 
-    pub fn order(&mut self, order: Order) {
-        self.orders.place(order);
+    pub fn submit(&mut self, operation: Operation) {
+        self.operations.submit(operation);
     }
 
-    /// Lets the last orders reach the supervisor, and notes when the user stopped looking.
+    /// Lets the last operations reach the supervisor, and notes when the user stopped looking.
     pub fn leave(self) {
-        self.orders.finish();
-        note_look(&self.home);
+        self.operations.finish();
+        record_visit(&self.home);
     }
 }

@@ -8,16 +8,14 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use towerctl_run::{
-    Home, Phase, Settings,
-    settings::{Layers, SettingsError, preset_names},
-};
+use towerctl_kinds::{Layers, Phase, Settings, preset_names};
+use towerctl_run::{Home, settings::SettingsError};
 use towerctl_supervisor::{Client, Error, Overview, PipelineView};
 
-use super::{Digest, Feed, Link, Message, POLL};
+use super::{Channels, Feed, Message, POLL, RecentEvents};
 
 /// After this long without an answer, the screen says that its figures are old.
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A preset under the user's config.toml and variables.
 #[derive(Debug)]
@@ -65,16 +63,15 @@ pub struct OverviewFeed {
     catalog_sent: Option<(u32, u64)>,
     /// When config.toml had been changed at its last reading, if it exists.
     config_read: Option<Option<SystemTime>>,
-    /// The user's last look, until the digest is sent.
+    /// The user's last look, until the summary is sent.
     away_since: Option<DateTime<Utc>>,
 }
 
 impl OverviewFeed {
     pub fn new(client: Client, away_since: Option<DateTime<Utc>>) -> Self {
-        let (client, overview) = (client.with_timeout(PATIENCE), Overview::default());
         Self {
-            client,
-            overview,
+            client: client.with_timeout(TIMEOUT),
+            overview: Overview::default(),
             reachable: true,
             catalog_sent: None,
             config_read: None,
@@ -82,9 +79,9 @@ impl OverviewFeed {
         }
     }
 
-    fn refresh(&mut self, with_checkpoints: bool, link: &Link<bool>) -> Result<(), Error> {
+    fn refresh(&mut self, with_checkpoints: bool, channels: &Channels<bool>) -> Result<(), Error> {
         if self.client.refresh(&mut self.overview)? || !self.reachable {
-            link.send(Message::Overview(Arc::new(self.overview.clone())));
+            channels.send(Message::Overview(Arc::new(self.overview.clone())));
         }
         let catalog = Some((self.overview.supervisor.pid, self.overview.checkpoints_revision));
         if with_checkpoints && self.catalog_sent != catalog {
@@ -93,11 +90,15 @@ impl OverviewFeed {
                 self.overview.jobs.iter().map(|job| &job.name).zip(0..).collect();
             checkpoints
                 .sort_by_key(|view| (rank.get(&view.reference.job), Reverse(view.reference.step)));
-            link.send(Message::Checkpoints(checkpoints));
+            channels.send(Message::Checkpoints(checkpoints));
             self.catalog_sent = catalog;
         }
         if let Some(since) = self.away_since.take() {
-            link.send(Message::Digest(Digest::gather(self.client.home(), &self.overview, since)));
+            channels.send(Message::RecentEvents(RecentEvents::gather(
+                self.client.home(),
+                &self.overview,
+                since,
+            )));
         }
         Ok(())
     }
@@ -105,21 +106,21 @@ impl OverviewFeed {
 
 impl Feed for OverviewFeed {
     /// Whether checkpoints are on the screen.
-    type Wish = bool;
+    type Query = bool;
 
-    fn turn(&mut self, &with_checkpoints: &bool, link: &Link<bool>) -> Duration {
+    fn poll(&mut self, &with_checkpoints: &bool, channels: &Channels<bool>) -> Duration {
         // First, so that every key works as soon as the jobs are on the screen.
         let home = self.client.home();
         let changed = home.config_path().metadata().and_then(|file| file.modified()).ok();
         if self.config_read.replace(changed) != Some(changed) {
             let presets = Presets::load(home).map(Arc::new).map_err(|error| error.to_string());
-            link.send(Message::Presets(presets));
+            channels.send(Message::Presets(presets));
         }
 
-        let refreshed = self.refresh(with_checkpoints, link);
+        let refreshed = self.refresh(with_checkpoints, channels);
         self.reachable = refreshed.is_ok();
         if let Err(error) = refreshed {
-            link.send(Message::Unreachable(error.to_string()));
+            channels.send(Message::Unreachable(error.to_string()));
         }
         if self.reachable { POLL } else { 2 * POLL }
     }

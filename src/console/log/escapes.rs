@@ -31,7 +31,7 @@ pub const ANSI_COLOURS: [Color; 16] = {
 };
 
 pub fn interpret(bytes: &[u8]) -> Line<'static> {
-    let mut row = Row::default();
+    let mut row = LineBuilder::default();
     Parser::new().advance(&mut row, bytes);
     let runs = row.cells.chunk_by(|left, right| left.1 == right.1);
     runs.map(|run| Span::styled(run.iter().map(|cell| cell.0).collect::<String>(), run[0].1))
@@ -39,13 +39,13 @@ pub fn interpret(bytes: &[u8]) -> Line<'static> {
 }
 
 #[derive(Default)]
-struct Row {
+struct LineBuilder {
     cells: Vec<(char, Style)>,
     cursor: usize,
     style: Style,
 }
 
-impl Perform for Row {
+impl Perform for LineBuilder {
     fn print(&mut self, character: char) {
         if character.is_control() {
             return;

@@ -12,7 +12,7 @@ pub use filter::Filter;
 use ratatui::text::Line;
 use strum::{Display, VariantArray};
 use towerctl_run::{Episode, Event, RunDir, jsonl};
-pub use window::{Direction, Scan, Spot, Window};
+pub use window::{Anchor, Direction, Scan, Window};
 
 use self::lines::Lines;
 

@@ -1,16 +1,16 @@
-//! The few hundred entries around one spot of a log, found a little at a time.
+//! The few hundred entries around one anchor of a log, found a little at a time.
 
 use std::{collections::VecDeque, io, sync::Arc};
 
 use super::{Entry, Selection, lines::Lines};
 
-/// Entries held on each side of the spot: more than any screen shows.
+/// Entries held on each side of the anchor: more than any screen shows.
 const MARGIN: usize = 256;
-/// Lines looked at in one turn, so that a long search can show progress and be called off.
-const TURN_LINES: usize = 20_000;
+/// Lines looked at in one batch, so that a long search can show progress and be cancelled.
+const BATCH_LINES: usize = 20_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Spot {
+pub enum Anchor {
     #[default]
     End,
     /// The line that starts at this offset.
@@ -37,15 +37,15 @@ impl Scan {
     }
 
     /// Passes entries to `more` until it returns false. Tells whether the walk is over, which it
-    /// is not if only the turn ran out.
-    pub fn turn(
+    /// is not if only the batch ran out.
+    pub fn advance(
         &mut self,
         selection: &Selection,
         mut more: impl FnMut(Entry) -> bool,
     ) -> io::Result<bool> {
         let mut lines = Lines::open(&selection.path)?;
         self.offset = self.offset.min(lines.length);
-        for _ in 0..TURN_LINES {
+        for _ in 0..BATCH_LINES {
             let line = match self.direction {
                 Direction::Older => {
                     let Some(newline) = self.offset.checked_sub(1) else { return Ok(true) };
@@ -77,8 +77,8 @@ pub struct Window {
     /// The file's length when last read, and where its last line starts.
     pub length: u64,
     pub last_line: u64,
-    /// The spot whose margins are full, or `None` while they are being filled.
-    settled: Option<Spot>,
+    /// The anchor whose margins are full, or `None` while they are being filled.
+    settled: Option<Anchor>,
 }
 
 impl Window {
@@ -114,52 +114,54 @@ impl Window {
         (self.newer.offset - self.older.offset) as f64 / self.length.max(1) as f64
     }
 
-    /// Takes one turn toward holding the entries around `spot`. Tells whether anything changed.
-    pub fn approach(&mut self, spot: Spot) -> io::Result<bool> {
+    /// Reads one batch of the entries around `anchor`. Tells whether anything changed.
+    pub fn load_around(&mut self, anchor: Anchor) -> io::Result<bool> {
         let length = self.selection.path.metadata().map_or(0, |file| file.len());
         if length < self.length {
             *self = Self::new(self.selection.clone());
         }
-        if length == 0 || (length == self.length && self.settled == Some(spot)) {
-            return Ok(self.settled.replace(spot).is_none());
+        if length == 0 || (length == self.length && self.settled == Some(anchor)) {
+            return Ok(self.settled.replace(anchor).is_none());
         }
         let mut lines = Lines::open(&self.selection.path)?;
         if lines.length != self.length {
-            (self.length, self.last_line) = (lines.length, lines.start_before(lines.length)?);
+            self.last_line = lines.start_before(lines.length)?;
+            self.length = lines.length;
         }
-        self.fill(spot)?;
+        self.fill(anchor)?;
         let at_end = self.newer.offset == self.last_line && self.last_line < self.length;
         let unfinished = at_end.then(|| self.selection.entry(&lines, self.last_line..self.length));
         self.unfinished = unfinished.transpose()?.flatten().map(Arc::new);
         Ok(true)
     }
 
-    fn fill(&mut self, spot: Spot) -> io::Result<()> {
+    fn fill(&mut self, anchor: Anchor) -> io::Result<()> {
         /// Catching up over more than this is slower than starting afresh.
         const NEAR_BYTES: u64 = 1 << 20;
-        let centre = match spot {
-            Spot::End => self.last_line,
-            Spot::Line(offset) => offset.min(self.last_line),
+        let centre = match anchor {
+            Anchor::End => self.last_line,
+            Anchor::Line(offset) => offset.min(self.last_line),
         };
         if centre < self.older.offset || centre > self.newer.offset + NEAR_BYTES {
             self.entries.clear();
-            (self.older.offset, self.newer.offset) = (centre, centre);
+            self.older.offset = centre;
+            self.newer.offset = centre;
         }
 
         let entries = &mut self.entries;
         let before =
             |entries: &VecDeque<Arc<Entry>>| entries.partition_point(|entry| entry.offset < centre);
         let newer_done = entries.len() - before(entries) >= MARGIN
-            || self.newer.turn(&self.selection, |entry| {
+            || self.newer.advance(&self.selection, |entry| {
                 entries.push_back(Arc::new(entry));
                 entries.len() - before(entries) < MARGIN
             })?;
         let older_done = before(entries) >= MARGIN
-            || self.older.turn(&self.selection, |entry| {
+            || self.older.advance(&self.selection, |entry| {
                 entries.push_front(Arc::new(entry));
                 before(entries) < MARGIN
             })?;
-        self.settled = (newer_done && older_done).then_some(spot);
+        self.settled = (newer_done && older_done).then_some(anchor);
 
         if let Some(first_dropped) = entries.get(before(entries) + MARGIN) {
             self.newer.offset = first_dropped.offset;
@@ -185,12 +187,13 @@ mod tests {
     fn window_on(text: &str, filter: &str) -> (NamedTempFile, Window) {
         let mut file = NamedTempFile::new().unwrap();
         file.write_all(text.as_bytes()).unwrap();
-        let (path, filter) = (file.path().to_owned(), Filter::parse(filter, &[]).unwrap());
+        let path = file.path().to_owned();
+        let filter = Filter::parse(filter, &[]).unwrap();
         (file, Window::new(Selection { path, source: Source::Output, filter }))
     }
 
-    fn settle(window: &mut Window, spot: Spot) -> Vec<String> {
-        while window.approach(spot).unwrap() {}
+    fn settle(window: &mut Window, anchor: Anchor) -> Vec<String> {
+        while window.load_around(anchor).unwrap() {}
         window.entries().map(|entry| entry.content.text()).collect()
     }
 
@@ -201,36 +204,36 @@ mod tests {
     #[test]
     fn a_window_holds_only_the_lines_around_its_spot() {
         let (_file, mut window) = window_on(&numbered(30_000), "");
-        for (spot, first, last) in [
-            (Spot::End, 30_000 - MARGIN, 29_999),
-            (Spot::Line(0), 0, MARGIN - 1),
-            (Spot::Line(11 * 300), 300 - MARGIN, 299 + MARGIN),
-            (Spot::Line(11 * 290), 290 - MARGIN, 289 + MARGIN),
+        for (anchor, first, last) in [
+            (Anchor::End, 30_000 - MARGIN, 29_999),
+            (Anchor::Line(0), 0, MARGIN - 1),
+            (Anchor::Line(11 * 300), 300 - MARGIN, 299 + MARGIN),
+            (Anchor::Line(11 * 290), 290 - MARGIN, 289 + MARGIN),
         ] {
             let expected: Vec<_> =
                 (first..=last).map(|number| format!("line {number:05}")).collect();
-            assert_eq!(settle(&mut window, spot), expected, "{spot:?}");
+            assert_eq!(settle(&mut window, anchor), expected, "{anchor:?}");
         }
     }
 
     #[test]
     fn a_filter_reaches_the_far_end_of_the_file() {
         let (_file, mut window) = window_on(&numbered(50_000), "00007");
-        assert_eq!(settle(&mut window, Spot::End), ["line 00007"]);
+        assert_eq!(settle(&mut window, Anchor::End), ["line 00007"]);
     }
 
     #[test]
     fn an_unfinished_line_is_shown_as_it_grows() {
         let (mut file, mut window) = window_on("start\n 10%", "");
-        assert_eq!(settle(&mut window, Spot::End), ["start", " 10%"]);
+        assert_eq!(settle(&mut window, Anchor::End), ["start", " 10%"]);
         write!(file, "{}\r100%\ndone\n", "\r 50%".repeat(5000)).unwrap();
-        assert_eq!(settle(&mut window, Spot::End), ["start", "100%", "done"]);
+        assert_eq!(settle(&mut window, Anchor::End), ["start", "100%", "done"]);
     }
 
     #[test]
     fn a_huge_line_is_cut_and_says_so() {
         let (_file, mut window) = window_on(&format!("a\n{}\nb\n", "x".repeat(300_000)), "");
-        let lines = settle(&mut window, Spot::End);
+        let lines = settle(&mut window, Anchor::End);
         assert_eq!((lines.len(), &lines[1][..18]), (3, "[cut from 293K] xx"));
         assert!(lines[1].len() < 5000);
     }

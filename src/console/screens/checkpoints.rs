@@ -1,23 +1,20 @@
 //! The catalog of checkpoints, and what can be done with one.
 
-use ratatui::{
-    buffer::Buffer,
-    text::{Line, Span},
-    widgets::Widget,
-};
-use towerctl_run::{CheckpointRef, Role, checkpoint::ModelRole};
+use ratatui::prelude::*;
+use towerctl_kinds::ModelRole;
+use towerctl_run::{CheckpointRef, Role};
 use towerctl_supervisor::CheckpointView;
 
-use super::{Pane, Place, Reaction, cell, filter_note};
+use super::{Pane, Placement, Reaction, cell, filter_note};
 use crate::{
     dialogs::{Confirm, Form, Prompt},
-    feeds::{Order, Wants},
+    feeds::{Operation, Queries},
     format,
     keys::Action,
     log::Filter,
+    store::Store,
     theme,
     widgets::{Column, Scroll, Table, placeholder, rule},
-    world::World,
 };
 
 const COLUMNS: [Column; 9] = [
@@ -33,7 +30,7 @@ const COLUMNS: [Column; 9] = [
 ];
 
 #[derive(Default)]
-pub struct Checkpoints {
+pub struct CheckpointsPane {
     /// Until the user moves, the cursor is on the selected job's newest.
     selected: Option<CheckpointRef>,
     marked: Option<CheckpointRef>,
@@ -43,19 +40,19 @@ pub struct Checkpoints {
     all_jobs: std::cell::Cell<bool>,
 }
 
-impl Checkpoints {
+impl CheckpointsPane {
     /// The listed checkpoints, and the index of the one under the cursor.
-    fn listed<'a>(&self, world: &'a World) -> (Vec<&'a CheckpointView>, usize) {
+    fn listed<'a>(&self, store: &'a Store) -> (Vec<&'a CheckpointView>, usize) {
         let of_selected =
-            |view: &CheckpointView| Some(&view.reference.job) == world.selected.as_ref();
+            |view: &CheckpointView| Some(&view.reference.job) == store.selected.as_ref();
         let matches = |view: &CheckpointView| {
             let text = || format!("{} {}", view.reference, labels(view));
             self.filter.is_empty() || self.filter.accepts_text(&text())
         };
-        let listed: Vec<_> = (world.checkpoints.iter())
+        let listed: Vec<_> = (store.checkpoints.iter())
             .filter(|view| (self.all_jobs.get() || of_selected(view)) && matches(view))
             .collect();
-        let kept = self.selected.as_ref().filter(|kept| Some(&kept.job) == world.selected.as_ref());
+        let kept = self.selected.as_ref().filter(|kept| Some(&kept.job) == store.selected.as_ref());
         let at_or_before = |view: &&CheckpointView| {
             of_selected(view) && kept.is_none_or(|kept| view.reference.step <= kept.step)
         };
@@ -65,24 +62,24 @@ impl Checkpoints {
         (listed, index.unwrap_or(0))
     }
 
-    fn diff(&self, view: &CheckpointView, world: &World) -> Reaction {
+    fn diff(&self, view: &CheckpointView, store: &Store) -> Reaction {
         let is_kept = |parent: &&CheckpointRef| {
-            world.checkpoints.iter().any(|kept| kept.reference.id == parent.id)
+            store.checkpoints.iter().any(|kept| kept.reference.id == parent.id)
         };
         let parent = [Role::Previous, Role::From, Role::Prior]
             .iter()
             .find_map(|role| view.parents.get(role).filter(is_kept));
         match self.marked.as_ref().filter(|&marked| *marked != view.reference).or(parent) {
-            Some(first) => Order::Diff(first.clone(), view.reference.clone()).into(),
-            None => Reaction::Complain(
+            Some(first) => Operation::Diff(first.clone(), view.reference.clone()).into(),
+            None => Reaction::Error(
                 "None of its parents is kept. Mark another checkpoint with Space first.".into(),
             ),
         }
     }
 }
 
-impl Pane for Checkpoints {
-    fn act(&mut self, action: Action, world: &mut World) -> Option<Reaction> {
+impl Pane for CheckpointsPane {
+    fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
         match action {
             Action::Filter => return Some(Prompt::filter(&self.filter, "job, id or tag").into()),
             Action::Back if !self.filter.is_empty() => {
@@ -91,7 +88,7 @@ impl Pane for Checkpoints {
             }
             _ => {}
         }
-        let (listed, mut index) = self.listed(world);
+        let (listed, mut index) = self.listed(store);
         if let Action::Move(motion) = action {
             index = motion.within(index, listed.len(), self.scroll.page());
         }
@@ -106,77 +103,79 @@ impl Pane for Checkpoints {
                 self.marked = Some(it.clone()).filter(|it| self.marked.as_ref() != Some(it));
                 Reaction::None
             }
-            Action::Enter => Order::Inspect(it.clone()).into(),
-            Action::Diff => self.diff(view, world),
-            Action::Evaluate => Reaction::open(Form::evaluate(view, world)),
+            Action::Enter => Operation::Inspect(it.clone()).into(),
+            Action::Diff => self.diff(view, store),
+            Action::Evaluate => Reaction::open(Form::evaluate(view, store)),
             Action::Watch => Reaction::run(&["watch", it.id.as_str()]),
-            Action::Fork => Order::PrepareFork(it.clone()).into(),
+            Action::Fork => Operation::PrepareFork(it.clone()).into(),
             Action::Tag => {
                 let usual = view.model.map(|model| {
                     if model.role == ModelRole::Policy { "prior" } else { "classifier" }
                 });
-                Prompt::order(format!("Tag {it} as"), usual.unwrap_or_default(), {
+                Prompt::operation(format!("Tag {it} as"), usual.unwrap_or_default(), {
                     let it = it.clone();
-                    move |tag| Order::Tag(it.clone(), tag)
+                    move |tag| Operation::Tag(it.clone(), tag)
                 })
                 .into()
             }
             Action::Untag => match view.tags.first() {
-                Some(tag) => Prompt::order("Remove the tag".into(), tag, Order::Untag).into(),
-                None => Reaction::Complain(format!("{it} has no tag.")),
+                Some(tag) => {
+                    Prompt::operation("Remove the tag".into(), tag, Operation::Untag).into()
+                }
+                None => Reaction::Error(format!("{it} has no tag.")),
             },
-            Action::Pin if view.pinned => Order::Unpin(it.clone()).into(),
-            Action::Pin => Order::Pin(it.clone()).into(),
-            Action::Verify => Order::Verify(it.clone()).into(),
+            Action::Pin if view.pinned => Operation::Unpin(it.clone()).into(),
+            Action::Pin => Operation::Pin(it.clone()).into(),
+            Action::Verify => Operation::Verify(it.clone()).into(),
             Action::Export => {
-                let (file, it) = (format!("{}-{}.safetensors", it.job, it.step), it.clone());
-                Prompt::order("Export to".into(), &file, move |file| {
-                    Order::Export(it.clone(), file)
+                let file = format!("{}-{}.safetensors", it.job, it.step);
+                let it = it.clone();
+                Prompt::operation("Export to".into(), &file, move |file| {
+                    Operation::Export(it.clone(), file)
                 })
                 .into()
             }
             Action::Delete if !view.tags.is_empty() => {
-                Reaction::Complain(format!("{it} is tagged, so it stays. T removes a tag."))
+                Reaction::Error(format!("{it} is tagged, so it stays. T removes a tag."))
             }
             Action::Delete if view.pinned => {
-                Reaction::Complain(format!("{it} is pinned, so it stays. i unpins it."))
+                Reaction::Error(format!("{it} is pinned, so it stays. i unpins it."))
             }
             Action::Delete => {
-                let loss = format!(
-                    "Its {} of weights and state are gone for good.",
-                    format::bytes(view.bytes)
-                );
-                Confirm::new(format!("Delete checkpoint {it}?"), loss, Order::Remove(it.clone()))
-                    .into()
+                let size = format::bytes(view.bytes);
+                let loss = format!("Its {size} of weights and state are gone for good.");
+                Confirm::new(
+                    format!("Delete checkpoint {it}?"),
+                    loss,
+                    Operation::Remove(it.clone()),
+                )
+                .into()
             }
             _ => return None,
         };
-        world.selected = Some(it.job.clone());
+        store.selected = Some(it.job.clone());
         self.selected = Some(it);
         Some(reaction)
     }
 
-    fn accept(&mut self, _: Action, text: &str, _: &mut World) -> Result<(), String> {
+    fn accept(&mut self, _: Action, text: &str, _: &mut Store) -> Result<(), String> {
         self.filter = Filter::parse(text, &[])?;
         Ok(())
     }
 
-    fn want(&self, _: &World, wants: &mut Wants) {
-        wants.checkpoints = true;
+    fn add_queries(&self, _: &Store, queries: &mut Queries) {
+        queries.checkpoints = true;
     }
 
-    fn draw(&self, world: &World, place: Place, buffer: &mut Buffer) {
+    fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer) {
         self.all_jobs.set(place.alone);
-        let (listed, selected) = self.listed(world);
+        let (listed, selected) = self.listed(store);
         let name = if place.alone { "every job's checkpoints" } else { "checkpoints" };
-        let mut title = place.title(name.into(), world);
+        let mut title = place.title(name.into(), store);
         title.extend(filter_note(&self.filter));
         let bytes = format::bytes(listed.iter().map(|view| view.bytes).sum());
-        let note = cell(
-            (!listed.is_empty())
-                .then(|| format!("{} of {}, {bytes} in all", selected + 1, listed.len())),
-        );
-        let body = rule(title, note, place.area, buffer);
+        let note = format!("{} of {}, {bytes} in all", selected + 1, listed.len());
+        let body = rule(title, cell((!listed.is_empty()).then_some(note)), place.area, buffer);
         if listed.is_empty() {
             let text = match self.filter.is_empty() {
                 true => {
@@ -188,15 +187,12 @@ impl Pane for Checkpoints {
         }
         let range = self.scroll.show(selected, listed.len(), body.height.saturating_sub(1));
         let shown = &listed[range.clone()];
+        let is_marked = |view: &&CheckpointView| Some(&view.reference) == self.marked.as_ref();
         Table {
             columns: COLUMNS,
-            rows: shown.iter().map(|view| row(view, place, world)).collect(),
+            rows: shown.iter().map(|view| row(view, place, store)).collect(),
             selected: place.focused.then(|| selected - range.start),
-            marked: shown
-                .iter()
-                .position(|view| Some(&view.reference) == self.marked.as_ref())
-                .into_iter()
-                .collect(),
+            marked: Vec::from_iter(shown.iter().position(is_marked)),
             focused: place.focused,
         }
         .render(body, buffer);
@@ -210,25 +206,21 @@ fn labels(view: &CheckpointView) -> Line<'static> {
         (view.best && view.score.is_some(), "best", theme::GOOD),
         (view.pinned, "pinned", theme::WARNING),
     ];
-    let flags = flags
-        .into_iter()
-        .filter(|(set, ..)| *set)
-        .map(|(_, word, style)| Span::styled(word, style));
+    let flags = flags.into_iter().filter(|(is_set, ..)| *is_set);
+    let flags = flags.map(|(_, word, style)| Span::styled(word, style));
     tags.chain(flags).flat_map(|label| [" ".into(), label]).skip(1).collect()
 }
 
-fn row(view: &CheckpointView, place: Place, world: &World) -> [Line<'static>; COLUMNS.len()] {
-    let reference = &view.reference;
+fn row(view: &CheckpointView, place: Placement, store: &Store) -> [Line<'static>; COLUMNS.len()] {
+    let CheckpointView { reference, score, .. } = view;
     [
         cell(place.alone.then_some(&reference.job)),
         reference.step.to_string().into(),
         Line::styled(reference.id.short().to_owned(), theme::DIM),
-        world.age(view.created).into(),
+        store.age(view.created).into(),
         format::bytes(view.bytes).into(),
         cell(
-            view.score
-                .as_ref()
-                .map(|score| format!("{} {}", score.metric, format::number(score.value))),
+            score.as_ref().map(|score| format!("{} {}", score.metric, format::number(score.value))),
         ),
         if view.can_resume { "yes" } else { "no" }.into(),
         labels(view),

@@ -1,27 +1,25 @@
 //! A job's episodes, output and events: followed, scrolled, filtered and searched.
 
-use ratatui::{
-    buffer::Buffer,
-    style::Style,
-    text::{Line, Span},
-};
+use ratatui::prelude::*;
 use strum::VariantArray;
-use towerctl_run::{JobName, Kind};
+use towerctl_kinds::Kind;
+use towerctl_run::JobName;
 
-use super::{Pane, Place, Reaction, draw_without_job, filter_note, log_line::line};
+use super::{Pane, Placement, Reaction, draw_without_job, filter_note};
 use crate::{
-    dialogs::{Prompt, Sheet},
-    feeds::{LogPage, LogWish, Search, Wants},
+    describe::entry_line,
+    dialogs::{Pager, Prompt},
+    feeds::{LogPage, LogQuery, Queries, Search},
     format,
     keys::{Action, Motion},
-    log::{Direction, Entry, Filter, Selection, Source, Spot},
+    log::{Anchor, Direction, Entry, Filter, Selection, Source},
+    store::{Store, plays_episodes},
     theme,
     widgets::{placeholder, put, rule},
-    world::{World, plays_episodes},
 };
 
 #[derive(Default)]
-pub struct Logs {
+pub struct LogsPane {
     /// It holds for jobs of that kind. Others show the log that says most about them.
     chosen: Option<(Kind, Source)>,
     /// One for each of [`Source::VARIANTS`], since their fields differ.
@@ -43,8 +41,8 @@ struct Reading {
     search: Option<Search>,
 }
 
-impl Logs {
-    /// Takes a page from the feed, and complains if it ends a search that found nothing.
+impl LogsPane {
+    /// Takes a page from the feed, and fails if it ends a search that found nothing.
     pub fn receive(&mut self, page: LogPage) -> Result<(), String> {
         let searched = self.page.insert(page).searched.as_ref();
         let Some((reading, (search, found))) = self.reading.as_mut().zip(searched) else {
@@ -58,8 +56,8 @@ impl Logs {
         Ok(())
     }
 
-    fn source(&self, world: &World) -> Source {
-        match (world.job(), self.chosen) {
+    fn source(&self, store: &Store) -> Source {
+        match (store.job(), self.chosen) {
             (Some(job), Some((kind, chosen))) if job.kind == kind => chosen,
             (Some(job), _) if !job.command.is_empty() => Source::Output,
             (Some(job), _) if plays_episodes(job) => Source::Episodes,
@@ -67,86 +65,77 @@ impl Logs {
         }
     }
 
-    fn selection(&self, world: &World) -> Option<Selection> {
-        let source = self.source(world);
-        let path = source.path(&world.home.run(&world.job()?.name));
+    fn selection(&self, store: &Store) -> Option<Selection> {
+        let source = self.source(store);
+        let path = source.path(&store.home.run(&store.job()?.name));
         Some(Selection { path, source, filter: self.filters[source as usize].clone() })
     }
 
-    fn page(&self, world: &World) -> Option<&LogPage> {
+    fn page(&self, store: &Store) -> Option<&LogPage> {
         self.page
             .as_ref()
-            .filter(|page| Some(&page.window.selection) == self.selection(world).as_ref())
+            .filter(|page| Some(&page.window.selection) == self.selection(store).as_ref())
     }
 
-    fn reading(&self, world: &World) -> Option<&Reading> {
-        let log = (world.selected.clone()?, self.source(world));
+    fn reading(&self, store: &Store) -> Option<&Reading> {
+        let log = (store.selected.clone()?, self.source(store));
         self.reading.as_ref().filter(|reading| reading.log == log)
     }
 
     /// The entries at hand, and the index of the one under the cursor.
-    fn entries(&self, world: &World) -> (Vec<&Entry>, usize) {
+    fn entries(&self, store: &Store) -> (Vec<&Entry>, usize) {
         let entries: Vec<_> =
-            self.page(world).into_iter().flat_map(|page| page.window.entries()).collect();
-        let cursor = self.reading(world).map_or(u64::MAX, |reading| reading.cursor);
+            self.page(store).into_iter().flat_map(|page| page.window.entries()).collect();
+        let cursor = self.reading(store).map_or(u64::MAX, |reading| reading.cursor);
         let index = entries.partition_point(|entry| entry.offset < cursor);
         let index = index.min(entries.len().saturating_sub(1));
         (entries, index)
     }
 
-    fn read_at(&mut self, cursor: u64, search: Option<Search>, world: &World) -> Option<()> {
-        let left_at = self
-            .reading(world)
-            .map_or(self.page(world)?.window.last_line, |reading| reading.left_at);
-        self.reading = Some(Reading {
-            log: (world.selected.clone()?, self.source(world)),
-            cursor,
-            left_at,
-            search,
-        });
+    fn read_at(&mut self, cursor: u64, search: Option<Search>, store: &Store) -> Option<()> {
+        let last_line = self.page(store)?.window.last_line;
+        let left_at = self.reading(store).map_or(last_line, |reading| reading.left_at);
+        let log = (store.selected.clone()?, self.source(store));
+        self.reading = Some(Reading { log, cursor, left_at, search });
         Some(())
     }
 
-    fn scroll(&mut self, motion: Motion, world: &World) -> Option<()> {
-        let (entries, index) = self.entries(world);
+    fn scroll(&mut self, motion: Motion, store: &Store) -> Option<()> {
+        let (entries, index) = self.entries(store);
         let target = motion.within(index, entries.len(), self.view.get().1);
         let past_end = matches!(motion, Motion::Down | Motion::PageDown) && target == index;
         match motion {
-            Motion::First => return self.read_at(0, None, world),
+            Motion::First => return self.read_at(0, None, store),
             Motion::Last => self.reading = None,
-            _ if past_end && self.page(world)?.window.reaches_end() => self.reading = None,
-            _ => return self.read_at(entries.get(target)?.offset, None, world),
+            _ if past_end && self.page(store)?.window.reaches_end() => self.reading = None,
+            _ => return self.read_at(entries.get(target)?.offset, None, store),
         }
         Some(())
     }
 
-    fn search(&mut self, direction: Direction, world: &World) -> Option<()> {
-        let end = self.page(world)?.window.last_line;
-        let from = self.reading(world).map_or(end, |reading| reading.cursor);
-        self.read_at(from, Some(Search { phrase: self.phrase.clone()?, from, direction }), world)
+    fn search(&mut self, direction: Direction, store: &Store) -> Option<()> {
+        let end = self.page(store)?.window.last_line;
+        let from = self.reading(store).map_or(end, |reading| reading.cursor);
+        self.read_at(from, Some(Search { phrase: self.phrase.clone()?, from, direction }), store)
     }
 
-    fn note(&self, world: &World) -> Span<'static> {
-        let page = self.page(world);
-        match (self.reading(world), page) {
-            (Some(Reading { search: Some(_), .. }), _) => {
-                Span::styled("searching…", theme::WARNING)
+    fn note(&self, store: &Store) -> Span<'static> {
+        let text = match (self.reading(store), self.page(store)) {
+            (Some(Reading { search: Some(_), .. }), _) => "searching…".to_owned(),
+            (_, Some(page)) if !page.window.is_settled() => {
+                format!("filtering {}", format::percent(page.window.searched()))
             }
-            (_, Some(page)) if !page.window.is_settled() => Span::styled(
-                format!("filtering {}", format::percent(page.window.searched())),
-                theme::WARNING,
-            ),
-            (Some(_), Some(page)) => Span::styled(
-                format!("{}, G follows", format::counted(page.new_lines as usize, "new line")),
-                theme::WARNING,
-            ),
-            _ => Span::styled("following", theme::DIM),
-        }
+            (Some(_), Some(page)) => {
+                format!("{}, G follows", format::counted(page.new_lines as usize, "new line"))
+            }
+            _ => return Span::styled("following", theme::DIM),
+        };
+        Span::styled(text, theme::WARNING)
     }
 
-    fn title(&self, world: &World, place: Place) -> Line<'static> {
-        let source = self.source(world);
-        let mut title = place.title(source.to_string(), world);
+    fn title(&self, store: &Store, place: Placement) -> Line<'static> {
+        let source = self.source(store);
+        let mut title = place.title(source.to_string(), store);
         if place.alone {
             title.spans.pop();
             title.extend(Source::VARIANTS.iter().map(|&other| match other == source {
@@ -159,38 +148,38 @@ impl Logs {
     }
 }
 
-impl Pane for Logs {
-    fn act(&mut self, action: Action, world: &mut World) -> Option<Reaction> {
-        let source = self.source(world);
+impl Pane for LogsPane {
+    fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
+        let source = self.source(store);
         let filter = &mut self.filters[source as usize];
         match action {
             Action::NextPane | Action::Move(Motion::Right | Motion::Left) => {
                 let count = Source::VARIANTS.len();
                 let by = if action == Action::Move(Motion::Left) { count - 1 } else { 1 };
                 let next = Source::VARIANTS[(source as usize + by) % count];
-                self.chosen = Some((world.job()?.kind, next));
+                self.chosen = Some((store.job()?.kind, next));
             }
-            Action::Move(motion) => self.scroll(motion, world)?,
+            Action::Move(motion) => self.scroll(motion, store)?,
             Action::Filter => {
                 let example =
                     if source == Source::Episodes { "floor>=10 reward<5" } else { "words" };
                 return Some(Prompt::filter(filter, example).into());
             }
-            Action::FindOlder if self.phrase.is_some() => self.search(Direction::Older, world)?,
-            Action::FindNewer if self.phrase.is_some() => self.search(Direction::Newer, world)?,
+            Action::FindOlder if self.phrase.is_some() => self.search(Direction::Older, store)?,
+            Action::FindNewer if self.phrase.is_some() => self.search(Direction::Newer, store)?,
             Action::Find | Action::FindOlder | Action::FindNewer => {
                 return Some(Prompt::find().into());
             }
             Action::Enter => {
-                let (entries, index) = self.entries(world);
-                return Some(
-                    Sheet::log_entry(&entries.get(index)?.content, line(entries[index], world))
-                        .into(),
-                );
+                let (entries, index) = self.entries(store);
+                let entry = entries.get(index)?;
+                return Some(Pager::log_entry(&entry.content, entry_line(entry, store)).into());
             }
             Action::Back if self.phrase.is_some() => {
                 self.phrase = None;
-                self.reading.iter_mut().for_each(|reading| reading.search = None);
+                if let Some(reading) = &mut self.reading {
+                    reading.search = None;
+                }
             }
             Action::Back if !filter.is_empty() => *filter = Filter::default(),
             _ => return None,
@@ -198,42 +187,43 @@ impl Pane for Logs {
         Some(Reaction::None)
     }
 
-    fn accept(&mut self, purpose: Action, text: &str, world: &mut World) -> Result<(), String> {
+    fn accept(&mut self, purpose: Action, text: &str, store: &mut Store) -> Result<(), String> {
         if purpose == Action::Find {
-            (self.phrase, self.reading) = (Some(Filter::phrase(text)), None);
-            self.search(Direction::Older, world);
+            self.phrase = Some(Filter::phrase(text));
+            self.reading = None;
+            self.search(Direction::Older, store);
         } else {
-            let source = self.source(world);
+            let source = self.source(store);
             self.filters[source as usize] = Filter::parse(text, source.fields())?;
         }
         Ok(())
     }
 
-    fn offers(&self, action: Action, world: &World) -> bool {
+    fn offers(&self, action: Action, store: &Store) -> bool {
         match action {
             Action::FindOlder | Action::FindNewer => self.phrase.is_some(),
-            Action::Move(Motion::Last) => self.reading(world).is_some(),
+            Action::Move(Motion::Last) => self.reading(store).is_some(),
             _ => true,
         }
     }
 
-    fn want(&self, world: &World, wants: &mut Wants) {
-        let reading = self.reading(world);
-        wants.log = self.selection(world).map(|selection| LogWish {
+    fn add_queries(&self, store: &Store, queries: &mut Queries) {
+        let reading = self.reading(store);
+        queries.log = self.selection(store).map(|selection| LogQuery {
             selection,
-            spot: reading.map_or(Spot::End, |reading| Spot::Line(reading.cursor)),
+            anchor: reading.map_or(Anchor::End, |reading| Anchor::Line(reading.cursor)),
             left_at: reading.map(|reading| reading.left_at),
             search: reading.and_then(|reading| reading.search.clone()),
         });
     }
 
-    fn draw(&self, world: &World, place: Place, buffer: &mut Buffer) {
-        if world.job().is_none() {
-            return draw_without_job(world, place.area, buffer);
+    fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer) {
+        if store.job().is_none() {
+            return draw_without_job(store, place.area, buffer);
         }
-        let body = rule(self.title(world, place), self.note(world).into(), place.area, buffer);
-        let Some(page) = self.page(world) else { return };
-        let (entries, cursor) = self.entries(world);
+        let body = rule(self.title(store, place), self.note(store).into(), place.area, buffer);
+        let Some(page) = self.page(store) else { return };
+        let (entries, cursor) = self.entries(store);
         if let Some(problem) = &page.problem {
             return placeholder(problem, body, buffer);
         } else if entries.is_empty() && page.window.is_settled() {
@@ -252,20 +242,16 @@ impl Pane for Logs {
             .min(cursor)
             .min(entries.len().saturating_sub(rows));
         self.view.set((entries.get(top).map_or(0, |entry| entry.offset), rows));
-        let reading = self.reading(world).is_some();
+        let reading = self.reading(store).is_some();
         for ((index, entry), row) in entries.iter().enumerate().skip(top).zip(body.rows()) {
-            let mut shown = line(entry, world);
-            let matches = self
-                .phrase
-                .as_ref()
-                .is_some_and(|phrase| phrase.accepts_text(&entry.content.text()));
+            let mut shown = entry_line(entry, store);
+            let is_found = |phrase: &Filter| phrase.accepts_text(&entry.content.text());
+            let matches = self.phrase.as_ref().is_some_and(is_found);
             let selected = reading && index == cursor;
-            let gutter = if selected {
-                ">"
-            } else if matches {
-                "*"
-            } else {
-                " "
+            let gutter = match (selected, matches) {
+                (true, _) => ">",
+                (_, true) => "*",
+                _ => " ",
             };
             shown.spans.insert(0, Span::styled(gutter, theme::KEY));
             put(shown, row, buffer);

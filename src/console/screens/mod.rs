@@ -4,58 +4,39 @@
 mod checkpoints;
 mod curves;
 mod jobs;
-mod log_line;
 mod logs;
 mod pipeline;
 mod workers;
 
-pub use jobs::{progress, time_shares};
-pub use log_line::event_line;
-use ratatui::{
-    buffer::Buffer,
-    layout::Rect,
-    text::{Line, Span},
-};
-use strum::{Display, VariantArray};
+use ratatui::prelude::*;
 
 use crate::{
-    app::Effect,
     dialogs::Dialog,
-    feeds::{Order, Wants},
-    keys::Action,
+    feeds::{Operation, Queries},
+    keys::{Action, Screen},
     log::Filter,
+    store::Store,
     theme,
     widgets::placeholder,
-    world::World,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray)]
-pub enum Screen {
-    Jobs,
-    Pipeline,
-    Curves,
-    Checkpoints,
-    Logs,
-    Workers,
-}
 
 /// Where, and as what, a pane is drawn.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Placement {
     pub area: Rect,
     pub focused: bool,
     /// It has the screen to itself.
     pub alone: bool,
 }
 
-impl Place {
+impl Placement {
     /// A pane's title. Alone on the screen, it also says which job this is about.
-    fn title(self, name: String, world: &World) -> Line<'static> {
+    fn title(self, name: String, store: &Store) -> Line<'static> {
         let style = if self.focused { theme::KEY } else { theme::STRONG };
-        match world.job().filter(|_| self.alone) {
+        match store.job().filter(|_| self.alone) {
             Some(job) => Line::from(vec![
                 Span::styled(format!("{} ", job.name), style),
-                world.state(job),
+                store.state(job),
                 Span::styled(" · ", theme::DIM),
                 Span::styled(name, theme::STRONG),
             ]),
@@ -64,19 +45,29 @@ impl Place {
     }
 }
 
+/// What the runtime is to do.
+#[derive(Debug)]
+pub enum Effect {
+    Operation(Box<Operation>),
+    /// Lend the terminal to `towerctl` with these arguments.
+    Run(Vec<String>),
+    Redraw,
+    Quit,
+}
+
 /// What a key leads to, besides a change in the pane's own state.
 pub enum Reaction {
     None,
-    Order(Box<Order>),
+    Operation(Box<Operation>),
     /// A dialog, and the work whose result it waits for.
-    Open(Box<Dialog>, Option<Box<Order>>),
-    Complain(String),
+    Open(Box<Dialog>, Option<Box<Operation>>),
+    Error(String),
     Effect(Effect),
 }
 
 impl Reaction {
     pub fn open(dialog: Result<impl Into<Dialog>, String>) -> Self {
-        dialog.map_or_else(Self::Complain, Self::from)
+        dialog.map_or_else(Self::Error, Self::from)
     }
 
     /// Lends the terminal to `towerctl` with these arguments.
@@ -85,9 +76,9 @@ impl Reaction {
     }
 }
 
-impl From<Order> for Reaction {
-    fn from(order: Order) -> Self {
-        Self::Order(order.into())
+impl From<Operation> for Reaction {
+    fn from(operation: Operation) -> Self {
+        Self::Operation(operation.into())
     }
 }
 
@@ -99,34 +90,34 @@ impl<D: Into<Dialog>> From<D> for Reaction {
 
 pub trait Pane {
     /// `None` leaves the key to job control and navigation.
-    fn act(&mut self, action: Action, world: &mut World) -> Option<Reaction>;
+    fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction>;
 
-    fn draw(&self, world: &World, place: Place, buffer: &mut Buffer);
+    fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer);
 
-    fn want(&self, _world: &World, _wants: &mut Wants) {}
+    fn add_queries(&self, _store: &Store, _queries: &mut Queries) {}
 
     /// The user has come to this screen, or chosen another job on it.
-    fn enter(&mut self, _world: &mut World) {}
+    fn enter(&mut self, _store: &mut Store) {}
 
     /// Takes what is typed at the prompt that `purpose` opened, or says what is wrong with it.
-    fn accept(&mut self, _purpose: Action, _text: &str, _world: &mut World) -> Result<(), String> {
+    fn accept(&mut self, _purpose: Action, _text: &str, _store: &mut Store) -> Result<(), String> {
         Ok(())
     }
 
     /// Whether the footer should mention a key now.
-    fn offers(&self, _action: Action, _world: &World) -> bool {
+    fn offers(&self, _action: Action, _store: &Store) -> bool {
         true
     }
 }
 
 #[derive(Default)]
 pub struct Panes {
-    jobs: jobs::Jobs,
-    pipeline: pipeline::Pipeline,
-    curves: curves::Curves,
-    checkpoints: checkpoints::Checkpoints,
-    pub logs: logs::Logs,
-    pub workers: workers::Workers,
+    jobs: jobs::JobsPane,
+    pipeline: pipeline::PipelinePane,
+    curves: curves::CurvesPane,
+    checkpoints: checkpoints::CheckpointsPane,
+    pub logs: logs::LogsPane,
+    pub workers: workers::WorkersPane,
 }
 
 impl Panes {
@@ -154,13 +145,13 @@ impl Panes {
 }
 
 /// What a screen about one job shows when there is none.
-fn draw_without_job(world: &World, area: Rect, buffer: &mut Buffer) {
+fn draw_without_job(store: &Store, area: Rect, buffer: &mut Buffer) {
     let text = match () {
-        () if !world.has_connected() => "Connecting to the supervisor…",
-        () if world.overview.jobs.is_empty() => {
+        () if !store.has_connected() => "Connecting to the supervisor…",
+        () if store.overview.jobs.is_empty() => {
             "No jobs yet. Press 2 for the pipeline, or n to start one job."
         }
-        () if world.job_filter.is_empty() => "Every job is archived. Press 1, then A to show them.",
+        () if store.job_filter.is_empty() => "Every job is archived. Press 1, then A to show them.",
         () => "No job matches the filter. Esc clears it.",
     };
     placeholder(text, area, buffer);

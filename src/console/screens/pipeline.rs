@@ -1,26 +1,21 @@
 //! The recipe's phases, what each is waiting for, and the keys that start them.
 
 use ratatui::{
-    buffer::Buffer,
-    layout::{
-        Constraint::{Fill, Length},
-        Layout, Rect,
-    },
-    text::{Line, Span},
-    widgets::Widget,
+    layout::Constraint::{Fill, Length},
+    prelude::*,
 };
-use towerctl_run::Phase;
+use towerctl_kinds::Phase;
 use towerctl_supervisor::{PhaseState, PhaseView, Phases};
 
-use super::{Pane, Place, Reaction, Screen, cell, draw_without_job, progress};
+use super::{Pane, Placement, Reaction, cell, draw_without_job};
 use crate::{
-    dialogs::{Sheet, phase_plan},
-    feeds::{Order, Preset},
-    format,
-    keys::{self, Action, Motion, Scope},
+    describe::progress,
+    dialogs::{Pager, phase_plan},
+    feeds::{Operation, Preset},
+    keys::{self, Action, Motion, Scope, Screen},
+    store::{Store, headline_text},
     theme,
     widgets::{Column, Table, hint, put, rule, wrap},
-    world::{World, headline},
 };
 
 const COLUMNS: [Column; 6] = [
@@ -33,28 +28,28 @@ const COLUMNS: [Column; 6] = [
 ];
 
 #[derive(Default)]
-pub struct Pipeline {
+pub struct PipelinePane {
     selected: usize,
     /// Index of the preset that the user chose here.
     chosen: Option<usize>,
 }
 
-impl Pipeline {
+impl PipelinePane {
     /// The chosen preset, else the one that the pipeline last ran with, else the usual one.
-    fn preset<'a>(&self, world: &'a World) -> Result<(usize, &'a Preset), String> {
-        let presets = world.presets()?;
-        let last = world.overview.pipeline.preset.as_deref();
+    fn preset<'a>(&self, store: &'a Store) -> Result<(usize, &'a Preset), String> {
+        let presets = store.presets()?;
+        let last = store.overview.pipeline.preset.as_deref();
         let last = presets.all.iter().position(|preset| Some(preset.layers.preset_name()) == last);
         let index = self.chosen.or(last).unwrap_or(presets.usual);
         Ok((index, &presets.all[index]))
     }
 
-    fn phase<'a>(&self, world: &'a World) -> Option<&'a PhaseView> {
-        world.overview.pipeline.phases.get(self.selected)
+    fn phase<'a>(&self, store: &'a Store) -> Option<&'a PhaseView> {
+        store.overview.pipeline.phases.get(self.selected)
     }
 
-    fn preset_line(&self, world: &World) -> Line<'static> {
-        let (Ok(presets), Ok((chosen, _))) = (world.presets(), self.preset(world)) else {
+    fn preset_line(&self, store: &Store) -> Line<'static> {
+        let (Ok(presets), Ok((chosen, _))) = (store.presets(), self.preset(store)) else {
             return Line::default();
         };
         let names = presets.all.iter().map(|preset| preset.layers.preset_name()).enumerate();
@@ -66,81 +61,83 @@ impl Pipeline {
     }
 }
 
-impl Pane for Pipeline {
-    fn act(&mut self, action: Action, world: &mut World) -> Option<Reaction> {
-        let preset = self.preset(world);
+impl Pane for PipelinePane {
+    fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
+        let preset = self.preset(store);
         Some(match (action, preset) {
             (Action::Enter | Action::RunAll | Action::Run(_), Err(problem)) => {
-                Reaction::Complain(problem)
+                Reaction::Error(problem)
             }
             (Action::Run(tool), Ok((_, preset))) => {
                 Reaction::run(&[tool, &["--preset", preset.layers.preset_name()]].concat())
             }
             (Action::RunAll, Ok((_, preset))) => {
-                Order::Pipeline(Phases::Remaining, preset.layers.preset_name()).into()
+                Operation::Pipeline(Phases::Remaining, preset.layers.preset_name()).into()
             }
             (Action::Enter, Ok((_, preset))) => {
-                let view = self.phase(world)?;
-                let check = Order::CheckData(
+                let view = self.phase(store)?;
+                let check = Operation::CheckData(
                     view.phase,
-                    preset.settings(view.phase, &world.overview.pipeline).into(),
+                    preset.settings(view.phase, &store.overview.pipeline).into(),
                 );
                 Reaction::Open(
-                    Box::new(Sheet::phase(view, preset, world).into()),
+                    Box::new(Pager::phase(view, preset, store).into()),
                     Some(check.into()),
                 )
             }
             (Action::Move(motion @ (Motion::Left | Motion::Right)), Ok((index, _))) => {
-                let count = world.presets().ok()?.all.len();
+                let count = store.presets().ok()?.all.len();
                 self.chosen =
                     Some((index + if motion == Motion::Right { 1 } else { count - 1 }) % count);
                 Reaction::None
             }
             (Action::Move(motion), _) => {
-                self.selected = motion.within(self.selected, Phase::ALL.len(), Phase::ALL.len());
-                world.selected = self.phase(world)?.job.clone().or(world.selected.take());
+                self.selected =
+                    motion.within(self.selected, Phase::all().len(), Phase::all().len());
+                store.selected = self.phase(store)?.job.clone().or(store.selected.take());
                 Reaction::None
             }
             // Here the keys of job control mean the job of the phase under the cursor.
             _ if keys::controls_job(action) => {
-                let view = self.phase(world)?;
+                let view = self.phase(store)?;
                 let Some(job) = view.job.clone() else {
-                    return Some(Reaction::Complain(format!(
+                    return Some(Reaction::Error(format!(
                         "{} has no job yet. Enter starts one.",
                         view.phase
                     )));
                 };
-                world.selected = Some(job);
+                store.selected = Some(job);
                 return None;
             }
             _ => return None,
         })
     }
 
-    fn enter(&mut self, world: &mut World) {
-        let phase = world.job().and_then(|job| job.phase);
+    fn enter(&mut self, store: &mut Store) {
+        let phase = store.job().and_then(|job| job.phase);
         self.selected =
-            Phase::ALL.iter().position(|&found| Some(found) == phase).unwrap_or(self.selected);
+            Phase::all().position(|found| Some(found) == phase).unwrap_or(self.selected);
     }
 
-    fn offers(&self, action: Action, world: &World) -> bool {
-        let has_job = || self.phase(world).is_some_and(|view| view.job == world.selected);
+    fn offers(&self, action: Action, store: &Store) -> bool {
+        let has_job = || self.phase(store).is_some_and(|view| view.job == store.selected);
         !matches!(action, Action::NextJob | Action::Run(_))
             && (!keys::controls_job(action) || has_job())
     }
 
-    fn draw(&self, world: &World, place: Place, buffer: &mut Buffer) {
-        let (pipeline, Some(view)) = (&world.overview.pipeline, self.phase(world)) else {
-            return draw_without_job(world, place.area, buffer);
+    fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer) {
+        let Some(view) = self.phase(store) else {
+            return draw_without_job(store, place.area, buffer);
         };
-        let body = rule(flow(&pipeline.phases), self.preset_line(world), place.area, buffer);
+        let pipeline = &store.overview.pipeline;
+        let body = rule(flow(&pipeline.phases), self.preset_line(store), place.area, buffer);
         let table_rows = pipeline.phases.len() as u16 + 2;
         let [table, detail, tools] =
             Layout::vertical([Length(table_rows), Fill(1), Length(3)]).areas(body);
         draw_tools(tools, buffer);
         Table {
             columns: COLUMNS,
-            rows: pipeline.phases.iter().map(|view| row(view, world)).collect(),
+            rows: pipeline.phases.iter().map(|view| row(view, store)).collect(),
             selected: Some(self.selected),
             marked: Vec::new(),
             focused: true,
@@ -149,14 +146,14 @@ impl Pane for Pipeline {
 
         let title = Line::styled(view.phase.name(), theme::STRONG);
         let detail = rule(title, Line::default(), detail, buffer);
-        let mut lines = match self.preset(world) {
-            Ok((_, preset)) => phase_plan(view, preset, world),
+        let mut lines = match self.preset(store) {
+            Ok((_, preset)) => phase_plan(view, preset, store),
             Err(problem) => vec![Line::styled(problem, theme::BAD)],
         };
         lines.push(Line::default());
         if let Some(cause) = &pipeline.halted {
             lines.push(Line::styled(format!("The last run halted: {cause}"), theme::BAD));
-        } else if world.overview.jobs.is_empty() {
+        } else if store.overview.jobs.is_empty() {
             lines.push(Line::styled(
                 "Press a to run the whole recipe. It goes on after you leave.",
                 theme::STRONG,
@@ -197,7 +194,7 @@ fn flow(phases: &[PhaseView]) -> Line<'static> {
     let mut line = Line::default();
     for (index, view) in phases.iter().enumerate() {
         if let Some(before) = index.checked_sub(1).map(|index| phases[index].phase) {
-            let side_by_side = before.needs() == view.phase.needs();
+            let side_by_side = before.needs().eq(view.phase.needs());
             line.push_span(Span::styled(if side_by_side { ", " } else { " → " }, theme::DIM));
         }
         line.push_span(Span::styled(view.phase.name(), state_style(view)));
@@ -205,11 +202,11 @@ fn flow(phases: &[PhaseView]) -> Line<'static> {
     line
 }
 
-fn row(view: &PhaseView, world: &World) -> [Line<'static>; COLUMNS.len()] {
-    let job = view.job.as_ref().and_then(|job| world.overview.job(job));
+fn row(view: &PhaseView, store: &Store) -> [Line<'static>; COLUMNS.len()] {
+    let job = view.job.as_ref().and_then(|job| store.overview.job(job));
     let active = job.filter(|_| view.state == PhaseState::Running);
     let state = match active {
-        Some(job) => world.state(job),
+        Some(job) => store.state(job),
         None if view.pending && view.state != PhaseState::Done => {
             Span::styled("waiting", theme::WARNING)
         }
@@ -221,9 +218,7 @@ fn row(view: &PhaseView, world: &World) -> [Line<'static>; COLUMNS.len()] {
         view.phase.name().into(),
         state.into(),
         cell(view.job.as_ref().filter(|job| job.as_str() != view.phase.name())),
-        cell(
-            job.and_then(headline).map(|(name, value)| format!("{name} {}", format::number(value))),
-        ),
+        cell(job.and_then(headline_text)),
         cell(view.result.as_ref().map(|result| result.id.short())),
         gauge.unwrap_or_else(|| cell(reason).style(theme::DIM)),
     ]

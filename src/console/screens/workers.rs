@@ -1,27 +1,21 @@
-//! A job's games, the worst first, and what the selected one's agent sees and thinks.
+//! A job's games, the worst first, and the selected one's frame and policy outputs.
 
 use ratatui::{
-    buffer::Buffer,
-    layout::{
-        Constraint::{Fill, Length},
-        Layout, Rect,
-    },
-    text::{Line, Span},
-    widgets::Widget,
+    layout::Constraint::{Fill, Length},
+    prelude::*,
 };
 use towerctl_run::{JobName, LiveFrame, WorkerState, WorkerStatus};
 use towerctl_supervisor::{JobAction, JobState};
-use towerctl_tower::{Action as GameAction, Frame, Label};
 
-use super::{Pane, Place, Reaction, cell, draw_without_job};
+use super::{Pane, Placement, Reaction, cell, draw_without_job};
 use crate::{
     dialogs::Confirm,
-    feeds::{Order, Wants},
+    feeds::{Operation, Queries},
     format,
     keys::Action,
+    store::Store,
     theme,
-    widgets::{Column, Picture, Scroll, Table, gauge, placeholder, put, rule},
-    world::World,
+    widgets::{Column, Picture, Scroll, Table, gauge, placeholder, put_lines, rule},
 };
 
 const COLUMNS: [Column; 9] = [
@@ -42,24 +36,22 @@ const LAG_SECONDS: f64 = 5.0;
 const PROBABILITIES_WIDTH: u16 = 54;
 
 #[derive(Default)]
-pub struct Workers {
+pub struct WorkersPane {
     /// By id. Until the user moves, the cursor is on the worst.
     selected: Option<usize>,
     scroll: Scroll,
     live: Option<(JobName, LiveFrame)>,
 }
 
-impl Workers {
+impl WorkersPane {
     pub fn receive(&mut self, job: JobName, frame: LiveFrame) {
         self.live = Some((job, frame));
     }
 
     /// The live job's workers with whether each lags, and the index of the one under the cursor.
-    fn listed<'a>(&self, world: &'a World) -> (Vec<(&'a WorkerStatus, bool)>, usize) {
-        let workers = world
-            .job()
-            .filter(|job| job.state.is_live())
-            .map_or(&[][..], |job| &job.status.workers);
+    fn listed<'a>(&self, store: &'a Store) -> (Vec<(&'a WorkerStatus, bool)>, usize) {
+        let live = store.job().filter(|job| job.state.is_live());
+        let workers = live.map_or(&[][..], |job| &job.status.workers);
         let freshest =
             workers.iter().map(|worker| worker.seconds_since_step).fold(f64::MAX, f64::min);
         let lags = |worker: &WorkerStatus| worker.seconds_since_step > freshest + LAG_SECONDS;
@@ -71,22 +63,22 @@ impl Workers {
         (listed, index.unwrap_or(0))
     }
 
-    fn draw_live(&self, worker: usize, world: &World, area: Rect, buffer: &mut Buffer) {
+    fn draw_live(&self, worker: usize, store: &Store, area: Rect, buffer: &mut Buffer) {
         let live = self
             .live
             .as_ref()
-            .filter(|(job, live)| Some(job) == world.selected.as_ref() && live.worker == worker);
+            .filter(|(job, live)| Some(job) == store.selected.as_ref() && live.worker == worker);
         let note = live.map(|(_, live)| {
-            let old = (world.now.to_utc() - live.time).num_seconds() >= 2;
-            let age = if old { format!("{} ago", world.age(live.time)) } else { "live".to_owned() };
+            let old = (store.now.to_utc() - live.time).num_seconds() >= 2;
+            let age = if old { format!("{} ago", store.age(live.time)) } else { "live".to_owned() };
             format!("value {} · {age}", format::number(live.value.into()))
         });
         let body =
             rule(Line::styled(format!("worker {worker}"), theme::STRONG), cell(note), area, buffer);
-        let Some((live, frame)) =
-            live.and_then(|(_, live)| Some((live, Frame::from_bytes(live.pixels.clone())?)))
+        let Some((live, picture)) =
+            live.and_then(|(_, live)| Some((live, Picture::new(&live.pixels, live.size)?)))
         else {
-            let running = world.job().is_some_and(|job| job.state == JobState::Running);
+            let running = store.job().is_some_and(|job| job.state == JobState::Running);
             let text = if running {
                 "Its frame comes with its next step."
             } else {
@@ -96,21 +88,19 @@ impl Workers {
         };
 
         let width = body.width.saturating_sub(PROBABILITIES_WIDTH).max(body.width / 3);
-        let picture = Picture::fit(Rect { width: width.min(Frame::SIDE as u16), ..body });
-        Picture(&frame).render(picture, buffer);
+        let room = Rect { width, ..body };
+        picture.render(room, buffer);
+        let drawn = picture.fit(room);
         let [_, sees, does] =
-            Layout::horizontal([Length(picture.width), Fill(3), Fill(4)]).spacing(2).areas(body);
-        let labels = Label::ALL.iter().map(|label| label.name().replace('_', " "));
-        probabilities("SEES", labels, &live.labels, sees, buffer);
-        let actions =
-            (0..GameAction::POLICY_COUNT).map(|output| GameAction::from_policy(output).to_string());
-        probabilities("DOES", actions, &live.actions, does, buffer);
+            Layout::horizontal([Length(drawn.width), Fill(3), Fill(4)]).spacing(2).areas(body);
+        probabilities("SEES", &live.label_names, &live.labels, sees, buffer);
+        probabilities("DOES", &live.action_names, &live.actions, does, buffer);
     }
 }
 
-impl Pane for Workers {
-    fn act(&mut self, action: Action, world: &mut World) -> Option<Reaction> {
-        let (listed, index) = self.listed(world);
+impl Pane for WorkersPane {
+    fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
+        let (listed, index) = self.listed(store);
         match action {
             Action::Move(motion) => {
                 let index = motion.within(index, listed.len(), self.scroll.page());
@@ -118,52 +108,48 @@ impl Pane for Workers {
                 Some(Reaction::None)
             }
             Action::RestartWorker => {
-                let (WorkerStatus { id, floor, .. }, job) =
-                    (listed.get(index)?.0, &world.job()?.name);
-                let order = Order::Act(job.clone(), vec![JobAction::RestartWorker { id: *id }]);
+                let WorkerStatus { id, floor, .. } = listed.get(index)?.0;
+                let job = &store.job()?.name;
+                let operation =
+                    Operation::Act(job.clone(), vec![JobAction::RestartWorker { id: *id }]);
                 let loss =
                     format!("Its episode, now on floor {floor}, is cut. The others play on.");
-                Some(Confirm::new(format!("Restart worker {id} of {job}?"), loss, order).into())
+                Some(Confirm::new(format!("Restart worker {id} of {job}?"), loss, operation).into())
             }
             _ => None,
         }
     }
 
-    fn want(&self, world: &World, wants: &mut Wants) {
-        let (listed, index) = self.listed(world);
-        wants.frames = world.selected.clone().zip(listed.get(index).map(|(worker, _)| worker.id));
+    fn add_queries(&self, store: &Store, queries: &mut Queries) {
+        let (listed, index) = self.listed(store);
+        queries.frames = store.selected.clone().zip(listed.get(index).map(|(worker, _)| worker.id));
     }
 
-    fn draw(&self, world: &World, place: Place, buffer: &mut Buffer) {
-        let Some(job) = world.job() else { return draw_without_job(world, place.area, buffer) };
-        let (listed, selected) = self.listed(world);
+    fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer) {
+        let Some(job) = store.job() else { return draw_without_job(store, place.area, buffer) };
+        let (listed, selected) = self.listed(store);
         let note =
-            world.is_silent(job).then(|| format!("as of {} ago", world.age(job.status.heartbeat)));
-        let body = rule(place.title("workers".into(), world), cell(note), place.area, buffer);
+            store.is_silent(job).then(|| format!("as of {} ago", store.age(job.status.heartbeat)));
+        let body = rule(place.title("workers".into(), store), cell(note), place.area, buffer);
         if listed.is_empty() {
-            return placeholder(
-                &format!("{} is playing no games. Press ] for the next job.", job.name),
-                body,
-                buffer,
-            );
+            let text = format!("{} is playing no games. Press ] for the next job.", job.name);
+            return placeholder(&text, body, buffer);
         }
         let most = if place.alone { body.height * 2 / 5 + 1 } else { body.height };
         let [table, live] =
             Layout::vertical([Length(most.min(listed.len() as u16 + 1)), Fill(1)]).areas(body);
         let range = self.scroll.show(selected, listed.len(), table.height.saturating_sub(1));
+        let shown = &listed[range.clone()];
         Table {
             columns: COLUMNS,
-            rows: listed[range.clone()]
-                .iter()
-                .map(|&(worker, lags)| row(worker, lags, job.state))
-                .collect(),
+            rows: shown.iter().map(|&(worker, lags)| row(worker, lags, job.state)).collect(),
             selected: place.focused.then(|| selected - range.start),
             marked: Vec::new(),
             focused: place.focused,
         }
         .render(table, buffer);
         if place.alone {
-            self.draw_live(listed[selected].0.id, world, live, buffer);
+            self.draw_live(listed[selected].0.id, store, live, buffer);
         }
     }
 }
@@ -188,14 +174,10 @@ fn row(worker: &WorkerStatus, lags: bool, job: JobState) -> [Line<'static>; COLU
     ]
 }
 
-/// In their fixed order, so that the eye can stay on one. With too few rows, the likeliest.
-fn probabilities(
-    title: &str,
-    names: impl Iterator<Item = String>,
-    values: &[f32],
-    area: Rect,
-    buffer: &mut Buffer,
-) {
+/// In their fixed order, so that rows do not jump. With too few rows, the likeliest.
+fn probabilities(title: &str, names: &[String], values: &[f32], area: Rect, buffer: &mut Buffer) {
+    // Those that the frame does not name are numbered.
+    let names = (0..).map(|index| names.get(index).cloned().unwrap_or_else(|| index.to_string()));
     let mut rows: Vec<_> = names.zip(values.iter().map(|&value| f64::from(value))).collect();
     let name_width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     while rows.len() >= area.height.into()
@@ -208,13 +190,11 @@ fn probabilities(
     let header = (!rows.is_empty()).then(|| Line::styled(title, theme::DIM));
     let lines = rows.into_iter().map(|(name, share)| {
         let style = if share >= 0.5 { theme::STRONG } else { theme::PLAIN };
-        let mut line = Line::from(Span::styled(
-            format!("{name:<name_width$} {:>4}", format::percent(share)),
-            style,
-        ));
+        let text = format!("{name:<name_width$} {:>4}", format::percent(share));
+        let mut line = Line::from(Span::styled(text, style));
         line.extend((gauge_width > 0).then(|| Span::raw(" ")));
         line.extend(gauge(share, gauge_width, theme::ACCENT));
         line
     });
-    header.into_iter().chain(lines).zip(area.rows()).for_each(|(line, row)| put(line, row, buffer));
+    put_lines(header.into_iter().chain(lines), area, buffer);
 }

@@ -4,15 +4,15 @@ use std::io::Read;
 
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 
-use towerctl_console::Session;
+use towerctl_console::RawTerminal;
 
 const IN_PTY: &str = "TOWERCTL_TEST_IN_PTY";
 
 #[test]
 fn a_panic_on_any_thread_restores_the_terminal() {
     if std::env::var_os(IN_PTY).is_some() {
-        let mut session = Session::begin().unwrap();
-        session.draw(|frame| frame.render_widget("drawn", frame.area())).unwrap();
+        let mut terminal = RawTerminal::begin().unwrap();
+        terminal.draw(|frame| frame.render_widget("drawn", frame.area())).unwrap();
         std::thread::spawn(|| panic!("on purpose")).join().ok();
     }
     let pty = native_pty_system().openpty(PtySize::default()).unwrap();

@@ -1,9 +1,9 @@
 //! The two labelled sides of a chart.
 
 use ratatui::{buffer::Buffer, layout::Rect};
+use towerctl_curves::{Interval, Scale};
 
-use super::Scale;
-use crate::{format, history::Interval, theme};
+use crate::{format, theme};
 
 pub struct Axes {
     /// What is left to draw in.
@@ -33,22 +33,15 @@ impl Axes {
             Self { plot: Rect { x: area.right() - width, y: area.y, width, height: rows }, window };
 
         let plot = axes.plot;
-        (plot.top()..plot.bottom())
-            .for_each(|row| buffer.set_string(plot.x - 1, row, "│", theme::DIM));
-        for (place, label) in ticks {
-            buffer.set_string(
-                area.x,
-                axes.row_of(range.share(place)),
-                format!("{label:>gutter$}┤"),
-                theme::DIM,
-            );
+        for row in plot.top()..plot.bottom() {
+            buffer.set_string(plot.x - 1, row, "│", theme::DIM);
         }
-        buffer.set_string(
-            plot.x - 1,
-            plot.bottom(),
-            format!("└{}", "─".repeat(width.into())),
-            theme::DIM,
-        );
+        for (place, label) in ticks {
+            let row = axes.row_of(range.share(place));
+            buffer.set_string(area.x, row, format!("{label:>gutter$}┤"), theme::DIM);
+        }
+        let foot = format!("└{}", "─".repeat(width.into()));
+        buffer.set_string(plot.x - 1, plot.bottom(), foot, theme::DIM);
         Some(axes)
     }
 
@@ -69,7 +62,8 @@ impl Axes {
         ticks: impl FnOnce(usize) -> Vec<(f64, String)>,
         buffer: &mut Buffer,
     ) {
-        let (plot, mut free) = (self.plot, self.plot.x);
+        let plot = self.plot;
+        let mut free = self.plot.x;
         for (x, label) in ticks((plot.width / 6).clamp(2, 14).into()) {
             let width = label.len() as u16;
             let start = self.column_of(x).saturating_sub(width / 2).max(plot.x);

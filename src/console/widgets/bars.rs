@@ -1,17 +1,10 @@
 //! Gauges, sparklines and the bars of clear rate per floor.
 
-use ratatui::{
-    buffer::Buffer,
-    layout::Rect,
-    style::Style,
-    text::{Line, Span},
-};
+use ratatui::prelude::*;
+use towerctl_curves::{FloorRecord, Interval};
 
 use super::put;
-use crate::{
-    history::{FloorRecord, Interval},
-    theme,
-};
+use crate::theme;
 
 const EIGHTHS: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 /// A rate over fewer tries says little, so its bar is dim.
@@ -33,11 +26,8 @@ pub fn sparkline(values: &[f64]) -> String {
 
 pub fn floor_bars(records: &[FloorRecord], area: Rect, buffer: &mut Buffer) {
     const SCALE: u16 = 5;
-    let (Some(room @ 1..), Some(below @ 1..)) =
-        (area.width.checked_sub(SCALE), area.height.checked_sub(1))
-    else {
-        return;
-    };
+    let Some(room @ 1..) = area.width.checked_sub(SCALE) else { return };
+    let Some(below @ 1..) = area.height.checked_sub(1) else { return };
     let pitch = (room / records.len().clamp(1, 100) as u16).clamp(1, 9);
     let thickness = (pitch - 1).max(1);
     // With room for their figures, bars get two more rows.
@@ -46,12 +36,10 @@ pub fn floor_bars(records: &[FloorRecord], area: Rect, buffer: &mut Buffer) {
         put(Line::styled(text, style), Rect { x, y, width, height: 1 }.intersection(area), buffer);
     };
     for row in 0..rows {
-        let value = if row == 0 {
-            "100%"
-        } else if row == rows - 1 {
-            "0%"
-        } else {
-            ""
+        let value = match row {
+            0 => "100%",
+            _ if row == rows - 1 => "0%",
+            _ => "",
         };
         label(format!("{value:>4}│"), theme::DIM, area.x, area.y + row, SCALE);
     }

@@ -36,13 +36,8 @@ impl Dots {
     pub fn line(&mut self, from: (f64, f64), to: (f64, f64), pen: Pen) {
         let (from, to) = (self.dot_at(from), self.dot_at(to));
         let row_at = |column: f64| match to.0 - from.0 {
-            0.0 => {
-                if column < from.0 {
-                    from.1
-                } else {
-                    to.1
-                }
-            }
+            0.0 if column < from.0 => from.1,
+            0.0 => to.1,
             run => from.1 + (to.1 - from.1) * ((column - from.0) / run).clamp(0.0, 1.0),
         };
         let last_column = 2 * i32::from(self.area.width) - 1;
@@ -58,9 +53,10 @@ impl Dots {
 
     /// A column of a band: both its ends, and one dot in each cell between them.
     pub fn band(&mut self, across: f64, low: f64, high: f64, pen: Pen) {
-        let ((column, bottom), (_, top)) =
-            (self.dot_at((across, low)), self.dot_at((across, high)));
-        let (column, rows) = (column as i32, self.rows_between(top, bottom));
+        let (column, bottom) = self.dot_at((across, low));
+        let (_, top) = self.dot_at((across, high));
+        let column = column as i32;
+        let rows = self.rows_between(top, bottom);
         for row in rows.clone() {
             if row == *rows.start() || row == *rows.end() {
                 self.set(column, row, pen);
@@ -97,7 +93,8 @@ impl Dots {
         };
         if pen.layer >= holder.layer {
             let kept = if pen.layer == holder.layer { *bits } else { 0 };
-            (*bits, *holder) = (kept | BITS[row % 4][column % 2], pen);
+            *bits = kept | BITS[row % 4][column % 2];
+            *holder = pen;
         }
     }
 }

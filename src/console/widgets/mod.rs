@@ -6,14 +6,14 @@ mod chart;
 mod dots;
 mod picture;
 mod portrait;
-mod scale;
 mod table;
 mod text;
 
 pub use bars::{floor_bars, gauge, sparkline};
-pub use chart::{Chart, Curve};
+pub use chart::Chart;
 pub use picture::Picture;
-pub use portrait::{Orbit, Portrait};
-pub use scale::{Scale, ticks_on};
+pub use portrait::Portrait;
 pub use table::{Column, Scroll, Table};
-pub use text::{fact, heading, hint, placeholder, put, put_at_bottom, rule, width_of, wrap};
+pub use text::{
+    fact, heading, hint, placeholder, put, put_at_bottom, put_lines, rule, width_of, wrap,
+};

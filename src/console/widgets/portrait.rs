@@ -1,29 +1,12 @@
 //! One metric against another. For the players of a game, that is a phase portrait.
 
 use ratatui::{buffer::Buffer, layout::Rect, style::Style, widgets::Widget};
+use towerctl_curves::{Orbit, Scale};
 
 use super::{
-    Scale,
     axes::Axes,
     dots::{Dots, Layer, Pen},
 };
-use crate::history::{History, Interval};
-
-/// One job's part of a portrait, as places across and up. `plot` draws the same into image files.
-pub struct Orbit(pub Vec<(f64, f64)>);
-
-impl Orbit {
-    pub fn new(history: &History, across: &str, up: &str, scale: Scale) -> Self {
-        let places = history.path(across, up).into_iter().map(|(x, y)| (x, scale.place(y)));
-        Self(places.filter(|(_, y)| y.is_finite()).collect())
-    }
-
-    /// What `orbits` take up, across and up.
-    pub fn bounds<'a>(orbits: impl Iterator<Item = &'a Self>) -> (Interval, Interval) {
-        let (across, up): (Vec<_>, Vec<_>) = orbits.flat_map(|orbit| &orbit.0).copied().unzip();
-        (Interval::spanning(Interval::around(across)), Interval::spanning(Interval::around(up)))
-    }
-}
 
 pub struct Portrait<'a> {
     /// The last is drawn on top.
@@ -46,12 +29,8 @@ impl Widget for Portrait<'_> {
         dots.render(buffer);
         for (orbit, style) in self.orbits {
             if let Some(&(x, y)) = orbit.0.last() {
-                buffer.set_string(
-                    axes.column_of(x),
-                    axes.row_of(range.share(y)),
-                    "o",
-                    style.bold(),
-                );
+                let row = axes.row_of(range.share(y));
+                buffer.set_string(axes.column_of(x), row, "o", style.bold());
             }
         }
         axes.label_bottom(|count| Scale::Linear.ticks(window, count), buffer);

@@ -2,13 +2,7 @@
 
 use std::{cell::Cell, ops::Range};
 
-use ratatui::{
-    buffer::Buffer,
-    layout::{Alignment, Rect},
-    style::Style,
-    text::Line,
-    widgets::Widget,
-};
+use ratatui::prelude::*;
 
 use super::{put, width_of};
 use crate::theme;
@@ -115,11 +109,8 @@ impl<const N: usize> Widget for Table<'_, N> {
             let selected = index.is_some() && index == self.selected;
             let marked = index.is_some_and(|index| self.marked.contains(&index));
             let gutter = [if selected { ">" } else { " " }, if marked { "*" } else { " " }];
-            put(
-                Line::styled(gutter.concat(), theme::KEY),
-                Rect { width: row.width.min(GUTTER), ..row },
-                buffer,
-            );
+            let gutter = Line::styled(gutter.concat(), theme::KEY);
+            put(gutter, Rect { width: row.width.min(GUTTER), ..row }, buffer);
 
             let mut x = row.x + GUTTER;
             for ((cell, width), column) in cells.into_iter().zip(widths).zip(self.columns) {

@@ -1,12 +1,6 @@
 //! Lines of text: cut to fit, wrapped, and as the titles of panes.
 
-use ratatui::{
-    buffer::Buffer,
-    layout::Rect,
-    style::Style,
-    text::{Line, Span},
-    widgets::{Clear, Widget},
-};
+use ratatui::{prelude::*, widgets::Clear};
 
 use crate::theme;
 
@@ -16,7 +10,8 @@ pub fn width_of(line: &Line<'_>) -> u16 {
 
 /// Draws `line` in the first row of `area`, with an ellipsis if it does not fit.
 pub fn put<'a>(line: impl Into<Line<'a>>, area: Rect, buffer: &mut Buffer) {
-    let (line, area) = (line.into(), area.intersection(buffer.area));
+    let line = line.into();
+    let area = area.intersection(buffer.area);
     if area.is_empty() {
         return;
     }
@@ -25,6 +20,13 @@ pub fn put<'a>(line: impl Into<Line<'a>>, area: Rect, buffer: &mut Buffer) {
     }
     let (end, _) = buffer.set_line(area.x, area.y, &line, area.width - 1);
     buffer.set_string(end, area.y, "…", theme::DIM);
+}
+
+/// Draws a line in each row of `area`, as many as fit.
+pub fn put_lines<'a>(lines: impl IntoIterator<Item = Line<'a>>, area: Rect, buffer: &mut Buffer) {
+    for (line, row) in lines.into_iter().zip(area.rows()) {
+        put(line, row, buffer);
+    }
 }
 
 /// Draws `line`, wrapped, over the last rows of `area`.
@@ -38,15 +40,11 @@ pub fn put_at_bottom(line: &Line<'_>, area: Rect, buffer: &mut Buffer) {
 }
 
 /// Draws a pane's title rule, with `note` at its right if there is room. Returns what is below.
-pub fn rule(title: Line<'_>, note: Line<'_>, area: Rect, buffer: &mut Buffer) -> Rect {
+pub fn rule<'a>(title: Line<'a>, note: Line<'a>, area: Rect, buffer: &mut Buffer) -> Rect {
     let rest = usize::from(area.width).saturating_sub(title.width() + 3);
     let mut line = Line::from(vec![Span::styled("─", theme::DIM), " ".into()]);
-    line.extend(
-        title
-            .spans
-            .into_iter()
-            .map(|span| Span::styled(span.content, title.style.patch(span.style))),
-    );
+    let inherit = |span: Span<'a>| Span::styled(span.content, title.style.patch(span.style));
+    line.extend(title.spans.into_iter().map(inherit));
     if rest > 0 {
         line.push_span(" ");
     }
@@ -89,7 +87,8 @@ pub fn fact(name: &str, value: impl Into<Span<'static>>) -> Line<'static> {
 pub fn wrap(line: &Line<'_>, width: u16, indent: usize) -> Vec<Line<'static>> {
     let width = usize::from(width.max(2));
     let indent = if indent * 2 < width { indent } else { 0 };
-    let (mut rows, mut used) = (vec![Line::default()], 0);
+    let mut rows = vec![Line::default()];
+    let mut used = 0;
     let mut place = |piece: Span<'_>, style: Style| {
         if used + visible_width(&piece) > width {
             rows.push(Line::from(" ".repeat(indent)));
@@ -99,9 +98,9 @@ pub fn wrap(line: &Line<'_>, width: u16, indent: usize) -> Vec<Line<'static>> {
         let fits = used + piece.width() <= width;
         let text = if fits { &piece.content } else { piece.content.trim_end() };
         used += piece.width();
-        rows.last_mut()
-            .into_iter()
-            .for_each(|row| row.push_span(Span::styled(text.to_owned(), style)));
+        if let Some(row) = rows.last_mut() {
+            row.push_span(Span::styled(text.to_owned(), style));
+        }
     };
     for span in &line.spans {
         let style = line.style.patch(span.style);

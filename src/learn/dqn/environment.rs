@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Spaces;
 use crate::Generator;
 
-/// A world with discrete actions. Draw every random choice from the generator that is passed in,
+/// An environment with discrete actions. Draw every random choice from the generator that is passed in,
 /// and a seed gives the same run again.
 pub trait Environment {
     fn spaces(&self) -> Spaces;
@@ -18,10 +18,10 @@ pub trait Environment {
     }
 
     /// Begins an episode.
-    fn reset(&mut self, generator: &mut Generator) -> Result<Observation>;
+    fn reset(&mut self, rng: &mut Generator) -> Result<Observation>;
 
     /// Actions count from 0.
-    fn act(&mut self, action: usize, generator: &mut Generator) -> Result<Step>;
+    fn act(&mut self, action: usize, rng: &mut Generator) -> Result<Step>;
 }
 
 /// In row-major order. An environment keeps to one of the two forms. Copies share their memory.
@@ -36,14 +36,14 @@ pub enum Observation {
 pub struct Step {
     pub observation: Observation,
     pub reward: f64,
-    /// Whether nothing more can be earned. A time limit is no such end.
+    /// Whether the state is terminal. A time limit is a truncation, and is not.
     pub terminal: bool,
 }
 
 /// The game was replaced in the middle of an episode, so the last action has no outcome.
 #[derive(Debug, thiserror::Error)]
 #[error("the episode was cut")]
-pub(crate) struct Cut;
+pub struct Cut;
 
 impl Observation {
     pub(super) fn size(&self) -> usize {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Cut, Environment, Options, QPolicy, mostly_best};
+use super::{Cut, Environment, Options, QPolicy, argmax_or_random};
 use crate::{Generator, stream, training::Report};
 
 /// What an evaluation is asked to do.
@@ -27,19 +27,6 @@ pub struct Evaluation {
     pub steps: f64,
     /// Each becomes a curve.
     pub extras: BTreeMap<String, f64>,
-}
-
-impl Trial {
-    pub fn new(options: &Options, environment: &impl Environment, seed: u64) -> Self {
-        Self {
-            episodes: options.num_ep_eval,
-            max_episode_length: options.eval_episode_length.unwrap_or(options.max_episode_length),
-            epsilon: options.eval_eps,
-            discount: options.discount.unwrap_or(environment.discount()),
-            verbose: options.verbose,
-            generator: stream(seed, 2),
-        }
-    }
 }
 
 impl Evaluation {
@@ -67,16 +54,28 @@ pub fn greedy_rollouts(
 }
 
 impl Trial {
-    /// `pace` is called before each step.
+    pub fn new(options: &Options, environment: &impl Environment, seed: u64) -> Self {
+        Self {
+            episodes: options.num_ep_eval,
+            max_episode_length: options.eval_episode_length.unwrap_or(options.max_episode_length),
+            epsilon: options.eval_eps,
+            discount: options.discount.unwrap_or(environment.discount()),
+            verbose: options.verbose,
+            generator: stream(seed, 2),
+        }
+    }
+
+    /// `poll` is called before each step.
     pub(crate) fn play(
         &mut self,
         policy: &mut QPolicy,
         environment: &mut impl Environment,
-        mut pace: impl FnMut() -> Result<()>,
+        mut poll: impl FnMut() -> Result<()>,
     ) -> Result<Evaluation> {
-        let (mut played, mut totals) = (0, [0.0; 3]);
+        let mut played = 0;
+        let mut totals = [0.0; 3];
         while played < self.episodes {
-            match self.episode(policy, environment, &mut pace) {
+            match self.episode(policy, environment, &mut poll) {
                 Err(error) if error.is::<Cut>() => {}
                 figures => {
                     totals.iter_mut().zip(figures?).for_each(|(total, figure)| *total += figure);
@@ -94,15 +93,15 @@ impl Trial {
         &mut self,
         policy: &mut QPolicy,
         environment: &mut impl Environment,
-        mut pace: impl FnMut() -> Result<()>,
+        mut poll: impl FnMut() -> Result<()>,
     ) -> Result<[f64; 3]> {
         policy.reset();
         let mut observation = environment.reset(&mut self.generator)?;
         let [mut total, mut discounted, mut steps] = [0.0; 3];
         for _ in 0..self.max_episode_length {
-            pace()?;
+            poll()?;
             let values = policy.action_values(&observation)?;
-            let action = mostly_best(&values, self.epsilon, &mut self.generator);
+            let action = argmax_or_random(&values, self.epsilon, &mut self.generator);
             let step = environment.act(action, &mut self.generator)?;
             total += step.reward;
             discounted += self.discount.powf(steps) * step.reward;

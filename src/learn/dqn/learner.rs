@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Backup, Cut, Environment, Observation, Options, Priorities, QLearning, QNetwork, QPolicy,
-    Recollection, Replay, Step, mostly_best,
+    RecurrentState, Replay, Step, argmax_or_random,
 };
 use crate::{Generator, stream, training::Report};
 
@@ -29,16 +29,16 @@ pub struct Situation<'a, E> {
 }
 
 /// The default exploration.
-pub fn epsilon_greedy<E>(situation: &Situation<E>, generator: &mut Generator) -> usize {
-    mostly_best(situation.action_values, situation.epsilon, generator)
+pub fn epsilon_greedy<E>(situation: &Situation<E>, rng: &mut Generator) -> usize {
+    argmax_or_random(situation.action_values, situation.epsilon, rng)
 }
 
 /// What the learner needs from whoever runs it.
-pub(crate) trait Host<E> {
-    fn explore(&mut self, situation: &Situation<E>, generator: &mut Generator) -> usize;
+pub(crate) trait Hooks<E> {
+    fn explore(&mut self, situation: &Situation<E>, rng: &mut Generator) -> usize;
 
     /// Called between steps, with what the time since the last call went to.
-    fn pace(&mut self, _spent_on: &'static str) -> Result<()> {
+    fn poll(&mut self, _spent_on: &'static str) -> Result<()> {
         Ok(())
     }
 }
@@ -47,15 +47,17 @@ pub(crate) struct Learner {
     pub options: Options,
     pub learning: QLearning,
     pub replay: Replay,
-    pub place: Place,
+    pub state: LearnerState,
 }
 
 /// How far the learner has come, apart from its networks and its buffer.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Place {
-    generator: Generator,
+pub(crate) struct LearnerState {
+    #[serde(rename = "generator")]
+    rng: Generator,
     pub steps: u64,
-    mind: Recollection,
+    #[serde(rename = "mind")]
+    recurrent: RecurrentState,
     episode_return: f64,
     recent_returns: VecDeque<f64>,
 }
@@ -71,10 +73,10 @@ impl Learner {
         Self {
             learning: QLearning::new(network, backup, options.discount.unwrap_or(own_discount)),
             replay: Replay::new(options.buffer_size, trace, priorities),
-            place: Place {
-                generator: stream(seed, 0),
+            state: LearnerState {
+                rng: stream(seed, 0),
                 steps: 0,
-                mind: Recollection::default(),
+                recurrent: RecurrentState::default(),
                 episode_return: 0.0,
                 recent_returns: VecDeque::new(),
             },
@@ -94,52 +96,51 @@ impl Learner {
     /// Whether a multiple of `save_freq` has passed since the last regular evaluation.
     pub fn is_save_due(&self) -> bool {
         let period = self.updates_between_evaluations().saturating_mul(self.options.log_freq);
-        self.place.steps % self.options.save_freq < period
+        self.state.steps % self.options.save_freq < period
     }
 
-    /// Plays `log_freq` steps.
+    /// Plays `log_freq` steps. `learning_rate` is that option's present value, which can be adjusted.
     pub fn update<E: Environment>(
         &mut self,
         environment: &mut E,
-        host: &mut impl Host<E>,
+        learning_rate: f64,
+        hooks: &mut impl Hooks<E>,
     ) -> Result<Report> {
-        self.fill_buffer(environment, host)?;
+        self.prefill(environment, hooks)?;
         let Options { log_freq, max_steps, train_freq, target_update_freq, .. } = self.options;
-        let (first, mut lessons) = (self.place.steps, Vec::new());
+        let first = self.state.steps;
+        let mut td_steps = Vec::new();
         for step in first + 1..=first.saturating_add(log_freq).min(max_steps) {
-            self.place.steps = step;
-            self.explore(environment, host)?;
-            host.pace("acting")?;
+            self.state.steps = step;
+            self.explore(environment, hooks)?;
+            hooks.poll("acting")?;
             if step.is_multiple_of(train_freq) {
-                lessons.push(self.learn());
-                host.pace("learning")?;
+                td_steps.push(self.learn(self.rate(learning_rate)));
+                hooks.poll("learning")?;
             }
             if step.is_multiple_of(target_update_freq) {
                 self.learning.update_target();
             }
         }
 
-        let mut report = Report {
-            frames: self.place.steps - first,
-            completion: Some(self.share_done()),
-            ..Report::default()
-        };
+        let frames = self.state.steps - first;
+        let mut report =
+            Report { frames, completion: Some(self.share_done()), ..Report::default() };
         report.add("eps", self.epsilon());
-        report.add("rate", self.rate());
-        report.add_mean("avg_reward", self.place.recent_returns.iter().copied());
-        report.add_mean("loss", lessons.iter().map(|&(loss, _)| loss));
-        let largest = lessons.iter().map(|&(_, gradient)| gradient).reduce(f64::max);
+        report.add("rate", self.rate(learning_rate));
+        report.add_mean("avg_reward", self.state.recent_returns.iter().copied());
+        report.add_mean("loss", td_steps.iter().map(|&(loss, _)| loss));
+        let largest = td_steps.iter().map(|&(_, gradient)| gradient).reduce(f64::max);
         report.metrics.extend(largest.map(|gradient| ("grad_val".into(), gradient)));
         Ok(report)
     }
 
     fn share_done(&self) -> f64 {
-        self.place.steps as f64 / self.options.max_steps as f64
+        self.state.steps as f64 / self.options.max_steps as f64
     }
 
-    fn rate(&self) -> f64 {
-        let Options { learning_rate, final_rate_share, .. } = self.options;
-        learning_rate * (1.0 - (1.0 - final_rate_share) * self.share_done())
+    fn rate(&self, initial: f64) -> f64 {
+        initial * (1.0 - (1.0 - self.options.final_rate_share) * self.share_done())
     }
 
     fn epsilon(&self) -> f64 {
@@ -148,19 +149,15 @@ impl Learner {
     }
 
     /// With random steps, which do not count toward `max_steps`.
-    fn fill_buffer<E: Environment>(
-        &mut self,
-        world: &mut E,
-        host: &mut impl Host<E>,
-    ) -> Result<()> {
+    fn prefill<E: Environment>(&mut self, env: &mut E, hooks: &mut impl Hooks<E>) -> Result<()> {
         let wanted = self.options.train_start.min(self.options.buffer_size);
         if self.replay.stock() < wanted {
             let actions = self.learning.online.shape().spaces.actions;
             while self.replay.stock() < wanted {
-                self.observe(world)?;
-                let action = self.place.generator.random_range(0..actions);
-                self.act(world, action)?;
-                host.pace("acting")?;
+                self.observe(env)?;
+                let action = self.state.rng.random_range(0..actions);
+                self.act(env, action)?;
+                hooks.poll("acting")?;
             }
             // The network has seen nothing of this episode.
             self.replay.close();
@@ -168,42 +165,43 @@ impl Learner {
         Ok(())
     }
 
-    fn explore<E: Environment>(&mut self, world: &mut E, host: &mut impl Host<E>) -> Result<()> {
-        let (observation, network) = (self.observe(world)?, &self.learning.online);
-        let values = network.look(&mut self.place.mind, &observation)?;
+    fn explore<E: Environment>(&mut self, env: &mut E, hooks: &mut impl Hooks<E>) -> Result<()> {
+        let observation = self.observe(env)?;
+        let network = &self.learning.online;
+        let values = network.step(&mut self.state.recurrent, &observation)?;
         let situation = Situation {
             network,
-            environment: &*world,
+            environment: &*env,
             observation: &observation,
             action_values: &values,
-            step: self.place.steps,
+            step: self.state.steps,
             epsilon: self.epsilon(),
         };
-        let action = host.explore(&situation, &mut self.place.generator);
+        let action = hooks.explore(&situation, &mut self.state.rng);
         ensure!(action < values.len(), "exploration chose action {action} of {}", values.len());
-        if self.act(world, action)? {
-            let recent = &mut self.place.recent_returns;
-            recent.push_back(self.place.episode_return);
+        if self.act(env, action)? {
+            let recent = &mut self.state.recent_returns;
+            recent.push_back(self.state.episode_return);
             recent.drain(..recent.len().saturating_sub(RECENT_EPISODES));
         }
         Ok(())
     }
 
     /// Begins an episode if none is under way.
-    fn observe(&mut self, world: &mut impl Environment) -> Result<Observation> {
+    fn observe(&mut self, env: &mut impl Environment) -> Result<Observation> {
         if let Some((observation, _)) = self.replay.present() {
             return Ok(observation.clone());
         }
-        let first = world.reset(&mut self.place.generator)?;
-        (self.place.mind, self.place.episode_return) = Default::default();
+        let first = env.reset(&mut self.state.rng)?;
+        (self.state.recurrent, self.state.episode_return) = Default::default();
         self.learning.online.check(&first)?;
         self.replay.begin(first.clone());
         Ok(first)
     }
 
     /// Returns whether that played the episode to its end or its time limit.
-    fn act(&mut self, world: &mut impl Environment, action: usize) -> Result<bool> {
-        let step = match world.act(action, &mut self.place.generator) {
+    fn act(&mut self, env: &mut impl Environment, action: usize) -> Result<bool> {
+        let step = match env.act(action, &mut self.state.rng) {
             Err(error) if error.is::<Cut>() => {
                 self.replay.close();
                 return Ok(false);
@@ -211,7 +209,7 @@ impl Learner {
             step => step?,
         };
         self.learning.online.check(&step.observation)?;
-        self.place.episode_return += step.reward;
+        self.state.episode_return += step.reward;
         self.replay
             .record(action, Step { reward: step.reward * self.options.reward_scale, ..step });
         if self.replay.present().is_some_and(|(_, steps)| steps >= self.options.max_episode_length)
@@ -222,13 +220,12 @@ impl Learner {
     }
 
     /// Returns the loss and the gradient's largest entry.
-    fn learn(&mut self) -> (f64, f64) {
+    fn learn(&mut self, rate: f64) -> (f64, f64) {
         let Options { batch_size, history, prioritized_replay_beta: beta, .. } = self.options;
         let beta = beta + (1.0 - beta) * self.share_done();
-        let rate = self.rate();
-        let batch = self.replay.sample(batch_size, history, beta, &mut self.place.generator);
-        let lesson = self.learning.learn(batch, rate);
-        self.replay.refresh(lesson.errors());
-        (lesson.loss(), lesson.largest_gradient())
+        let batch = self.replay.sample(batch_size, history, beta, &mut self.state.rng);
+        let td_step = self.learning.learn(batch, rate);
+        self.replay.refresh(td_step.errors());
+        (td_step.loss(), td_step.largest_gradient())
     }
 }

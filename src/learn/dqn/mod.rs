@@ -6,27 +6,26 @@
 
 mod environment;
 mod evaluation;
-pub(crate) mod learner;
+pub mod job;
+mod learner;
 mod network;
 mod policy;
 pub mod problems;
 mod q_learning;
 mod replay;
+pub mod scoring;
 mod solver;
 mod sum_tree;
 
-pub(crate) use environment::Cut;
-pub use environment::{Environment, Observation, Step};
+pub use environment::{Cut, Environment, Observation, Step};
 pub use evaluation::{Evaluation, Trial, greedy_rollouts};
 pub use learner::{Situation, epsilon_greedy};
-pub use network::QNetwork;
-pub(crate) use network::Recollection;
-pub use policy::QPolicy;
-pub(crate) use policy::{best, mostly_best};
-pub use q_learning::{Backup, Lesson, QLearning};
+pub use network::{QNetwork, RecurrentState};
+pub use policy::{QPolicy, argmax, argmax_or_random};
+pub use q_learning::{Backup, QLearning, TdStep};
 pub use replay::{Batch, Priorities, Replay};
 pub use solver::Solver;
-pub use towerctl_run::{
+pub use towerctl_kinds::{
+    DqnOptions as Options,
     problems::{QShape, Spaces},
-    settings::DqnOptions as Options,
 };

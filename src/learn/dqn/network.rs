@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
-use towerctl_run::problems::{Activation, QLayer, QPlan};
+use towerctl_kinds::problems::{Activation, QLayer, QPlan};
 
 use super::{Observation, QShape};
-use crate::{Compute, Generator, Layout, Weights, compute::download, network::write_flat};
+use crate::{Compute, Generator, Layout, Weights, download, weights::write_flat};
 
 /// Where a file of weights keeps its [`QShape`].
 const SHAPE_KEY: &str = "towerctl.qnetwork";
@@ -22,16 +22,16 @@ pub struct QNetwork {
 
 /// What a network carries from step to step of one episode.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Recollection {
+pub struct RecurrentState {
     /// Oldest first.
     recent: VecDeque<Observation>,
     hidden: Vec<Vec<f32>>,
 }
 
 impl QNetwork {
-    pub fn new(shape: QShape, generator: &mut Generator, compute: Compute) -> Result<Self> {
+    pub fn new(shape: QShape, rng: &mut Generator, compute: Compute) -> Result<Self> {
         let (plan, layout) = lay_out(&shape)?;
-        Ok(Self { shape, plan, weights: Weights::fresh(layout, generator, compute) })
+        Ok(Self { shape, plan, weights: Weights::fresh(layout, rng, compute) })
     }
 
     pub fn from_safetensors(file: &[u8], compute: Compute) -> Result<Self> {
@@ -49,7 +49,8 @@ impl QNetwork {
     /// The same layers over `flat`, which is laid out like [`Weights::flat`] and is not copied.
     #[must_use]
     pub fn over(&self, flat: Tensor) -> Self {
-        let (layout, compute) = (self.weights.layout().clone(), self.weights.compute());
+        let layout = self.weights.layout().clone();
+        let compute = self.weights.compute();
         let weights = Weights::from_flat(layout, flat, compute);
         Self { shape: self.shape.clone(), plan: self.plan.clone(), weights }
     }
@@ -140,15 +141,15 @@ impl QNetwork {
     }
 
     /// The action values after one more observation of an episode.
-    pub(crate) fn look(&self, mind: &mut Recollection, seen: &Observation) -> Result<Vec<f32>> {
+    pub fn step(&self, recurrent: &mut RecurrentState, seen: &Observation) -> Result<Vec<f32>> {
         self.check(seen)?;
-        mind.recent.pop_front();
-        mind.recent.resize(self.shape.history, seen.clone());
+        recurrent.recent.pop_front();
+        recurrent.recent.resize(self.shape.history, seen.clone());
         let _no_gradients = tch::no_grad_guard();
         let upload = |state: &Vec<f32>| self.weights.compute().upload(state).unsqueeze(0);
-        let mut hidden = mind.hidden.iter().map(upload).collect();
-        let values = self.forward(&self.input(&Vec::from_iter(&mind.recent), 1), &mut hidden);
-        mind.hidden = hidden.iter().map(download).collect();
+        let mut hidden = recurrent.hidden.iter().map(upload).collect();
+        let values = self.forward(&self.input(&Vec::from_iter(&recurrent.recent), 1), &mut hidden);
+        recurrent.hidden = hidden.iter().map(download).collect();
         Ok(download(&values))
     }
 
@@ -210,14 +211,15 @@ mod tests {
         let shape = QShape { layers: layers.parse().unwrap(), spaces, history: 2, dueling: true };
         let network = QNetwork::new(shape, &mut stream(0, 0), Compute::CPU).unwrap();
         let network = QNetwork::from_safetensors(&network.to_safetensors().unwrap(), Compute::CPU);
-        let (network, mut mind) = (network.unwrap(), Recollection::default());
+        let network = network.unwrap();
+        let mut recurrent = RecurrentState::default();
         let [a, b, c] =
             [1, 7, 13].map(|gap| Observation::Pixels((0..18).map(|n| n * gap).collect()));
 
-        let acted = [&a, &b, &c].map(|seen| network.look(&mut mind, seen).unwrap());
+        let acted = [&a, &b, &c].map(|seen| network.step(&mut recurrent, seen).unwrap());
 
         let unrolled = network.forward(&network.input(&[&a, &a, &a, &b, &b, &c], 1), &mut vec![]);
         assert!(Tensor::from_slice2(&acted).allclose(&unrolled.squeeze(), 0.0, 1e-6, false));
-        assert_ne!(acted[2], network.look(&mut Recollection::default(), &c).unwrap());
+        assert_ne!(acted[2], network.step(&mut RecurrentState::default(), &c).unwrap());
     }
 }

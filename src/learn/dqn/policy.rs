@@ -6,19 +6,19 @@ use anyhow::{Context, Result};
 use rand::RngExt;
 use towerctl_run::files::{self, Durability};
 
-use super::{Observation, QNetwork, Recollection};
+use super::{Observation, QNetwork, RecurrentState};
 use crate::{Compute, Generator};
 
 /// Each call that takes an observation is one step of an episode: a network with a history or
 /// recurrent layers remembers it until [`QPolicy::reset`].
 pub struct QPolicy {
     network: QNetwork,
-    mind: Recollection,
+    recurrent: RecurrentState,
 }
 
 impl QPolicy {
     pub fn new(network: QNetwork) -> Self {
-        Self { network, mind: Recollection::default() }
+        Self { network, recurrent: RecurrentState::default() }
     }
 
     /// Reads what [`QPolicy::save`] or `towerctl checkpoints export` wrote, onto the CPU.
@@ -37,31 +37,31 @@ impl QPolicy {
     }
 
     pub fn action_values(&mut self, observation: &Observation) -> Result<Vec<f32>> {
-        self.network.look(&mut self.mind, observation)
+        self.network.step(&mut self.recurrent, observation)
     }
 
     /// The action with the highest value.
     pub fn action(&mut self, observation: &Observation) -> Result<usize> {
-        self.action_values(observation).map(|values| best(&values))
+        self.action_values(observation).map(|values| argmax(&values))
     }
 
     /// The highest of the action values.
     pub fn value(&mut self, observation: &Observation) -> Result<f32> {
-        self.action_values(observation).map(|values| values[best(&values)])
+        self.action_values(observation).map(|values| values[argmax(&values)])
     }
 
     /// Forgets the episode so far.
     pub fn reset(&mut self) {
-        self.mind = Recollection::default();
+        self.recurrent = RecurrentState::default();
     }
 }
 
-pub(crate) fn best(values: &[f32]) -> usize {
+pub fn argmax(values: &[f32]) -> usize {
     (0..values.len()).max_by(|&left, &right| values[left].total_cmp(&values[right])).unwrap_or(0)
 }
 
 /// The best action, or with probability `epsilon` any action.
-pub(crate) fn mostly_best(values: &[f32], epsilon: f64, generator: &mut Generator) -> usize {
-    let strays = generator.random::<f64>() < epsilon;
-    if strays { generator.random_range(0..values.len()) } else { best(values) }
+pub fn argmax_or_random(values: &[f32], epsilon: f64, rng: &mut Generator) -> usize {
+    let strays = rng.random::<f64>() < epsilon;
+    if strays { rng.random_range(0..values.len()) } else { argmax(values) }
 }

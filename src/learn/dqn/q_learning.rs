@@ -3,7 +3,7 @@
 use tch::{Reduction, Tensor};
 
 use super::{Batch, QNetwork};
-use crate::{Adam, compute::download};
+use crate::{Adam, clip_grad_norm, download};
 
 /// How the next observation's action values become its value.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub struct QLearning {
 }
 
 /// What one step found. The tensors stay on the device until they are asked for.
-pub struct Lesson {
+pub struct TdStep {
     loss: Tensor,
     gradient: Tensor,
     /// [steps, draws]
@@ -37,7 +37,8 @@ pub struct Lesson {
 
 impl QLearning {
     pub fn new(online: QNetwork, backup: Backup, discount: f64) -> Self {
-        let (target, adam) = (online.deep_copy(), Adam::new(online.weights()));
+        let target = online.deep_copy();
+        let adam = Adam::new(online.weights());
         Self { online, target, adam, backup, discount, max_gradient_norm: None }
     }
 
@@ -45,11 +46,12 @@ impl QLearning {
         self.target.weights().flat().copy_(&self.online.weights().flat());
     }
 
-    pub fn learn(&mut self, batch: Batch, rate: f64) -> Lesson {
+    pub fn learn(&mut self, batch: Batch, rate: f64) -> TdStep {
         let weights = self.online.weights();
         let shape = [-1, batch.size as i64, 1];
         let upload = |values: &[f32]| weights.compute().upload(values).view(shape);
-        let (values, next_value) = self.assess(&self.online.input(&batch.observations, batch.size));
+        let (values, next_value) =
+            self.values_and_targets(&self.online.input(&batch.observations, batch.size));
 
         let taken = values.gather(2, &weights.compute().upload(&batch.actions).view(shape), false);
         let discounts: Vec<_> = batch.continues.iter().map(|c| c * self.discount as f32).collect();
@@ -59,17 +61,17 @@ impl QLearning {
 
         let gradient = weights.gradient(&loss);
         let step = match self.max_gradient_norm {
-            Some(limit) => &gradient / (gradient.norm() / limit).clamp_min(1.0),
+            Some(limit) => clip_grad_norm(&gradient, limit),
             None => gradient.copy(),
         };
         self.adam.descend(weights, step, rate);
         let errors = taken.detach() - target;
-        Lesson { loss: loss.detach(), gradient, errors, weights: batch.weights, slots: batch.slots }
+        TdStep { loss: loss.detach(), gradient, errors, weights: batch.weights, slots: batch.slots }
     }
 
     /// The online action values at every time but the last, and the backup at every time but the
     /// first. A recurrent network has to see all the times for both.
-    fn assess(&self, input: &Tensor) -> (Tensor, Tensor) {
+    fn values_and_targets(&self, input: &Tensor) -> (Tensor, Tensor) {
         let steps = input.size()[0] - 1;
         let run = |network: &QNetwork, input: &Tensor| network.forward(input, &mut Vec::new());
         let is_recurrent = self.online.shape().layers.is_recurrent();
@@ -92,7 +94,7 @@ impl QLearning {
     }
 }
 
-impl Lesson {
+impl TdStep {
     pub fn loss(&self) -> f64 {
         self.loss.double_value(&[])
     }
@@ -123,7 +125,7 @@ mod tests {
     };
 
     /// Networks whose action values are their biases: (1, 2) online and (5, 3) in the target.
-    fn lesson(backup: Backup, continues: f32) -> Lesson {
+    fn td_step(backup: Backup, continues: f32) -> TdStep {
         let spaces = Spaces { observation: vec![1], actions: 2 };
         let shape =
             QShape { layers: "dense:2".parse().unwrap(), spaces, history: 1, dueling: false };
@@ -152,10 +154,10 @@ mod tests {
             (Backup::SoftDouble(0.0), 1.0, 2.5, 2.0),
             (Backup::Double, 0.0, 0.5, 0.125),
         ] {
-            let lesson = lesson(backup, continues);
-            assert_eq!(lesson.errors().collect::<Vec<_>>(), [(7, error)]);
-            assert_eq!(lesson.loss(), 0.25 * huber);
-            assert_eq!(lesson.largest_gradient(), 0.25 * f64::min(error, 1.0));
+            let td_step = td_step(backup, continues);
+            assert_eq!(td_step.errors().collect::<Vec<_>>(), [(7, error)]);
+            assert_eq!(td_step.loss(), 0.25 * huber);
+            assert_eq!(td_step.largest_gradient(), 0.25 * f64::min(error, 1.0));
         }
     }
 }

@@ -19,7 +19,7 @@ pub struct Priorities {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Episode {
+struct StoredEpisode {
     /// One more than there are moves.
     observations: Vec<Observation>,
     /// Each action with its reward.
@@ -29,7 +29,7 @@ struct Episode {
 
 /// What can be drawn: a step, or a whole episode if there are traces.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Slot {
+struct Entry {
     episode: u64,
     step: usize,
 }
@@ -41,11 +41,11 @@ pub struct Replay {
     trace: Option<usize>,
     priorities: Option<Priorities>,
     /// Oldest first, numbered from `first_episode`.
-    episodes: VecDeque<Arc<Episode>>,
+    episodes: VecDeque<Arc<StoredEpisode>>,
     first_episode: u64,
     is_open: bool,
     /// A ring, whose oldest is at `cursor` once it is full.
-    slots: Vec<Slot>,
+    slots: Vec<Entry>,
     cursor: usize,
     tree: SumTree,
     highest_priority: f64,
@@ -94,7 +94,8 @@ impl Replay {
 
     pub fn begin(&mut self, first: Observation) {
         self.close();
-        let episode = Episode { observations: vec![first], moves: Vec::new(), terminal: false };
+        let episode =
+            StoredEpisode { observations: vec![first], moves: Vec::new(), terminal: false };
         self.episodes.push_back(episode.into());
         self.is_open = true;
     }
@@ -130,17 +131,17 @@ impl Replay {
         size: usize,
         history: usize,
         beta: f64,
-        generator: &mut Generator,
+        rng: &mut Generator,
     ) -> Batch<'_> {
-        let slots = self.draw(size, generator);
+        let slots = self.draw(size, rng);
         let importance: Vec<_> = slots.iter().map(|&slot| self.importance(slot, beta)).collect();
         let trace = self.trace.unwrap_or(1);
         let scale = importance.iter().copied().fold(0.0, f64::max) * (size * trace) as f64;
         let stretch = |&slot: &usize| {
-            let Slot { episode, step } = self.slots[slot];
+            let Entry { episode, step } = self.slots[slot];
             let episode = &*self.episodes[(episode - self.first_episode) as usize];
             let length = trace.min(episode.moves.len());
-            let anywhere = || generator.random_range(0..=episode.moves.len() - length);
+            let anywhere = || rng.random_range(0..=episode.moves.len() - length);
             let start = self.trace.is_some().then(anywhere).unwrap_or(step);
             (episode, start, length)
         };
@@ -180,7 +181,7 @@ impl Replay {
 
     /// Makes a step of the newest episode available, and forgets what that displaces.
     fn offer(&mut self, step: usize) {
-        let slot = Slot { episode: self.first_episode + self.episodes.len() as u64 - 1, step };
+        let slot = Entry { episode: self.first_episode + self.episodes.len() as u64 - 1, step };
         match self.slots.get_mut(self.cursor) {
             Some(oldest) => *oldest = slot,
             None => self.slots.push(slot),
@@ -193,12 +194,12 @@ impl Replay {
     }
 
     /// Without replacement: each is taken out of the tree until all are drawn.
-    fn draw(&mut self, size: usize, generator: &mut Generator) -> Vec<usize> {
+    fn draw(&mut self, size: usize, rng: &mut Generator) -> Vec<usize> {
         if self.priorities.is_none() {
-            return rand::seq::index::sample(generator, self.slots.len(), size).into_vec();
+            return rand::seq::index::sample(rng, self.slots.len(), size).into_vec();
         }
         let take = |_| {
-            let slot = self.tree.find(generator.random());
+            let slot = self.tree.find(rng.random());
             let priority = self.tree.get(slot);
             self.tree.set(slot, 0.0);
             (slot, priority)
@@ -226,8 +227,8 @@ mod tests {
     fn play(replay: &mut Replay, first: u8, steps: u8, terminal: bool) {
         replay.begin([f32::from(first)].into());
         for number in first + 1..=first + steps {
-            let (observation, terminal) =
-                ([number.into()].into(), terminal && number == first + steps);
+            let observation = [number.into()].into();
+            let terminal = terminal && number == first + steps;
             replay.record(0, Step { observation, reward: number.into(), terminal });
         }
         replay.close();
@@ -280,10 +281,10 @@ mod tests {
 
     #[test]
     fn a_trace_starts_anywhere_in_its_episode_with_its_history() {
-        let (mut replay, mut generator) = (Replay::new(1, Some(2), None), stream(0, 0));
+        let mut replay = Replay::new(1, Some(2), None);
+        let mut rng = stream(0, 0);
         play(&mut replay, 0, 3, false);
-        let traces =
-            Vec::from_iter((0..20).map(|_| seen(&replay.sample(1, 2, 1.0, &mut generator))));
+        let traces = Vec::from_iter((0..20).map(|_| seen(&replay.sample(1, 2, 1.0, &mut rng))));
         let [early, late] =
             [vec![0.0, 0.0, 0.0, 1.0, 1.0, 2.0], vec![0.0, 1.0, 1.0, 2.0, 2.0, 3.0]];
         assert!(traces.contains(&early) && traces.contains(&late));

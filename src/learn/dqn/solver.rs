@@ -8,7 +8,7 @@ use towerctl_run::{MetricLine, TensorBoard, files, jsonl::Appender};
 use super::{
     Environment, Evaluation, Options, QNetwork, QPolicy, Situation, Trial, epsilon_greedy,
     greedy_rollouts,
-    learner::{Host, Learner},
+    learner::{Hooks, Learner},
 };
 use crate::{Compute, Generator, stream};
 
@@ -24,9 +24,9 @@ pub struct Solver<'a, E> {
     evaluation: Evaluate<'a, E>,
 }
 
-impl<E> Host<E> for Explore<'_, E> {
-    fn explore(&mut self, situation: &Situation<E>, generator: &mut Generator) -> usize {
-        self(situation, generator)
+impl<E> Hooks<E> for Explore<'_, E> {
+    fn explore(&mut self, situation: &Situation<E>, rng: &mut Generator) -> usize {
+        self(situation, rng)
     }
 }
 
@@ -86,27 +86,33 @@ impl<'a, E: Environment + Clone + 'a> Solver<'a, E> {
         let network = QNetwork::new(shape, &mut stream(self.seed, 1), self.compute)?;
         let mut learner = Learner::new(self.options, network, environment.discount(), self.seed);
         let mut log = self.logdir.map(Log::open).transpose()?;
-        let (mut spare, mut best) = (environment.clone(), None);
+        let mut eval_env = environment.clone();
+        let mut best = None;
         for update in 1_u64.. {
-            let mut report = learner.update(&mut environment, &mut self.exploration)?;
-            let (steps, loss) = (learner.place.steps, report.get("loss").unwrap_or(0.0));
+            let rate = learner.options.learning_rate;
+            let mut report = learner.update(&mut environment, rate, &mut self.exploration)?;
+            let steps = learner.state.steps;
+            let loss = report.get("loss").unwrap_or(0.0);
             ensure!(loss.is_finite(), "the loss is {loss} at step {steps}: lower learning_rate");
             let is_last = steps >= learner.options.max_steps;
             if is_last || update.is_multiple_of(learner.updates_between_evaluations()) {
-                let mut trial = Trial::new(&learner.options, &spare, self.seed);
-                let evaluation = (self.evaluation)(&mut learner.policy(), &mut spare, &mut trial)?;
+                let mut trial = Trial::new(&learner.options, &eval_env, self.seed);
+                let evaluation =
+                    (self.evaluation)(&mut learner.policy(), &mut eval_env, &mut trial)?;
                 let improved = best.as_ref().is_none_or(|&(score, _)| evaluation.reward >= score);
                 if improved && (is_last || learner.is_save_due()) {
                     let policy = QPolicy::new(learner.learning.online.deep_copy());
-                    log.iter()
-                        .try_for_each(|log| policy.save(log.folder.join(Self::WEIGHTS_FILE)))?;
+                    if let Some(log) = &log {
+                        policy.save(log.folder.join(Self::WEIGHTS_FILE))?;
+                    }
                     best = Some((evaluation.reward, policy));
                 }
                 evaluation.add_to(&mut report, &trial, steps);
             }
             report.add("frames", steps as f64);
-            let line = MetricLine::now(update, report.metrics);
-            log.iter_mut().try_for_each(|log| log.append(&line))?;
+            if let Some(log) = &mut log {
+                log.append(&MetricLine::now(update, report.metrics))?;
+            }
             if is_last {
                 break;
             }
@@ -125,11 +131,8 @@ impl Log {
     fn open(folder: PathBuf) -> Result<Self> {
         files::create_private_dir(&folder)?;
         let metrics = Appender::open(&folder.join("metrics.jsonl"))?;
-        Ok(Self {
-            metrics,
-            tensorboard: TensorBoard::begin(&folder.join("tensorboard"), 0)?,
-            folder,
-        })
+        let tensorboard = TensorBoard::begin(&folder.join("tensorboard"), 0)?;
+        Ok(Self { folder, metrics, tensorboard })
     }
 
     fn append(&mut self, line: &MetricLine) -> Result<()> {

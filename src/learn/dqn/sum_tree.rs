@@ -31,7 +31,8 @@ impl SumTree {
 
     /// The index at which the running sum passes `share` of the total. Its weight is never zero.
     pub fn find(&self, share: f64) -> usize {
-        let (mut node, mut mass) = (1, share * self.total());
+        let mut node = 1;
+        let mut mass = share * self.total();
         while node < self.first_leaf() {
             node *= 2;
             if mass >= self.0[node] && self.0[node + 1] > 0.0 {

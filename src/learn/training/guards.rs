@@ -1,4 +1,4 @@
-//! Health rules. Each is named, and words its finding with the measured number.
+//! Health rules. Each has a name, and its alert gives the measured number.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -8,11 +8,8 @@ use towerctl_run::{alert::Alert, checkpoint::Score, settings::Guards};
 use super::{Report, progress::Progress};
 
 pub(super) fn non_finite(report: &Report, non_finite_weights: u64, step: u64) -> Option<Alert> {
-    let finding = match report
-        .metrics
-        .iter()
-        .find(|(name, value)| name.ends_with("loss") && !value.is_finite())
-    {
+    let mut losses = report.metrics.iter().filter(|(name, _)| name.ends_with("loss"));
+    let finding = match losses.find(|(_, value)| !value.is_finite()) {
         Some((name, value)) => format!("{name} is {value}"),
         None if non_finite_weights > 0 => format!("{non_finite_weights} weights are not finite"),
         None => return None,
@@ -23,7 +20,8 @@ pub(super) fn non_finite(report: &Report, non_finite_weights: u64, step: u64) ->
 }
 
 pub(super) fn entropy_collapse(guards: &Guards, report: &Report) -> Option<Alert> {
-    let (entropy, limit) = (report.get("entropy")?, guards.entropy?);
+    let entropy = report.get("entropy")?;
+    let limit = guards.entropy?;
     let text = format!(
         "entropy is {entropy:.3}, below guard.entropy of {limit}: the policy has stopped exploring"
     );
@@ -31,7 +29,8 @@ pub(super) fn entropy_collapse(guards: &Guards, report: &Report) -> Option<Alert
 }
 
 pub(super) fn runaway_kl(guards: &Guards, report: &Report) -> Option<Alert> {
-    let (kl, limit) = (report.get("kl")?, guards.kl?);
+    let kl = report.get("kl")?;
+    let limit = guards.kl?;
     let text = format!(
         "KL from the prior is {kl:.2}, above guard.kl of {limit}: consider a higher kl_weight"
     );
@@ -53,7 +52,8 @@ pub(super) fn stall(guards: &Guards, silence: Duration) -> Option<Alert> {
 }
 
 pub(super) fn low_disk(guards: &Guards, free_bytes: u64) -> Option<Alert> {
-    let (free, limit) = (ByteSize(free_bytes).display().si(), ByteSize(guards.disk_bytes?));
+    let free = ByteSize(free_bytes).display().si();
+    let limit = ByteSize(guards.disk_bytes?);
     let text = format!(
         "only {free} of disk is free, below guard.disk of {}: free some, then resume",
         limit.display().si()
@@ -73,12 +73,15 @@ fn rounded(span: Duration) -> humantime::FormattedDuration {
     humantime::format_duration(Duration::from_secs(span.as_secs()))
 }
 
-/// Lets a rule speak when it begins to hold, and not again until it has stopped holding.
+/// A guard alerts once, and again only after it has cleared.
 #[derive(Default)]
-pub(super) struct Latch(BTreeSet<&'static str>);
+pub(super) struct ActiveAlerts(BTreeSet<&'static str>);
 
-impl Latch {
-    pub fn fresh(&mut self, findings: impl IntoIterator<Item = Option<Alert>>) -> Vec<Alert> {
+impl ActiveAlerts {
+    pub fn newly_raised(
+        &mut self,
+        findings: impl IntoIterator<Item = Option<Alert>>,
+    ) -> Vec<Alert> {
         let mut holding: Vec<Alert> = findings.into_iter().flatten().collect();
         let before =
             std::mem::replace(&mut self.0, holding.iter().map(|alert| alert.rule).collect());
@@ -89,7 +92,7 @@ impl Latch {
 
 #[cfg(test)]
 mod tests {
-    use towerctl_run::{Kind, settings::Layers};
+    use towerctl_kinds::{Kind, Layers};
 
     use super::*;
 
@@ -132,11 +135,12 @@ mod tests {
     }
 
     #[test]
-    fn a_rule_speaks_once_each_time_that_it_begins_to_hold() {
-        let (guards, mut latch) = (defaults(), Latch::default());
-        let alerts = [1.0, 0.01, 0.02, 1.0, 0.01].map(|entropy| {
-            latch.fresh([entropy_collapse(&guards, &report("entropy", entropy))]).len()
+    fn a_guard_alerts_again_only_after_it_has_cleared() {
+        let guards = defaults();
+        let mut alerts = ActiveAlerts::default();
+        let counts = [1.0, 0.01, 0.02, 1.0, 0.01].map(|entropy| {
+            alerts.newly_raised([entropy_collapse(&guards, &report("entropy", entropy))]).len()
         });
-        assert_eq!(alerts, [0, 1, 0, 0, 1]);
+        assert_eq!(counts, [0, 1, 0, 0, 1]);
     }
 }

@@ -7,22 +7,20 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
+use towerctl_kinds::{Checkpoint, RunFile, Settings};
 use towerctl_run::{
-    Activity, Checkpoint, CheckpointRef, Event, EventKind, Failure, Home, Inputs, Role, RunDir,
-    RunFile, Settings, Status, Wanted,
+    Activity, CheckpointRef, Event, EventKind, Failure, Home, Inputs, Role, RunDir, Status, Wanted,
     alert::Alert,
-    checkpoint::{Model, ModelRole, TRAINER_TENSORS_FILE, WEIGHTS_FILE},
+    checkpoint::{TRAINER_TENSORS_FILE, WEIGHTS_FILE},
     files,
-    settings::Network,
 };
-use towerctl_tower::Abandoned;
 
 use super::{
-    Session, guards,
+    Interrupted, Session, guards,
     monitor::Monitor,
     saver::{self, Resumed},
 };
-use crate::{Classifier, Compute, Generator, Policy, adam::Adam, network::Weights, stream};
+use crate::{Adam, Compute, Generator, Layout, Weights, compute::without_backtrace, stream};
 
 /// What an algorithm is built from. Resuming is the ordinary way to start.
 pub struct Setup {
@@ -37,15 +35,13 @@ pub struct Setup {
 impl Setup {
     /// The algorithm's saved state, unless the job is new.
     pub fn state<S: DeserializeOwned>(&self) -> Result<Option<S>> {
-        let saved = self
-            .resumed
-            .as_ref()
-            .map(|resumed| serde_json::from_str(resumed.state.algorithm.get()));
-        saved.transpose().context("the checkpoint's trainer state does not fit this job")
+        let Some(resumed) = &self.resumed else { return Ok(None) };
+        let state = serde_json::from_str(resumed.state.algorithm.get());
+        state.map(Some).context("the checkpoint's trainer state does not fit this job")
     }
 
     /// For a new job. A resumed one has its generator in its state.
-    pub fn generator(&self) -> Generator {
+    pub fn rng(&self) -> Generator {
         stream(self.settings.shared.seed, 0)
     }
 
@@ -54,21 +50,8 @@ impl Setup {
         self.resumed.as_ref().map(|resumed| &resumed.checkpoint)
     }
 
-    /// One of the recipe's networks and its optimizer: resumed, else from the job's inputs, else
-    /// a new one of the `fresh` sort.
-    pub fn trainee(&self, role: ModelRole, fresh: Option<Network>) -> Result<(Weights, Adam)> {
-        let weights = match self.origin() {
-            Some(origin) => Weights::load(&self.home, &origin, role, self.compute)?,
-            None => {
-                let network = fresh.context("this job names no checkpoint to start from")?;
-                self.fresh_weights(Model { role, network })
-            }
-        };
-        self.with_optimizer(weights)
-    }
-
-    /// The same for any other network, where `fresh` is the new one.
-    pub fn trainee_like(&self, fresh: &Weights) -> Result<(Weights, Adam)> {
+    /// The network to train and its optimizer: resumed, else from the job's inputs, else `fresh`.
+    pub fn trainable(&self, fresh: &Weights) -> Result<(Weights, Adam)> {
         let layout = fresh.layout().clone();
         let Some(origin) = self.origin() else {
             return self.with_optimizer(Weights::from_flat(layout, fresh.flat(), self.compute));
@@ -84,7 +67,8 @@ impl Setup {
         self.resumed().map(Checkpoint::reference).or(input.cloned())
     }
 
-    fn with_optimizer(&self, weights: Weights) -> Result<(Weights, Adam)> {
+    /// With the saved optimizer if the job is resumed, and else a new one.
+    pub fn with_optimizer(&self, weights: Weights) -> Result<(Weights, Adam)> {
         let adam = match &self.resumed {
             None => Adam::new(&weights),
             Some(Resumed { checkpoint, state }) => {
@@ -95,15 +79,11 @@ impl Setup {
         Ok((weights, adam))
     }
 
-    pub fn fresh_weights(&self, model: Model) -> Weights {
-        Weights::initial(model, &mut stream(self.settings.shared.seed, 1), self.compute)
-    }
-
     /// A resumed job's [`Algorithm::adversary`](super::Algorithm::adversary).
-    pub fn adversary(&self, model: Model, adam_steps: u64) -> Result<(Weights, Adam)> {
+    pub fn adversary(&self, layout: Layout, adam_steps: u64) -> Result<(Weights, Adam)> {
         let checkpoint = self.resumed().context("the job is new")?;
         let read = |name| checkpoint.read(&self.home, name);
-        let weights = Weights::read(&read(saver::ADVERSARY_FILE)?, model.into(), self.compute)?;
+        let weights = Weights::read(&read(saver::ADVERSARY_FILE)?, layout, self.compute)?;
         let adam =
             Adam::from_safetensors(&read(saver::ADVERSARY_MOMENTS_FILE)?, adam_steps, &weights)?;
         Ok((weights, adam))
@@ -111,14 +91,6 @@ impl Setup {
 
     pub fn has(&self, role: Role) -> bool {
         self.inputs.contains_key(&role)
-    }
-
-    pub fn policy(&self, role: Role) -> Result<Policy> {
-        Policy::load(&self.home, self.input(role)?, self.compute)
-    }
-
-    pub fn classifier(&self) -> Result<Classifier> {
-        Classifier::load(&self.home, self.input(Role::Classifier)?, self.compute)
     }
 
     pub fn input(&self, role: Role) -> Result<&CheckpointRef> {
@@ -136,7 +108,7 @@ pub fn launch(
     run: &RunDir,
     body: impl FnOnce(&Setup, &mut Session) -> Result<String>,
 ) -> Result<Activity> {
-    let run_file = run.read_run_file()?;
+    let run_file = RunFile::read(run)?;
     // A power cut can leave the last heartbeat unreadable.
     let earlier = run.read_status().ok().flatten().unwrap_or_default();
     let status =
@@ -146,7 +118,7 @@ pub fn launch(
     let outcome = catching_panics(|| attempt(run, &monitor, run_file, body));
     let (activity, text, retry) = match outcome {
         Ok((activity, text)) => (activity, text, false),
-        Err(error) => judge_failure(error, &monitor),
+        Err(error) => classify_failure(error, &monitor),
     };
 
     let kind = match activity {
@@ -155,7 +127,7 @@ pub fn launch(
         Activity::Stopped => EventKind::Stopped,
         _ => EventKind::Failed,
     };
-    let step = monitor.link.board().status.step;
+    let step = monitor.handle.state().status.step;
     println!("step {step}: {text}");
     // The status says the same, and has room set aside for it on a full disk.
     run.record(&Event::new(kind, step, &text)).ok();
@@ -179,17 +151,16 @@ fn attempt(
     let compute = fix_compute(run, &mut run_file)?;
     compute.check_memory(&run_file.settings, run)?;
     monitor.announce(|status| status.device = compute.device_name());
-    let resumed = saver::find_resumable(run, |alert| monitor.link.raise(alert))?;
-    let (settings, inputs) = (run_file.settings.clone(), run_file.inputs.clone());
+    let resumed = saver::find_resumable(run, |alert| monitor.handle.raise(alert))?;
+    let settings = run_file.settings.clone();
+    let inputs = run_file.inputs.clone();
     let mut session = Session::open(run, monitor, run_file, resumed.as_ref())?;
     let place = format!("{compute}, threads: {}", tch::get_num_threads());
     match &resumed {
-        None => session.tell(EventKind::Started, format!("started on {place}"))?,
+        None => session.log_event(EventKind::Started, format!("started on {place}"))?,
         Some(Resumed { checkpoint, .. }) => {
-            session.tell(
-                EventKind::Resumed,
-                format!("resumed from {} on {place}", checkpoint.id.short()),
-            )?;
+            let text = format!("resumed from {} on {place}", checkpoint.id.short());
+            session.log_event(EventKind::Resumed, text)?;
         }
     }
 
@@ -197,10 +168,10 @@ fn attempt(
         Setup { run: run.clone(), home: run.home().clone(), settings, compute, inputs, resumed };
     match catching_panics(|| body(&setup, &mut session)) {
         Ok(reason) => Ok((Activity::Done, format!("done: {reason}"))),
-        Err(error) if error.is::<Abandoned>() => {
+        Err(error) if error.is::<Interrupted>() => {
             session.save()?;
-            let board = monitor.link.board();
-            Ok(match (board.control.wanted, &board.emergency) {
+            let state = monitor.handle.state();
+            Ok(match (state.control.wanted, &state.emergency) {
                 (Wanted::Stopped, _) => (Activity::Stopped, "stopped".to_owned()),
                 (_, Some(reason)) => (Activity::Parked, format!("parked: {reason}")),
                 (_, None) => (Activity::Parked, "parked".to_owned()),
@@ -217,53 +188,45 @@ fn attempt(
 
 fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(panic.downcast_ref::<&str>().copied());
+        let owned = panic.downcast_ref::<String>().map(String::as_str);
+        let message = owned.or(panic.downcast_ref::<&str>().copied());
         Err(anyhow!(Panicked(message.unwrap_or("the trainer panicked").to_owned())))
     })
 }
 
-/// Threads and precision both change the sums, so a job keeps those of its first launch.
+/// Threads and precision both change the rounding, so a job keeps those of its first launch.
 fn fix_compute(run: &RunDir, run_file: &mut RunFile) -> Result<Compute> {
     let compute = Compute::of_job(run_file)?;
     let fixed = (Some(tch::get_num_threads() as usize), Some(compute.precision));
     if (run_file.threads, run_file.precision) != fixed {
         (run_file.threads, run_file.precision) = fixed;
-        run.write_run_file(run_file)?;
+        run_file.write(run)?;
     }
     Ok(compute)
 }
 
 /// The activity that an error leaves the job in, what to tell the user, and whether to retry.
-fn judge_failure(error: anyhow::Error, monitor: &Monitor) -> (Activity, String, bool) {
+fn classify_failure(error: anyhow::Error, monitor: &Monitor) -> (Activity, String, bool) {
     let text = format!("{error:#}");
     let io_kind =
         error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
     if let Some(alert) = error.downcast_ref::<Alert>() {
-        monitor.link.raise(alert.clone());
+        monitor.handle.raise(alert.clone());
         (Activity::Failed, text, false)
     } else if let Some(Panicked(message)) = error.downcast_ref() {
-        // The rest is a C++ backtrace, which the job's output has.
-        let first_line =
-            message.lines().next().unwrap_or_default().split("\\n").next().unwrap_or_default();
+        // The job's output has the backtrace.
+        let first_line = without_backtrace(message);
         let alert =
-            guards::gpu_memory(first_line).inspect(|alert| monitor.link.raise(alert.clone()));
+            guards::gpu_memory(first_line).inspect(|alert| monitor.handle.raise(alert.clone()));
         (Activity::Failed, alert.map_or_else(|| first_line.to_owned(), |alert| alert.text), true)
     } else if files::is_disk_full(&error) {
         let text = format!("{text}. Free some space, then resume from the last checkpoint");
-        monitor.link.raise(Alert { rule: "low_disk", text: text.clone() });
+        monitor.handle.raise(Alert { rule: "low_disk", text: text.clone() });
         (Activity::Parked, format!("parked: {text}"), false)
     } else {
-        let lasting = matches!(
-            io_kind,
-            None | Some(
-                io::ErrorKind::NotFound
-                    | io::ErrorKind::PermissionDenied
-                    | io::ErrorKind::ReadOnlyFilesystem
-            )
-        );
+        use io::ErrorKind::{NotFound, PermissionDenied, ReadOnlyFilesystem};
+        let lasting =
+            matches!(io_kind, None | Some(NotFound | PermissionDenied | ReadOnlyFilesystem));
         (Activity::Failed, text, !lasting)
     }
 }

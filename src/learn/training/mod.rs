@@ -12,19 +12,21 @@ mod stopwatch;
 use std::borrow::Cow;
 
 use anyhow::Result;
-pub use launch::{Setup, launch};
 use serde::{Serialize, de::DeserializeOwned};
-pub use session::Session;
 use towerctl_run::{Episode, checkpoint::Score};
 
 use self::saver::{Snapshot, largest_weight};
-use crate::{adam::Adam, episodes::Estimate, network::Weights};
+use crate::{Adam, Weights};
+
+pub use launch::{Setup, launch};
+pub use monitor::WorkerPool;
+pub use session::{Interrupted, Session};
 
 pub trait Algorithm {
     /// All that the next update depends on, apart from the weights and the optimizer.
     type State: Serialize + DeserializeOwned + 'static;
 
-    /// One update. It calls [`Session::pace`] between game steps and between minibatches.
+    /// One update. It calls [`Session::poll`] between game steps and between minibatches.
     fn update(&mut self, session: &mut Session) -> Result<Report>;
 
     /// How many updates lie between tests, for an algorithm that has a test set.
@@ -98,29 +100,6 @@ impl Report {
             values.fold((0.0, 0.0), |(count, total), value| (count + 1.0, total + value));
         if count > 0.0 {
             self.add(name, total / count);
-        }
-    }
-
-    pub(crate) fn add_estimate(
-        &mut self,
-        name: &'static str,
-        estimate: &Estimate,
-        of: impl Fn(&Episode) -> f64,
-    ) {
-        self.add(name, estimate.mean(of));
-        self.sample_sizes.push((name, estimate.episodes()));
-    }
-
-    /// Adds half the width of that mean's 95% interval, if it has one.
-    pub(crate) fn add_margin(
-        &mut self,
-        name: &'static str,
-        estimate: &Estimate,
-        of: impl Fn(&Episode) -> f64,
-    ) {
-        if let Some(margin) = estimate.margin(of) {
-            self.add(name, margin);
-            self.sample_sizes.push((name, estimate.episodes()));
         }
     }
 

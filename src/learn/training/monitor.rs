@@ -1,4 +1,4 @@
-//! The thread that keeps a job in touch with its run directory while the main thread computes.
+//! The thread that reads control requests and writes heartbeats while the main thread computes.
 
 use std::{
     sync::{
@@ -12,25 +12,33 @@ use std::{
 
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use towerctl_kinds::Settings;
 use towerctl_run::{
-    Activity, Control, FolderWatch, Kind, Request, RunDir, Settings, Status, Wanted, alert::Alert,
+    Activity, Control, FolderWatch, Request, RunDir, Status, Wanted, WorkerStatus, alert::Alert,
     files::Durability, settings::Guards,
 };
-use towerctl_tower::WorkerMonitor;
 
-use super::guards::{self, Latch};
+use super::guards::{self, ActiveAlerts};
 
 /// How often control.json is read when no event announces a change.
 const POLL: Duration = Duration::from_millis(250);
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
+/// A job's environments, as the monitor's thread sees them. No call may wait for one of them.
+pub trait WorkerPool: Send + Sync {
+    fn statuses(&self) -> Vec<WorkerStatus>;
+    fn restart(&self, worker: usize);
+    /// The step that the workers' events carry from now on.
+    fn set_step(&self, step: u64);
+}
+
 /// What the two threads share.
-pub(super) struct Board {
+pub(super) struct MonitorState {
     pub control: Control,
     pub status: Status,
     /// Why the job must park although nobody asked it to.
     pub emergency: Option<String>,
-    pub workers: Option<WorkerMonitor>,
+    pub workers: Option<Arc<dyn WorkerPool>>,
     /// The worker whose frames someone is looking at, and when they last asked.
     pub watched: Option<(usize, Instant)>,
     /// When an update last finished or a pause last ended.
@@ -38,11 +46,11 @@ pub(super) struct Board {
     alerts: Vec<JoinHandle<()>>,
 }
 
-pub(super) struct Link {
+pub(super) struct MonitorHandle {
     run: RunDir,
-    kind: Kind,
+    settings: Settings,
     guards: Guards,
-    board: Mutex<Board>,
+    state: Mutex<MonitorState>,
     control_changed: Condvar,
     /// Set when the job is to exit, so that no wait for a game delays that.
     pub abandon: Arc<AtomicBool>,
@@ -55,28 +63,29 @@ enum Wake {
 }
 
 pub(super) struct Monitor {
-    pub link: Arc<Link>,
+    pub handle: Arc<MonitorHandle>,
     wake: mpsc::Sender<Wake>,
     thread: JoinHandle<()>,
 }
 
-impl Link {
-    pub fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+impl MonitorHandle {
+    pub fn state(&self) -> MutexGuard<'_, MonitorState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn wait_for_control(&self) {
-        drop(self.control_changed.wait_timeout(self.board(), POLL));
+        drop(self.control_changed.wait_timeout(self.state(), POLL));
     }
 
     /// Returns at once: the user's command may be slow.
     pub fn raise(&self, alert: Alert) {
         eprintln!("alert: {alert}");
-        let (run, guards) = (self.run.clone(), self.guards.clone());
-        let mut board = self.board();
-        let step = board.status.step;
-        board.alerts.retain(|thread| !thread.is_finished());
-        board.alerts.push(thread::spawn(move || {
+        let run = self.run.clone();
+        let guards = self.guards.clone();
+        let mut state = self.state();
+        let step = state.status.step;
+        state.alerts.retain(|thread| !thread.is_finished());
+        state.alerts.push(thread::spawn(move || {
             if let Err(error) = alert.raise(&run, &guards, step) {
                 eprintln!("{error:#}");
             }
@@ -85,16 +94,16 @@ impl Link {
 
     /// Requests that cannot wait for the main thread, which a hung game may be holding.
     fn read_control(&self, served: &mut u64) {
-        // A failed read leaves the last orders standing, and the next poll tries again.
+        // A failed read keeps the last control state, and the next poll tries again.
         let Ok(control) = self.run.read_control() else { return };
-        let mut board = self.board();
+        let mut state = self.state();
         for numbered in &control.requests {
             if numbered.number > *served {
                 *served = numbered.number;
-                match (&numbered.request, &board.workers) {
+                match (&numbered.request, &state.workers) {
                     (Request::RestartWorker { id }, Some(workers)) => workers.restart(*id),
                     (Request::Frames { worker }, _) => {
-                        board.watched = Some((*worker, Instant::now()));
+                        state.watched = Some((*worker, Instant::now()));
                     }
                     _ => {}
                 }
@@ -103,41 +112,45 @@ impl Link {
         if matches!(control.wanted, Wanted::Parked | Wanted::Stopped) {
             self.abandon.store(true, Ordering::Relaxed);
         }
-        board.control = control;
+        state.control = control;
         self.control_changed.notify_all();
     }
 
     fn park_because(&self, reason: String) {
-        self.board().emergency.get_or_insert(reason);
+        self.state().emergency.get_or_insert(reason);
         self.abandon.store(true, Ordering::Relaxed);
         self.control_changed.notify_all();
     }
 
-    fn check_health(&self, latch: &mut Latch) {
-        let board = self.board();
+    fn check_health(&self, alerts: &mut ActiveAlerts) {
+        let state = self.state();
         let silence =
-            (board.status.activity != Activity::Paused).then(|| board.last_progress.elapsed());
-        drop(board);
+            (state.status.activity != Activity::Paused).then(|| state.last_progress.elapsed());
+        drop(state);
         let stall = silence.and_then(|silence| guards::stall(&self.guards, silence));
-        let low_disk =
-            self.run.free_bytes(self.kind).and_then(|free| guards::low_disk(&self.guards, free));
+        let low_disk = self
+            .settings
+            .free_bytes(&self.run)
+            .and_then(|free| guards::low_disk(&self.guards, free));
         if let Some(alert) = &low_disk {
             self.park_because(alert.text.clone());
         }
-        latch.fresh([stall, low_disk]).into_iter().for_each(|alert| self.raise(alert));
+        alerts.newly_raised([stall, low_disk]).into_iter().for_each(|alert| self.raise(alert));
     }
 
     fn publish(&self, durability: Durability) -> Result<()> {
-        let board = self.board();
-        let (mut status, workers) = (board.status.clone(), board.workers.clone());
-        drop(board);
+        let state = self.state();
+        let mut status = state.status.clone();
+        let workers = state.workers.clone();
+        drop(state);
         status.heartbeat = chrono::Utc::now();
         status.workers = workers.map(|workers| workers.statuses()).unwrap_or_default();
         self.run.write_status(&status, durability)
     }
 
     fn watch(&self, wakes: &mpsc::Receiver<Wake>, terminated: &AtomicBool, mut served: u64) {
-        let (mut last_heartbeat, mut latch) = (None::<Instant>, Latch::default());
+        let mut last_heartbeat = None::<Instant>;
+        let mut alerts = ActiveAlerts::default();
         loop {
             self.read_control(&mut served);
             if terminated.load(Ordering::Relaxed) {
@@ -145,7 +158,7 @@ impl Link {
             }
             if last_heartbeat.is_none_or(|last| last.elapsed() >= HEARTBEAT) {
                 last_heartbeat = Some(Instant::now());
-                self.check_health(&mut latch);
+                self.check_health(&mut alerts);
                 // A missed heartbeat shows as old data, and is no reason to stop training.
                 self.publish(Durability::Cached).ok();
             }
@@ -167,7 +180,7 @@ impl Monitor {
         // Once caught, this no longer kills, and a file size limit reads as a full disk.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         let served = status.met;
-        let board = Board {
+        let state = MonitorState {
             control: run.read_control()?,
             status,
             emergency: None,
@@ -176,11 +189,11 @@ impl Monitor {
             last_progress: Instant::now(),
             alerts: Vec::new(),
         };
-        let link = Arc::new(Link {
+        let handle = Arc::new(MonitorHandle {
             run: run.clone(),
-            kind: settings.kind(),
+            settings: settings.clone(),
             guards: settings.shared.guards.clone(),
-            board: Mutex::new(board),
+            state: Mutex::new(state),
             control_changed: Condvar::new(),
             abandon: Arc::default(),
         });
@@ -193,17 +206,17 @@ impl Monitor {
             }
         });
         folder.add(run.path());
-        let shared = Arc::clone(&link);
+        let shared = Arc::clone(&handle);
         let thread = thread::spawn(move || {
             let _folder = folder;
             shared.watch(&wakes, &terminated, served);
         });
-        Ok(Self { link, wake, thread })
+        Ok(Self { handle, wake, thread })
     }
 
     /// Changes the status, and publishes it ahead of the next heartbeat.
     pub fn announce(&self, change: impl FnOnce(&mut Status)) {
-        change(&mut self.link.board().status);
+        change(&mut self.handle.state().status);
         self.wake.send(Wake::Publish).ok();
     }
 
@@ -211,14 +224,14 @@ impl Monitor {
     pub fn finish(self, change: impl FnOnce(&mut Status)) -> Result<()> {
         self.wake.send(Wake::Finish).ok();
         self.thread.join().ok();
-        let alerts = std::mem::take(&mut self.link.board().alerts);
+        let alerts = std::mem::take(&mut self.handle.state().alerts);
         for alert in alerts {
             alert.join().ok();
         }
-        let mut board = self.link.board();
-        board.workers = None;
-        change(&mut board.status);
-        drop(board);
-        self.link.publish(Durability::Synced)
+        let mut state = self.handle.state();
+        state.workers = None;
+        change(&mut state.status);
+        drop(state);
+        self.handle.publish(Durability::Synced)
     }
 }

@@ -26,7 +26,8 @@ impl Progress {
         self.last_score = Some(score.clone());
         let improved = self.best.is_none_or(|(merit, _)| score.merit() > merit);
         if improved {
-            (self.best, self.tests_since_best) = (Some((score.merit(), self.active)), 0);
+            self.best = Some((score.merit(), self.active));
+            self.tests_since_best = 0;
         } else if tested {
             self.tests_since_best += 1;
         }
@@ -51,11 +52,8 @@ impl Progress {
     pub fn share_done(&self, stop: &Stop) -> Option<f64> {
         let by_updates = stop.updates.map(|updates| self.step as f64 / updates as f64);
         let by_time = stop.time.map(|time| self.active.div_duration_f64(time));
-        [self.completion, by_updates, by_time]
-            .into_iter()
-            .flatten()
-            .reduce(f64::max)
-            .map(|share| share.min(1.0))
+        let shares = [self.completion, by_updates, by_time].into_iter().flatten();
+        shares.reduce(f64::max).map(|share| share.min(1.0))
     }
 
     pub fn seconds_left(&self, stop: &Stop) -> Option<f64> {
@@ -73,10 +71,8 @@ mod tests {
         let stop = Stop { updates: None, time: None, patience: Some(2) };
         let mut progress = Progress::default();
         let finished = [0.9, 1.0, 0.8, 0.85, 0.8].map(|value| {
-            progress.note_score(
-                &Score { metric: "test_loss".into(), value, higher_is_better: false },
-                true,
-            );
+            let score = Score { metric: "test_loss".into(), value, higher_is_better: false };
+            progress.note_score(&score, true);
             progress.reason_to_finish(&stop).is_some()
         });
         assert_eq!(finished, [false, false, false, false, true]);

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tch::Tensor;
+use towerctl_kinds::{Checkpoint, Contents, Settings};
 use towerctl_run::{
-    Checkpoint, CheckpointRef, Inputs, Role, RunDir, Settings,
+    CheckpointRef, Inputs, Role, RunDir,
     alert::Alert,
     checkpoint::{
         Draft, REPLAY_FILE, Score, TRAINER_STATE_FILE, TRAINER_TENSORS_FILE, WEIGHTS_FILE,
@@ -16,10 +17,7 @@ use towerctl_run::{
 };
 
 use super::{Algorithm, Attachment, progress::Progress};
-use crate::{
-    adam::Adam,
-    network::{Layout, Weights, write_flat},
-};
+use crate::{Adam, Layout, Weights, weights::write_flat};
 
 pub(super) const ADVERSARY_FILE: &str = "adversary.safetensors";
 pub(super) const ADVERSARY_MOMENTS_FILE: &str = "adversary-trainer.safetensors";
@@ -130,12 +128,9 @@ impl Saver {
         let best_saved = if is_best { merit } else { self.best_saved };
 
         let mut files = BTreeMap::new();
-        let mut state = TrainerState {
-            progress: progress.clone(),
-            best_saved,
-            adam_steps: 0,
-            algorithm: (snapshot.state)()?,
-        };
+        let algorithm = (snapshot.state)()?;
+        let mut state =
+            TrainerState { progress: progress.clone(), best_saved, adam_steps: 0, algorithm };
         if let Some((layout, flat, adam)) = &snapshot.trained {
             files.insert(WEIGHTS_FILE, write_flat(layout, &[("", flat)])?);
             files.insert(TRAINER_TENSORS_FILE, adam.to_safetensors(layout)?);
@@ -152,15 +147,23 @@ impl Saver {
         let mut parents = self.inputs.clone();
         parents.extend(self.previous.clone().map(|previous| (Role::Previous, previous)));
         let model = snapshot.trained.as_ref().and_then(|(layout, ..)| layout.model);
-        let draft =
-            Draft { step: progress.step, settings, model, score: score.clone(), parents, files };
+        let draft = Draft {
+            step: progress.step,
+            settings: settings.values().clone(),
+            contents: Contents::of(settings, model),
+            score: score.clone(),
+            parents,
+            files,
+        };
         let checkpoint = draft.commit(run)?;
         if checkpoint.manifest.files.contains_key(REPLAY_FILE) {
             Checkpoint::shed_replays(run)?;
         }
 
-        (self.previous, self.best_saved) = (Some(checkpoint.reference()), best_saved);
-        (self.saved, self.unsaved) = (state.progress, None);
+        self.previous = Some(checkpoint.reference());
+        self.best_saved = best_saved;
+        self.saved = state.progress;
+        self.unsaved = None;
         Ok(Some(Saved { checkpoint, is_best }))
     }
 }

@@ -1,22 +1,23 @@
 //! One launch of a job, as its algorithm and the training loop see it.
 
 use std::{
-    sync::{Arc, atomic::Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
+use towerctl_kinds::{RunFile, Settings};
 use towerctl_run::{
     Activity, Event, EventKind, LiveFrame, MetricLine, Number, NumberedRequest, Request, RunDir,
-    RunFile, Settings, TensorBoard, Wanted,
-    jsonl::Appender,
-    settings::{Assignment, Env},
+    TensorBoard, Wanted, jsonl::Appender, settings::Assignment,
 };
-use towerctl_tower::{Abandoned, Workers};
 
 use super::{
-    Report,
-    guards::{self, Latch},
+    Report, WorkerPool,
+    guards::{self, ActiveAlerts},
     monitor::Monitor,
     progress::Progress,
     saver::{Resumed, Saved, Saver, Snapshot},
@@ -24,9 +25,13 @@ use super::{
 };
 use crate::compute::release_free_memory;
 
-/// By this factor, no sound update makes the largest weight grow.
+/// An update that multiplies the largest weight by more than this has diverged.
 const EXPLOSION: f64 = 10.0;
 const LIVE_FRAME_INTERVAL: Duration = Duration::from_millis(150);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the job is to park or stop")]
+pub struct Interrupted;
 
 pub struct Session<'a> {
     run: &'a RunDir,
@@ -40,7 +45,7 @@ pub struct Session<'a> {
     episodes: Appender,
     tensorboard: Option<TensorBoard>,
     stopwatch: Stopwatch,
-    latch: Latch,
+    alerts: ActiveAlerts,
     /// The largest magnitude among the weights, after the last update.
     largest_weight: f64,
     /// Whether the weights have exploded since the last save.
@@ -70,7 +75,7 @@ impl<'a> Session<'a> {
             episodes: Appender::open(&run.episodes_path())?,
             tensorboard: None,
             stopwatch: Stopwatch::start(),
-            latch: Latch::default(),
+            alerts: ActiveAlerts::default(),
             largest_weight: 0.0,
             has_exploded: false,
             stepping: None,
@@ -89,14 +94,15 @@ impl<'a> Session<'a> {
 
     /// Whether the update that is under way, and has come to `report`, is the job's last.
     pub fn ends_with(&self, report: &Report) -> bool {
-        let (active, completion) = (self.progress.active + self.update_time(), report.completion);
+        let active = self.progress.active + self.update_time();
+        let completion = report.completion;
         let next = Progress { step: self.step(), active, completion, ..self.progress.clone() };
         next.reason_to_finish(&self.settings.shared.stop).is_some()
     }
 
     pub fn rate(&self) -> f64 {
         let share_done = self.progress.share_done(&self.settings.shared.stop).unwrap_or(0.0);
-        self.settings.task.rate().map_or(0.0, |rate| rate.at(share_done))
+        self.settings.task.needs().rate.map_or(0.0, |rate| rate.at(share_done))
     }
 
     /// Books the time since the last call to `activity`.
@@ -105,32 +111,29 @@ impl<'a> Session<'a> {
     }
 
     /// Writes to the job's events and its output.
-    pub fn tell(&self, kind: EventKind, text: impl Into<String>) -> Result<()> {
+    pub fn log_event(&self, kind: EventKind, text: impl Into<String>) -> Result<()> {
         self.record(&Event::new(kind, self.progress.step, text))
     }
 
-    pub(crate) fn launch_workers(&self, count: usize) -> Result<Workers> {
-        let link = &self.monitor.link;
-        let threads = tch::get_num_threads() as usize;
-        let workers = Workers::launch(
-            &Env { workers: count, ..self.settings.shared.env.clone() },
-            self.run,
-            threads,
-            Arc::clone(&link.abandon),
-        )?;
-        workers.monitor().set_step(self.progress.step);
-        link.board().workers = Some(workers.monitor());
-        Ok(workers)
+    pub fn run(&self) -> &RunDir {
+        self.run
+    }
+
+    /// Set once the job is to park or stop. A long wait should then fail with [`Interrupted`].
+    pub fn abandon_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.monitor.handle.abandon)
+    }
+
+    /// Lists the workers in the job's status, and lets the user restart them.
+    pub fn monitor_workers(&self, workers: impl WorkerPool + 'static) {
+        workers.set_step(self.progress.step);
+        self.monitor.handle.state().workers = Some(Arc::new(workers));
     }
 
     /// Publishes the frame of the worker that someone is looking at. Otherwise it does nothing.
-    pub fn show(&mut self, frame_of: impl FnOnce(usize) -> Option<LiveFrame>) {
-        let watched = self
-            .monitor
-            .link
-            .board()
-            .watched
-            .filter(|(_, asked)| asked.elapsed() < Request::FRAMES_LAST);
+    pub fn publish_frame(&mut self, frame_of: impl FnOnce(usize) -> Option<LiveFrame>) {
+        let watched = self.monitor.handle.state().watched;
+        let watched = watched.filter(|(_, asked)| asked.elapsed() < Request::FRAMES_LAST);
         if self.last_live_frame.is_none_or(|last| last.elapsed() >= LIVE_FRAME_INTERVAL)
             && let Some(frame) = watched.and_then(|(worker, _)| frame_of(worker))
         {
@@ -140,42 +143,40 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Serves requests, and holds while the job is paused. Fails with [`Abandoned`] when the job
+    /// Serves requests, and holds while the job is paused. Fails with [`Interrupted`] when the job
     /// is to park or stop, which drops the unfinished update.
-    pub fn pace(&mut self) -> Result<()> {
+    pub fn poll(&mut self) -> Result<()> {
         let mut paused_since = None;
         loop {
-            let board = self.monitor.link.board();
-            let wants_pause = board.control.wanted == Wanted::Paused;
+            let state = self.monitor.handle.state();
+            let wants_pause = state.control.wanted == Wanted::Paused;
             let unmet =
-                board.control.requests.iter().find(|request| request.number > board.status.met);
+                state.control.requests.iter().find(|request| request.number > state.status.met);
             let request = unmet.filter(|_| self.stepping.is_none()).cloned();
-            drop(board);
+            drop(state);
 
-            if self.monitor.link.abandon.load(Ordering::Relaxed) {
-                return Err(Abandoned.into());
+            if self.monitor.handle.abandon.load(Ordering::Relaxed) {
+                return Err(Interrupted.into());
             } else if let Some(request) = request {
                 self.serve(request)?;
             } else if !wants_pause || self.stepping.is_some() {
                 return paused_since.map_or(Ok(()), |since| self.end_pause(since));
             } else if paused_since.is_none() {
                 paused_since = Some(Instant::now());
-                self.tell(EventKind::Paused, "paused")?;
+                self.log_event(EventKind::Paused, "paused")?;
                 self.monitor.announce(|status| status.activity = Activity::Paused);
             } else {
-                self.monitor.link.wait_for_control();
+                self.monitor.handle.wait_for_control();
             }
         }
     }
 
     fn end_pause(&mut self, since: Instant) -> Result<()> {
         self.stopwatch.skip(since.elapsed());
-        self.monitor.link.board().last_progress = Instant::now();
+        self.monitor.handle.state().last_progress = Instant::now();
         self.monitor.announce(|status| status.activity = Activity::Running);
-        self.tell(
-            EventKind::Unpaused,
-            if self.stepping.is_some() { "taking one step" } else { "going on" },
-        )
+        let text = if self.stepping.is_some() { "taking one step" } else { "going on" };
+        self.log_event(EventKind::Unpaused, text)
     }
 
     fn serve(&mut self, NumberedRequest { number, request }: NumberedRequest) -> Result<()> {
@@ -186,7 +187,7 @@ impl<'a> Session<'a> {
             }
             Request::Save => self.save()?,
             Request::Adjust { key, value } => self.adjust(&key, value)?,
-            // The monitor has seen to these.
+            // The monitor's thread handles these.
             Request::RestartWorker { .. } | Request::Frames { .. } => {}
         }
         self.monitor.announce(|status| status.met = number);
@@ -201,18 +202,14 @@ impl<'a> Session<'a> {
         }
         let before = self.run_file.settings.values().get(key).cloned().unwrap_or_default();
         match self.run_file.settings.with(&changes) {
-            Err(error) => {
-                self.tell(EventKind::Warning, format!("{key} was not changed: {}", error.problem))
-            }
+            Err(error) => self
+                .log_event(EventKind::Warning, format!("{key} was not changed: {}", error.problem)),
             Ok(changed) => {
                 self.run_file.settings = changed;
-                self.run.write_run_file(&self.run_file)?;
+                self.run_file.write(self.run)?;
                 let text = format!("{key} changed from {before} to {value}");
-                self.record(
-                    &Event::new(EventKind::Adjusted, self.progress.step, text)
-                        .with("key", key)
-                        .with("value", value),
-                )
+                let event = Event::new(EventKind::Adjusted, self.progress.step, text);
+                self.record(&event.with("key", key).with("value", value))
             }
         }
     }
@@ -227,11 +224,11 @@ impl<'a> Session<'a> {
 impl Session<'_> {
     pub(super) fn begin(&mut self, featured: &[&str], largest_weight: f64) -> Result<()> {
         self.largest_weight = largest_weight;
-        let falls = self.settings.task.rate().is_some_and(|rate| rate.last.is_some());
+        let falls = self.settings.task.needs().rate.is_some_and(|rate| rate.last.is_some());
         if falls && self.progress.share_done(&self.settings.shared.stop).is_none() {
             let text =
                 "final_rate is never reached without stop.updates or stop.time, so the rate stays";
-            self.tell(EventKind::Warning, text)?;
+            self.log_event(EventKind::Warning, text)?;
         }
         if self.run.metrics_path().metadata()?.len() > 0 {
             self.metrics.append(&MetricLine::resumed_at(self.progress.step))?;
@@ -252,11 +249,11 @@ impl Session<'_> {
     }
 
     pub(super) fn conclude(&self, conclusion: Option<String>) {
-        self.monitor.link.board().status.conclusion = conclusion;
+        self.monitor.handle.state().status.conclusion = conclusion;
     }
 
     pub(super) fn begin_update(&mut self) -> Result<()> {
-        self.pace()?;
+        self.poll()?;
         self.settings.clone_from(&self.run_file.settings);
         Ok(())
     }
@@ -278,7 +275,7 @@ impl Session<'_> {
         if frames > 0 {
             report.add("frames", frames as f64);
         }
-        if self.settings.task.rate().is_some() {
+        if self.settings.task.needs().rate.is_some() {
             report.add("rate", self.rate());
         }
         self.log(step, &report)?;
@@ -292,14 +289,10 @@ impl Session<'_> {
             self.has_exploded = true;
         }
 
-        let active = self.progress.active + took;
-        self.progress = Progress {
-            step,
-            frames,
-            active,
-            completion: report.completion,
-            ..self.progress.clone()
-        };
+        self.progress.step = step;
+        self.progress.frames = frames;
+        self.progress.active += took;
+        self.progress.completion = report.completion;
         let improved =
             report.score.as_ref().is_some_and(|score| self.progress.note_score(score, tested));
         let limits = &self.settings.shared.guards;
@@ -309,7 +302,9 @@ impl Session<'_> {
             guards::plateau(limits, &self.progress),
         ];
         self.publish_progress();
-        self.latch.fresh(findings).into_iter().for_each(|alert| self.monitor.link.raise(alert));
+        for alert in self.alerts.newly_raised(findings) {
+            self.monitor.handle.raise(alert);
+        }
 
         self.saver.hold(snapshot, self.progress.clone(), report.score);
         if (tested && improved) || self.saver.is_due(&self.progress, &self.settings) {
@@ -352,10 +347,12 @@ impl Session<'_> {
         report.episodes.iter().try_for_each(|episode| self.episodes.append(episode))?;
         let line = MetricLine::now(step, report.metrics.clone());
         self.metrics.append(&line)?;
-        self.tensorboard.iter_mut().try_for_each(|mirror| mirror.append(&line))?;
+        if let Some(mirror) = &mut self.tensorboard {
+            mirror.append(&line)?;
+        }
         let latest = report.metrics.iter().map(|(name, value)| (name.to_string(), Number(*value)));
-        let status = &mut self.monitor.link.board().status;
-        // An estimate that is no longer sound must not stand as the latest.
+        let status = &mut self.monitor.handle.state().status;
+        // A mean that now has too few episodes behind it must not stay in the status.
         for name in std::mem::take(&mut status.sample_sizes).keys() {
             status.metrics.remove(name);
         }
@@ -366,14 +363,18 @@ impl Session<'_> {
     }
 
     fn publish_progress(&self) {
-        let (progress, stop) = (&self.progress, &self.settings.shared.stop);
-        let mut board = self.monitor.link.board();
-        board.last_progress = Instant::now();
-        board.workers.iter().for_each(|workers| workers.set_step(progress.step));
-        let status = &mut board.status;
-        (status.step, status.active_seconds) = (progress.step, progress.active.as_secs_f64());
-        (status.progress, status.seconds_left) =
-            (progress.share_done(stop), progress.seconds_left(stop));
+        let progress = &self.progress;
+        let stop = &self.settings.shared.stop;
+        let mut state = self.monitor.handle.state();
+        state.last_progress = Instant::now();
+        if let Some(workers) = &state.workers {
+            workers.set_step(progress.step);
+        }
+        let status = &mut state.status;
+        status.step = progress.step;
+        status.active_seconds = progress.active.as_secs_f64();
+        status.progress = progress.share_done(stop);
+        status.seconds_left = progress.seconds_left(stop);
         status.time_shares = self.stopwatch.shares();
     }
 }

@@ -46,9 +46,7 @@ impl Stopwatch {
 
     pub fn shares(&self) -> BTreeMap<String, f64> {
         let total = self.recent.values().sum::<f64>().max(f64::MIN_POSITIVE);
-        self.recent
-            .iter()
-            .map(|(&activity, seconds)| (activity.to_owned(), seconds / total))
-            .collect()
+        let shares = self.recent.iter().map(|(&name, seconds)| (name.to_owned(), seconds / total));
+        shares.collect()
     }
 }

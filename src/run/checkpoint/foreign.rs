@@ -18,7 +18,7 @@ const MAX_FILE_BYTES: u64 = 256_000_000;
 /// Values that the reader leaves unread and that are no calls: tensors, and very wide integers.
 const PLAIN_TYPES: [&str; 2] = ["torch.Tensor", "int"];
 
-pub(super) struct ForeignFile {
+pub struct ForeignFile {
     pub shapes: BTreeMap<String, Vec<usize>>,
     /// Only safetensors has any.
     pub metadata: HashMap<String, String>,

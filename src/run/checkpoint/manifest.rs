@@ -11,24 +11,18 @@ use std::{
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use strum::Display;
 
 use super::{REPLAY_FILE, TRAINER_STATE_FILE, WEIGHTS_FILE};
-use crate::{
-    Home, Inputs, JobName, Kind,
-    settings::{Game, Network},
-};
+use crate::{Home, Inputs, JobName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
+pub struct Manifest<C> {
     pub job: JobName,
-    pub kind: Kind,
     pub step: u64,
     pub created: DateTime<Utc>,
-    /// Floors of the two games are not comparable.
-    pub game: Game,
-    /// Which of the recipe's networks it holds, if any.
-    pub model: Option<Model>,
+    /// What it holds, as its kind of job describes that.
+    #[serde(flatten)]
+    pub contents: C,
     pub score: Option<Score>,
     pub parents: Inputs,
     /// The values in force, changes made while running included.
@@ -36,7 +30,7 @@ pub struct Manifest {
     pub files: BTreeMap<String, Digest>,
 }
 
-impl Manifest {
+impl<C> Manifest<C> {
     /// `false` for imported weights.
     pub fn can_resume(&self) -> bool {
         self.files.contains_key(TRAINER_STATE_FILE)
@@ -49,7 +43,7 @@ impl Manifest {
 
     /// Whether it has settings and weights to start another job from.
     pub fn can_fork(&self) -> bool {
-        self.has_weights() && self.kind != Kind::Import
+        self.has_weights() && self.can_resume()
     }
 
     /// Without a replay buffer, which does not last.
@@ -57,20 +51,6 @@ impl Manifest {
         let lasting = self.files.iter().filter(|(name, _)| *name != REPLAY_FILE);
         lasting.map(|(_, digest)| digest.bytes).sum()
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Model {
-    pub role: ModelRole,
-    pub network: Network,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ModelRole {
-    Classifier,
-    Policy,
 }
 
 /// Always finite.

@@ -1,19 +1,18 @@
 //! Checkpoints: immutable folders, named by the hash of a manifest that hashes every other file.
 
-mod exchange;
 mod foreign;
-mod layout;
+mod lineage;
 mod manifest;
 mod store;
 mod tensors;
 
-pub use exchange::ImportedWeights;
-pub use layout::Layer;
-pub use manifest::{CheckpointId, CheckpointRef, Digest, Manifest, Model, ModelRole, Score};
+pub use foreign::ForeignFile;
+pub use lineage::{Inputs, Role};
+pub use manifest::{CheckpointId, CheckpointRef, Digest, Manifest, Score};
 pub use store::{Checkpoint, Draft};
 pub use tensors::{Diff, SettingChange, TensorChange, TensorStatistics};
 
-/// The network's tensors, in fp32, under the names that the published recipe uses.
+/// The network's tensors, in fp32.
 pub const WEIGHTS_FILE: &str = "weights.safetensors";
 /// The optimizer's moments and any other tensors that resuming needs.
 pub const TRAINER_TENSORS_FILE: &str = "trainer.safetensors";

@@ -9,23 +9,22 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{
-    CheckpointId, CheckpointRef, Digest, MANIFEST_FILE, Manifest, Model, REPLAY_FILE, Score,
-};
+use super::{CheckpointId, CheckpointRef, Digest, MANIFEST_FILE, Manifest, REPLAY_FILE, Score};
 use crate::{
-    Home, Inputs, RunDir, Settings,
+    Home, Inputs, RunDir,
     files::{self, Durability},
+    settings::GUARD_COMMAND,
 };
 
 /// Folders with this prefix are half written or half removed, and no listing shows them.
 const UNFINISHED: &str = ".unfinished-";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Checkpoint {
+pub struct Checkpoint<C> {
     pub id: CheckpointId,
-    pub manifest: Manifest,
+    pub manifest: Manifest<C>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,31 +32,30 @@ pub struct Checkpoint {
 struct Damage(String);
 
 /// A checkpoint that is yet to be written.
-pub struct Draft<'a> {
+pub struct Draft<C> {
     pub step: u64,
-    pub settings: &'a Settings,
-    pub model: Option<Model>,
+    pub settings: BTreeMap<String, String>,
+    pub contents: C,
     pub score: Option<Score>,
     pub parents: Inputs,
     /// Contents by file name.
     pub files: BTreeMap<&'static str, Vec<u8>>,
 }
 
-impl Draft<'_> {
+impl<C: Serialize + DeserializeOwned> Draft<C> {
     /// Syncs every file in a hidden folder, then renames it: the checkpoint is whole or absent.
-    pub fn commit(self, run: &RunDir) -> Result<Checkpoint> {
+    pub fn commit(mut self, run: &RunDir) -> Result<Checkpoint<C>> {
+        self.settings.remove(GUARD_COMMAND);
         let digests =
             self.files.iter().map(|(&name, content)| (name.to_owned(), Digest::of(content)));
         let manifest = Manifest {
             job: run.job().clone(),
-            kind: self.settings.kind(),
             step: self.step,
             created: chrono::Utc::now(),
-            game: self.settings.shared.env.game,
-            model: self.model,
+            contents: self.contents,
             score: self.score,
             parents: self.parents,
-            settings: self.settings.shareable().values().clone(),
+            settings: self.settings,
             files: digests.collect(),
         };
         let manifest_bytes = files::to_json(&manifest)?;
@@ -80,7 +78,7 @@ impl Draft<'_> {
     }
 }
 
-impl Checkpoint {
+impl<C: DeserializeOwned> Checkpoint<C> {
     /// Reads the manifest and checks it against the id. Other files are checked as they are read.
     pub fn open(home: &Home, reference: &CheckpointRef) -> Result<Self> {
         let open = || {
@@ -223,13 +221,20 @@ fn folder_names(folder: &Path) -> Result<Vec<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Kind, checkpoint::WEIGHTS_FILE, settings::Layers};
+    use crate::checkpoint::WEIGHTS_FILE;
+
+    type Checkpoint = super::Checkpoint<()>;
 
     fn commit(run: &RunDir, step: u64) -> Checkpoint {
-        let settings = &Layers::preset("quick").unwrap().job(Kind::Clone).unwrap();
         let files = [(WEIGHTS_FILE, b"weights".to_vec())].into();
-        let draft =
-            Draft { step, settings, model: None, score: None, parents: Inputs::new(), files };
+        let draft = Draft {
+            step,
+            settings: BTreeMap::new(),
+            contents: (),
+            score: None,
+            parents: Inputs::new(),
+            files,
+        };
         draft.commit(run).unwrap()
     }
 

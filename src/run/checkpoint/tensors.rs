@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Checkpoint, WEIGHTS_FILE};
 use crate::{Home, Number};
@@ -60,7 +60,7 @@ impl TensorChange {
     }
 }
 
-impl Checkpoint {
+impl<C: DeserializeOwned> Checkpoint<C> {
     /// By name. Empty for a checkpoint without weights.
     pub fn tensor_statistics(&self, home: &Home) -> Result<Vec<TensorStatistics>> {
         let weights = self.weights(home)?;
@@ -146,10 +146,9 @@ fn paired<'a, T>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Inputs, Kind, checkpoint::Draft, settings::Layers};
+    use crate::{Inputs, checkpoint::Draft};
 
-    fn commit(home: &Home, rate: &str, tensors: &[(&str, &[f32])]) -> Checkpoint {
-        let layers = Layers::preset("quick").unwrap().with(&[rate.parse().unwrap()]);
+    fn commit(home: &Home, rate: &str, tensors: &[(&str, &[f32])]) -> Checkpoint<()> {
         let bytes = |values: &[f32]| values.iter().flat_map(|value| value.to_le_bytes()).collect();
         let stored: Vec<(_, Vec<u8>)> =
             tensors.iter().map(|(name, values)| (name, bytes(values))).collect();
@@ -157,8 +156,9 @@ mod tests {
             (name, TensorView::new(Dtype::F32, vec![bytes.len() / 4], bytes).unwrap())
         });
         let files = [(WEIGHTS_FILE, safetensors::serialize(views, None).unwrap())].into();
-        let (settings, parents) = (&layers.job(Kind::Clone).unwrap(), Inputs::new());
-        let draft = Draft { step: 1, settings, model: None, score: None, parents, files };
+        let settings = [("rate".to_owned(), rate.to_owned())].into();
+        let draft =
+            Draft { step: 1, settings, contents: (), score: None, parents: Inputs::new(), files };
         draft.commit(&home.run(&"clone".parse().unwrap())).unwrap()
     }
 
@@ -166,7 +166,7 @@ mod tests {
     fn statistics_count_non_finite_values_and_leave_them_out() {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path());
-        let checkpoint = commit(&home, "rate=1", &[("w", &[3.0, f32::NAN, -4.0, f32::INFINITY])]);
+        let checkpoint = commit(&home, "1", &[("w", &[3.0, f32::NAN, -4.0, f32::INFINITY])]);
         let expected = TensorStatistics {
             name: "w".into(),
             shape: vec![4],
@@ -181,8 +181,8 @@ mod tests {
     fn a_diff_measures_matching_tensors_and_names_the_others() {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path());
-        let first = commit(&home, "rate=1", &[("a", &[3.0, 4.0]), ("b", &[0.0]), ("c", &[1.0])]);
-        let second = commit(&home, "rate=2", &[("a", &[3.0, 3.0]), ("b", &[0.0, 0.0])]);
+        let first = commit(&home, "1", &[("a", &[3.0, 4.0]), ("b", &[0.0]), ("c", &[1.0])]);
+        let second = commit(&home, "2", &[("a", &[3.0, 3.0]), ("b", &[0.0, 0.0])]);
 
         let Diff { settings, tensors } = first.diff(&second, &home).unwrap();
 

@@ -5,8 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use toml::de::{DeTable, DeValue};
 
-use super::{SettingsError, tasks::subjects};
-use crate::{Kind, Phase};
+use super::SettingsError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
@@ -34,7 +33,7 @@ impl fmt::Display for Origin {
     }
 }
 
-/// `key=value`. The key may start with a kind or a phase, as in `tail.stop.time=2h`.
+/// `key=value`. The key may start with a scope, as in `exec.stop.time=2h`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
     pub key: String,
@@ -56,56 +55,25 @@ impl FromStr for Assignment {
     }
 }
 
-/// Which jobs an entry applies to. Within a layer, the narrower scope wins.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Scope {
-    All,
-    Kind(Kind),
-    Phase(Phase),
-    /// Jobs of the kind whose [`Kind::subject_key`] has this value.
-    Subject(Kind, &'static str),
-}
-
-impl Scope {
-    pub fn covers(self, kind: Kind, phase: Option<Phase>) -> bool {
-        match self {
-            Self::All => true,
-            Self::Kind(only) | Self::Subject(only, _) => only == kind,
-            Self::Phase(only) => Some(only) == phase,
-        }
-    }
-
-    pub fn narrowness(self) -> u8 {
-        match self {
-            Self::All => 0,
-            Self::Kind(_) => 1,
-            Self::Phase(_) | Self::Subject(..) => 2,
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
-    pub scope: Scope,
+pub struct Entry {
+    /// Which jobs it applies to. Empty for all.
+    pub scope: &'static str,
     pub key: String,
     pub text: String,
     pub origin: Origin,
 }
 
 impl Entry {
-    pub fn new(path: &str, text: String, origin: Origin) -> Self {
-        // TOML cannot hold both `classifier = "tag"` and `[classifier]` at its top level.
+    /// `path` is a key, after the longest of `scopes` that it starts with, if any.
+    pub fn new(path: &str, text: String, origin: Origin, scopes: &'static [String]) -> Self {
+        // TOML cannot hold a key and a table of one name, so such a key goes under `[shared]`.
         let path = path.strip_prefix("shared.").unwrap_or(path);
-        let scoped = path.split_once('.').and_then(|(head, key)| {
-            let scope = head.parse().map(Scope::Kind).or_else(|_| head.parse().map(Scope::Phase));
-            Some((scope.ok()?, key))
-        });
-        let (mut scope, mut key) = scoped.unwrap_or((Scope::All, path));
-        if let (Scope::Kind(kind), Some((head, rest))) = (scope, key.split_once('.'))
-            && let Some(subject) = subjects(kind).find(|&subject| subject == head)
-        {
-            (scope, key) = (Scope::Subject(kind, subject), rest);
-        }
+        let split = |scope: &'static String| {
+            Some((scope.as_str(), path.strip_prefix(scope)?.strip_prefix('.')?))
+        };
+        let scoped = scopes.iter().filter_map(split).max_by_key(|(scope, _)| scope.len());
+        let (scope, key) = scoped.unwrap_or(("", path));
         Self { scope, key: key.to_owned(), text, origin }
     }
 
@@ -115,7 +83,11 @@ impl Entry {
 }
 
 /// The entries of a TOML document, in the order of its lines.
-pub(super) fn parse(file: &str, source: &str) -> Result<Vec<Entry>, SettingsError> {
+pub fn parse_document(
+    file: &str,
+    source: &str,
+    scopes: &'static [String],
+) -> Result<Vec<Entry>, SettingsError> {
     let file: Arc<str> = file.into();
     let origin_of = |offset: usize| {
         let number = 1 + source.bytes().take(offset).filter(|&byte| byte == b'\n').count();
@@ -131,7 +103,7 @@ pub(super) fn parse(file: &str, source: &str) -> Result<Vec<Entry>, SettingsErro
     collect_leaves("", table.get_ref(), &mut leaves);
     leaves.sort_by_key(|&(offset, ..)| offset);
     let entries = leaves.into_iter().map(|(offset, path, value)| {
-        let entry = |text| Entry::new(&path, text, origin_of(offset));
+        let entry = |text| Entry::new(&path, text, origin_of(offset), scopes);
         let problem = || format!("{path:?} takes a number, a list of numbers, a word or text");
         text_of(value).map(entry).ok_or_else(|| entry(String::new()).error(problem()))
     });

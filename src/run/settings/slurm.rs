@@ -1,11 +1,13 @@
-//! What a job asks of Slurm. config/full.toml says what each setting means.
+//! What a job asks of Slurm.
 
 use std::time::Duration;
 
 use strum::{EnumString, VariantNames};
 
-use super::reader::{Read, Reader, bytes, choice, duration, verbatim, whole};
+use super::{Derived, Read, Reader, parsers::*};
 
+const USUAL_WARNING: Duration = Duration::from_secs(180);
+const LONGEST_WARNING: Duration = Duration::from_secs(65_535);
 /// With the first two, the warning would not fit the limit. With the others, one submission is no
 /// longer one job that squeue lists at once.
 const UNWORKABLE_FLAGS: [(&str, Option<&str>); 7] = [
@@ -18,53 +20,56 @@ const UNWORKABLE_FLAGS: [(&str, Option<&str>); 7] = [
     ("--test-only", None),
 ];
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Slurm {
-    pub partition: Option<String>,
-    pub account: Option<String>,
-    /// As `--gpus` takes it. `None` is one for a job that can use one.
-    pub gpus: Option<String>,
-    pub cpus: usize,
-    pub memory_bytes: Option<u64>,
-    pub time: Option<Duration>,
-    /// How long before its time limit the job is told to save.
-    pub warning: Duration,
-    pub flags: Vec<String>,
-    pub poll: Duration,
+crate::settings! {
+    pub struct Slurm {
+        /// local, or slurm to submit the job with sbatch.
+        launcher: Launcher = "local", choice;
+        /// Slurm's partition, or auto for its default.
+        pub partition as "slurm.partition": Option<String> = "auto", optional(verbatim);
+        /// The account to charge, or auto for your default.
+        pub account as "slurm.account": Option<String> = "auto", optional(verbatim);
+        /// GPUs for a job that can use them, as in 1 or a100:1. auto is one, and 0 trains on the
+        /// CPU.
+        pub gpus as "slurm.gpus": Option<String> = "auto", gpus;
+        /// Cores to ask for, which is also what threads=auto gives.
+        pub cpus as "slurm.cpus": usize = "8", whole(1..=1024);
+        /// Memory to ask for, or auto for the partition's default.
+        pub memory_bytes as "slurm.memory": Option<u64> = "32GB", optional(bytes);
+        /// Time limit of each allocation, or auto for the partition's default.
+        pub time as "slurm.time": Option<Duration> = "auto", optional(duration);
+        /// How long before that limit the job saves and requeues. auto is 3m, or a quarter of a
+        /// short limit.
+        warning as "slurm.warning": Option<Duration> = "auto", optional(duration);
+        /// More flags for sbatch, as in --qos=long --constraint=a100, or none.
+        pub flags as "slurm.flags": Vec<String> = "none", flags;
+        /// Longest wait between two calls to squeue.
+        pub poll as "slurm.poll": Duration = "30s", duration;
+    };
 }
 
-#[derive(PartialEq, EnumString, VariantNames)]
+#[derive(Clone, Debug, PartialEq, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
 enum Launcher {
     Local,
     Slurm,
 }
 
-impl Slurm {
-    /// `None` for a job that runs on the supervisor's machine.
-    pub(super) fn read(reader: &Reader) -> Read<Option<Self>> {
-        const USUAL_WARNING: Duration = Duration::from_secs(180);
-        const LONGEST_WARNING: Duration = Duration::from_secs(65_535);
-        let time = reader.optional("slurm.time", duration)?;
-        let usual = time.map_or(USUAL_WARNING, |time| USUAL_WARNING.min(time / 4));
-        let warning = reader.optional("slurm.warning", duration)?.unwrap_or(usual);
-        let leaves_time = warning < time.unwrap_or(LONGEST_WARNING).min(LONGEST_WARNING);
+/// `None` for a job that runs on the supervisor's machine.
+impl Derived for Option<Slurm> {
+    type Keys = Slurm;
+
+    fn derive(slurm: Slurm, reader: &Reader) -> Read<Self> {
+        let leaves_time =
+            slurm.warning() < slurm.time.unwrap_or(LONGEST_WARNING).min(LONGEST_WARNING);
         reader.require(leaves_time, "slurm.warning", "it must be less than slurm.time and 18h")?;
-        let slurm = Self {
-            partition: reader.optional("slurm.partition", verbatim)?,
-            account: reader.optional("slurm.account", verbatim)?,
-            gpus: match reader.text("slurm.gpus") {
-                "none" => Some("0".to_owned()),
-                _ => reader.optional("slurm.gpus", gpus)?,
-            },
-            cpus: reader.get("slurm.cpus", whole(1..=1024))?,
-            memory_bytes: reader.optional("slurm.memory", bytes)?,
-            time,
-            warning,
-            flags: reader.optional("slurm.flags", flags)?.unwrap_or_default(),
-            poll: reader.get("slurm.poll", duration)?,
-        };
-        Ok((reader.get::<Launcher>("launcher", choice)? == Launcher::Slurm).then_some(slurm))
+        Ok((slurm.launcher == Launcher::Slurm).then_some(slurm))
+    }
+}
+
+impl Slurm {
+    /// How long before its time limit the job is told to save.
+    pub fn warning(&self) -> Duration {
+        self.warning.unwrap_or(self.time.map_or(USUAL_WARNING, |time| USUAL_WARNING.min(time / 4)))
     }
 
     /// Those that `slurm.flags` names, as `--clusters` takes them.
@@ -80,7 +85,7 @@ impl Slurm {
     }
 
     /// `None` where that is left to the kind of job.
-    pub(super) fn asks_for_gpus(&self) -> Option<bool> {
+    pub fn asks_for_gpus(&self) -> Option<bool> {
         if self.flags_ask_for_gpus() {
             return Some(true);
         }
@@ -100,15 +105,20 @@ impl Slurm {
     }
 }
 
-fn gpus(text: &str) -> Result<String, String> {
-    let count = text.rsplit(':').next().unwrap_or_default().parse::<u16>();
-    count
-        .map(|count| if count == 0 { "0" } else { text }.to_owned())
-        .map_err(|_| "auto, a count, or a type and a count as in a100:1".to_owned())
+fn gpus(text: &str) -> Result<Option<String>, String> {
+    match (text, text.rsplit(':').next().unwrap_or_default().parse::<u16>()) {
+        ("none", _) | (_, Ok(0)) => Ok(Some("0".to_owned())),
+        (_, Ok(_)) => Ok(Some(text.to_owned())),
+        _ if is_unset(text) => Ok(None),
+        _ => Err("auto, a count, or a type and a count as in a100:1".to_owned()),
+    }
 }
 
 /// A word without a dash would be taken for the batch script.
 fn flags(text: &str) -> Result<Vec<String>, String> {
+    if is_unset(text) {
+        return Ok(Vec::new());
+    }
     let words = shlex::split(text).filter(|words| words.iter().all(|word| word.starts_with('-')));
     let words =
         words.ok_or("flags with their values attached, as in --qos=long --constraint=a100")?;

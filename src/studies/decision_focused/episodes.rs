@@ -4,7 +4,7 @@ use rand::RngExt;
 use tch::Tensor;
 use towerctl_learn::Generator;
 
-use super::domains::{Domain, Outcome};
+use super::domains::{Domain, Feedback};
 use crate::tensors::numbers;
 
 /// Keeps the logarithm finite where a predictor rules out what happened.
@@ -19,8 +19,8 @@ pub struct Episodes {
     pub log_probabilities: Tensor,
 }
 
-/// Episodes as an agent who believes in some θ reads them. All of it is differentiable by θ.
-pub struct Reading {
+/// What an agent with the model θ infers from episodes. All of it is differentiable by θ.
+pub struct Beliefs {
     /// [steps + 1, episodes, ...]
     pub observations: Tensor,
     /// Of each episode's signals, where the transitions are unknown.
@@ -30,7 +30,7 @@ pub struct Reading {
 }
 
 /// Where episodes are played.
-pub struct Arena<'a> {
+pub struct Simulator<'a> {
     pub domain: &'a dyn Domain,
     /// The θ by which the world runs.
     pub truth: &'a Tensor,
@@ -39,17 +39,18 @@ pub struct Arena<'a> {
     pub horizon: usize,
 }
 
-impl Arena<'_> {
+impl Simulator<'_> {
     /// `policy` turns observations into probabilities of shape [episodes, actions]. The
-    /// observations are returned too, as in [`Reading::observations`].
+    /// observations are returned too, as in [`Beliefs::observations`].
     pub fn play(
         &self,
         count: usize,
-        generator: &mut Generator,
+        rng: &mut Generator,
         policy: impl Fn(&Tensor) -> Tensor,
     ) -> (Episodes, Tensor) {
         let _no_gradients = tch::no_grad_guard();
-        let (domain, truth) = (self.domain, numbers(self.truth));
+        let domain = self.domain;
+        let truth = numbers(self.truth);
         let mut states = vec![domain.first_state(); count];
         let mut observations = vec![domain.first_observation(count as i64)];
         let (mut actions, mut signals) = (Vec::new(), Vec::new());
@@ -57,8 +58,8 @@ impl Arena<'_> {
         for time in 0..self.horizon {
             let offered = numbers(&policy(&observations[time]));
             for (state, offered) in states.iter_mut().zip(offered.chunks(domain.sizes().actions)) {
-                let action = sample(offered, generator);
-                let Outcome { signal, reward } = domain.advance(&truth, state, action, generator);
+                let action = sample(offered, rng);
+                let Feedback { signal, reward } = domain.step(&truth, state, action, rng);
                 actions.push(action as i64);
                 signals.push(signal);
                 rewards.push(reward);
@@ -80,7 +81,7 @@ impl Arena<'_> {
 }
 
 impl Episodes {
-    pub fn read(&self, domain: &dyn Domain, theta: &Tensor) -> Reading {
+    pub fn read(&self, domain: &dyn Domain, theta: &Tensor) -> Beliefs {
         let mut observations = vec![domain.first_observation(self.actions.size()[1])];
         let mut likelihoods = Vec::new();
         for (time, (taken, seen)) in
@@ -96,7 +97,7 @@ impl Episodes {
                 .log()
                 .sum_dim_intlist(1, false, None)
         };
-        Reading {
+        Beliefs {
             observations: Tensor::stack(&observations, 0),
             log_likelihood: (!likelihoods.is_empty()).then(total),
             rewards: domain.rewards(theta, &self.signals),
@@ -104,7 +105,7 @@ impl Episodes {
     }
 
     /// What two-stage learning minimises: the rewards' squared error, or the signals' surprise.
-    pub fn predictive_loss(&self, reading: &Reading) -> Tensor {
+    pub fn predictive_loss(&self, reading: &Beliefs) -> Tensor {
         let squared = reading.rewards.iter().map(|rewards| (rewards - &self.rewards).square());
         let surprise = reading.log_likelihood.iter().map(Tensor::neg);
         squared.chain(surprise).map(|terms| terms.sum(None)).sum::<Tensor>()
@@ -124,8 +125,8 @@ impl Episodes {
     }
 }
 
-fn sample(probabilities: &[f64], generator: &mut Generator) -> usize {
-    let mut left: f64 = generator.random();
+fn sample(probabilities: &[f64], rng: &mut Generator) -> usize {
+    let mut left: f64 = rng.random();
     let reaches = |&probability: &f64| {
         left -= probability;
         left < 0.0

@@ -4,10 +4,10 @@
 //! ∂Loss/∂θ = -xᵀH⁻¹M. H and M are estimated from rollouts in the predicted MDP.
 
 use tch::Tensor;
-use towerctl_run::settings::{Backprop, Hessian, Optimality};
+use towerctl_kinds::{Backprop, Hessian, Optimality};
 
 use super::{
-    episodes::{Episodes, Reading},
+    episodes::{Beliefs, Episodes},
     solvers::Solver,
 };
 use crate::tensors::{gradient, identity, live_gradient, solve, variable};
@@ -21,7 +21,7 @@ pub struct Implicit<'a> {
     pub discount: f64,
     pub rollouts: &'a Episodes,
     /// Of the rollouts, under the predicted θ.
-    pub reading: &'a Reading,
+    pub reading: &'a Beliefs,
 }
 
 impl Implicit<'_> {
@@ -41,7 +41,9 @@ impl Implicit<'_> {
                 (u.shallow_clone(), u.shallow_clone(), objectives.unsqueeze(1) * u, 1.0)
             }
         };
-        let (u, x, c) = (u.tr() / count, slope.view([-1]), sign * self.damping);
+        let u = u.tr() / count;
+        let x = slope.view([-1]);
+        let c = sign * self.damping;
         let y = match self.backprop.hessian {
             Hessian::Full => {
                 let hessian = u.matmul(&v) + self.curvature(weights) + identity(x.size()[0]) * c;
@@ -60,7 +62,8 @@ impl Implicit<'_> {
 
     /// For each rollout, Φ or the summed residual δ, and the log-probability of its actions.
     fn objectives(&self, weights: &Tensor) -> (Tensor, Tensor) {
-        let (rollouts, steps) = (self.rollouts, self.rollouts.actions.size()[0]);
+        let rollouts = self.rollouts;
+        let steps = self.rollouts.actions.size()[0];
         let rewards = self.reading.rewards.as_ref().unwrap_or(&rollouts.rewards);
         let action_values = self.solver.action_values(weights, &self.reading.observations.detach());
         let log_policy = (&action_values * self.softness).log_softmax(2, None);

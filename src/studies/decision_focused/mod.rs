@@ -12,24 +12,26 @@ mod study;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
+use towerctl_kinds::{
+    DecisionTask, Domain,
+    problems::{Habit, kept_habits},
+};
 use towerctl_learn::{
-    Adam, Generator, Weights, stream,
+    Adam, Generator, Weights, clip_grad_norm, scalar, stream,
     training::{Algorithm, Attachment, Report, Session, Setup, train},
 };
 use towerctl_run::{
     EventKind,
     checkpoint::{REPLAY_FILE, Score},
-    problems::Habit,
-    settings::{DecisionTask, Domain},
 };
 
 use self::{
     domains::Tuberculosis,
     instances::{FEATURES, Instance, SPLITS, apply, perceptron},
-    solvers::{Assignment, WarmStart},
+    solvers::{MdpSpec, WarmStart},
     study::Study,
 };
-use crate::tensors::{is_finite, number, variable};
+use crate::tensors::{is_finite, variable};
 
 const MAX_GRADIENT_NORM: f64 = 1.0;
 
@@ -44,7 +46,7 @@ struct DecisionFocused {
     predictor: Weights,
     adam: Adam,
     warm: Vec<WarmStart>,
-    generator: Generator,
+    rng: Generator,
     /// The epoch that validation picks so far.
     picked: Option<(u64, Epoch)>,
 }
@@ -52,7 +54,8 @@ struct DecisionFocused {
 #[derive(Serialize, Deserialize)]
 struct State {
     solutions: Vec<Option<Vec<f64>>>,
-    generator: Generator,
+    #[serde(rename = "generator")]
+    rng: Generator,
     picked: Option<(u64, Epoch)>,
 }
 
@@ -78,16 +81,16 @@ enum Pass {
 impl DecisionFocused {
     fn new(setup: &Setup, task: &DecisionTask, session: &mut Session) -> Result<Self> {
         let seed = setup.settings.shared.seed;
-        let State { solutions, generator, picked } = setup.state()?.unwrap_or_else(|| State {
+        let State { solutions, rng, picked } = setup.state()?.unwrap_or_else(|| State {
             solutions: vec![None; task.instances],
-            generator: setup.generator(),
+            rng: setup.rng(),
             picked: None,
         });
         let study = Study::new(task, &habits(setup, task, session)?, seed)?;
         let instances =
-            instances::draw(&*study.domain, &*study.solver, task, seed, &mut || session.pace())?;
+            instances::draw(&*study.domain, &*study.solver, task, seed, &mut || session.poll())?;
         let widths = [FEATURES, FEATURES, study.domain.sizes().parameters];
-        let (predictor, adam) = setup.trainee_like(&perceptron(&widths, &mut stream(seed, 1)))?;
+        let (predictor, adam) = setup.trainable(&perceptron(&widths, &mut stream(seed, 1)))?;
 
         let mut buffers = Vec::new();
         if let Some(checkpoint) = setup.resumed().filter(|_| task.solver.keep_buffer)
@@ -98,7 +101,7 @@ impl DecisionFocused {
         let mut buffers = buffers.into_iter();
         let warm = |weights| WarmStart { weights, replay: buffers.next().flatten() };
         let warm = solutions.into_iter().map(warm).collect();
-        Ok(Self { study, instances, predictor, adam, warm, generator, picked })
+        Ok(Self { study, instances, predictor, adam, warm, rng, picked })
     }
 
     fn epoch(&mut self, pass: Pass, session: &mut Session) -> Result<Epoch> {
@@ -117,14 +120,16 @@ impl DecisionFocused {
             }
         }
         Ok(std::array::from_fn(|split| {
-            let (Scores { loss, soft, strict }, count) = (totals[split], counts[split]);
+            let Scores { loss, soft, strict } = totals[split];
+            let count = counts[split];
             Scores { loss: loss / count, soft: soft / count, strict: strict / count }
         }))
     }
 
     /// Scores one instance, and then takes a gradient step if it is for training.
     fn visit(&mut self, index: usize, pass: Pass, session: &mut Session) -> Result<Scores> {
-        let (study, instance) = (&self.study, &self.instances[index]);
+        let study = &self.study;
+        let instance = &self.instances[index];
         let (theta, warm) = match pass {
             Pass::Truth => (instance.truth.shallow_clone(), &mut WarmStart::default()),
             _ => {
@@ -132,33 +137,29 @@ impl DecisionFocused {
                 (study.domain.decode(outputs), &mut self.warm[index])
             }
         };
-        let assignment = Assignment {
+        let assignment = MdpSpec {
             theta: &theta.detach(),
             softness: study.task.softness,
             is_demonstrator: false,
-            generator: &mut self.generator,
-            pace: &mut || session.pace(),
+            rng: &mut self.rng,
+            pace: &mut || session.poll(),
         };
         let weights = variable(&study.solver.solve(assignment, warm)?);
         session.spent_on("solving");
         let assessed = study.assess(instance, &theta, &weights);
         let scores = Scores {
-            loss: number(&assessed.loss) - instance.least_loss,
-            soft: number(&assessed.soft),
+            loss: scalar(&assessed.loss) - instance.least_loss,
+            soft: scalar(&assessed.soft),
             strict: study.strict(instance, &theta, &weights),
         };
         session.spent_on("evaluating");
 
         if pass == Pass::Learning && SPLITS[instance.split] == "train" {
-            let loss = match study.task.backprop {
+            let loss = match study.task.backprop() {
                 None => assessed.loss,
                 Some(backprop) => {
-                    study.decision_loss(
-                        backprop,
-                        &assessed.soft,
-                        (&theta, &weights),
-                        &mut self.generator,
-                    ) + assessed.loss * study.task.loss_weight
+                    study.decision_loss(backprop, &assessed.soft, (&theta, &weights), &mut self.rng)
+                        + assessed.loss * study.task.loss_weight
                 }
             };
             self.descend(&loss, session.rate());
@@ -169,16 +170,14 @@ impl DecisionFocused {
 
     fn descend(&mut self, loss: &Tensor, rate: f64) {
         let gradient = self.predictor.gradient(loss);
-        let norm = gradient.norm();
-        if is_finite(&norm) {
-            let clipped = gradient / (norm / MAX_GRADIENT_NORM).clamp_min(1.0);
-            self.adam.descend(&self.predictor, clipped, rate);
+        if is_finite(&gradient.norm()) {
+            self.adam.descend(&self.predictor, clip_grad_norm(&gradient, MAX_GRADIENT_NORM), rate);
         }
     }
 
     /// What validation picks an epoch by.
     fn score(&self, [_, validation, _]: &Epoch) -> Score {
-        let higher_is_better = self.study.task.backprop.is_some();
+        let higher_is_better = self.study.task.backprop().is_some();
         let (metric, value) = match higher_is_better {
             true => ("validation/soft", validation.soft),
             false => ("validation/loss", validation.loss),
@@ -222,7 +221,7 @@ impl Algorithm for DecisionFocused {
     fn state(&self) -> State {
         State {
             solutions: self.warm.iter().map(|warm| warm.weights.clone()).collect(),
-            generator: self.generator.clone(),
+            rng: self.rng.clone(),
             picked: self.picked,
         }
     }
@@ -256,33 +255,31 @@ impl Scores {
 fn habits(setup: &Setup, task: &DecisionTask, session: &Session) -> Result<Vec<Habit>> {
     let (habits, source) = match (task.domain, &task.patients.adherence) {
         (Domain::Tb, Some(path)) => {
-            let habits = setup.run.read_habits()?;
+            let habits = kept_habits(&setup.run)?;
             let source = format!("drawn from {} in {}", habits.len(), path.display());
             (habits, source)
         }
         (Domain::Tb, None) => {
             let source =
                 "synthetic, as the paper's are confidential. Set adherence to use your own";
-            (
-                Tuberculosis::synthetic_habits(&mut stream(setup.settings.shared.seed, 3)),
-                source.to_owned(),
-            )
+            let rng = &mut stream(setup.settings.shared.seed, 3);
+            (Tuberculosis::synthetic_habits(rng), source.to_owned())
         }
         _ => return Ok(Vec::new()),
     };
-    session.tell(EventKind::Note, format!("the patients are {source}"))?;
+    session.log_event(EventKind::Note, format!("the patients are {source}"))?;
     Ok(habits)
 }
 
 #[cfg(test)]
 fn quick_task(changes: &[&str]) -> DecisionTask {
-    use towerctl_run::{Kind, settings};
+    use towerctl_kinds::{Kind, Layers, Task};
 
     tch::set_num_threads(1);
     let changes: Vec<_> = changes.iter().map(|change| change.parse().unwrap()).collect();
-    let layers = settings::Layers::preset("quick").unwrap().with(&changes);
+    let layers = Layers::preset("quick").unwrap().with(&changes);
     match layers.job(Kind::DecisionFocused).unwrap().task {
-        settings::Task::DecisionFocused(task) => task,
+        Task::DecisionFocused(task) => task,
         other => panic!("{other:?}"),
     }
 }

@@ -5,13 +5,13 @@ use tch::Tensor;
 
 use super::episodes::Episodes;
 
-pub struct Estimate {
+pub struct OffPolicyEstimate {
     pub value: Tensor,
     /// Summed over the steps, so unguarded it lies between steps and steps × episodes.
     pub effective_size: Tensor,
 }
 
-impl Estimate {
+impl OffPolicyEstimate {
     /// `log_probabilities` are those of the logged actions under the policy to score. `guard` is
     /// added to both denominators, so steps that the policy would hardly reach count for little.
     pub fn of(log_probabilities: &Tensor, logged: &Episodes, discount: f64, guard: f64) -> Self {
@@ -35,22 +35,20 @@ impl Estimate {
 
 #[cfg(test)]
 mod tests {
+    use towerctl_learn::scalar;
+
     use super::*;
-    use crate::tensors::{assert_near, finite_differences, gradient, number, numbers, variable};
+    use crate::tensors::{assert_near, finite_differences, gradient, numbers, variable};
 
     /// By step, then episode.
     const POLICY: [f64; 4] = [0.8, 0.2, 0.6, 0.5];
 
-    fn estimate(policy: &Tensor) -> Estimate {
+    fn estimate(policy: &Tensor) -> OffPolicyEstimate {
         let rewards = Tensor::from_slice2(&[[1.0, 0.0], [2.0, -1.0]]);
         let (actions, signals) = (rewards.zeros_like(), rewards.zeros_like());
         let log_probabilities = rewards.full_like(0.5).log();
-        Estimate::of(
-            &policy.view([2, 2]).log(),
-            &Episodes { actions, signals, rewards, log_probabilities },
-            0.95,
-            0.0,
-        )
+        let episodes = Episodes { actions, signals, rewards, log_probabilities };
+        OffPolicyEstimate::of(&policy.view([2, 2]).log(), &episodes, 0.95, 0.0)
     }
 
     #[test]
@@ -60,7 +58,7 @@ mod tests {
         {
             let estimate = estimate(&Tensor::from_slice(&policy));
             let found = [&estimate.value, &estimate.effective_size, &estimate.penalised(1.0)];
-            assert_near(&found.map(number), &expected, 1e-6);
+            assert_near(&found.map(scalar), &expected, 1e-6);
         }
     }
 
@@ -69,7 +67,7 @@ mod tests {
         let policy = variable(&Tensor::from_slice(&POLICY));
         let found = gradient(&estimate(&policy).penalised(1.0), &policy);
         let expected =
-            finite_differences(&POLICY, |policy| number(&estimate(policy).penalised(1.0)));
+            finite_differences(&POLICY, |policy| scalar(&estimate(policy).penalised(1.0)));
         assert_near(&numbers(&found), &expected, 1e-7);
     }
 }

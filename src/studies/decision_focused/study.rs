@@ -4,21 +4,18 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use tch::{Kind, Tensor};
-use towerctl_learn::{Generator, stream};
-use towerctl_run::{
-    problems::Habit,
-    settings::{self, Backprop, DecisionTask},
-};
+use towerctl_kinds::{Backprop, DecisionTask, problems::Habit};
+use towerctl_learn::{Generator, scalar, stream};
 
 use super::{
     domains::{Domain, Gridworld, Snares, Tuberculosis},
-    episodes::Arena,
+    episodes::Simulator,
     implicit::Implicit,
     instances::Instance,
-    off_policy::Estimate,
+    off_policy::OffPolicyEstimate,
     solvers::{DeepSolver, Solver, TabularSolver},
 };
-use crate::tensors::{gradient, number};
+use crate::tensors::gradient;
 
 pub struct Study {
     pub task: DecisionTask,
@@ -27,7 +24,7 @@ pub struct Study {
 }
 
 /// Both are differentiable, by θ and by the solver's weights.
-pub struct Assessment {
+pub struct Objectives {
     pub loss: Tensor,
     /// The soft policy's off-policy evaluation.
     pub soft: Tensor,
@@ -36,16 +33,16 @@ pub struct Assessment {
 impl Study {
     pub fn new(task: &DecisionTask, habits: &[Habit], seed: u64) -> Result<Self> {
         let domain: Rc<dyn Domain> = match task.domain {
-            settings::Domain::Gridworld => Rc::new(Gridworld::new(task.size)),
-            settings::Domain::Snare => Rc::new(Snares { sites: task.size }),
-            settings::Domain::Tb => Rc::new(Tuberculosis {
+            towerctl_kinds::Domain::Gridworld => Rc::new(Gridworld::new(task.size)),
+            towerctl_kinds::Domain::Snare => Rc::new(Snares { sites: task.size }),
+            towerctl_kinds::Domain::Tb => Rc::new(Tuberculosis {
                 count: task.size,
                 patients: task.patients.clone(),
                 habits: habits.to_vec(),
             }),
         };
         let solver: Box<dyn Solver> = match task.domain {
-            settings::Domain::Gridworld => Box::new(TabularSolver {
+            towerctl_kinds::Domain::Gridworld => Box::new(TabularSolver {
                 world: Gridworld::new(task.size),
                 discount: task.discount,
             }),
@@ -55,14 +52,15 @@ impl Study {
     }
 
     /// The logged episodes are read under `theta`, so the truth does not leak in through beliefs.
-    pub fn assess(&self, instance: &Instance, theta: &Tensor, weights: &Tensor) -> Assessment {
-        let (logged, task) = (&instance.logged, &self.task);
+    pub fn assess(&self, instance: &Instance, theta: &Tensor, weights: &Tensor) -> Objectives {
+        let logged = &instance.logged;
+        let task = &self.task;
         let reading = logged.read(&*self.domain, theta);
         let action_values = self.solver.action_values(weights, &reading.observations);
         let log_policy = logged.taken(&(action_values * task.softness).log_softmax(2, None));
-        Assessment {
+        Objectives {
             loss: logged.predictive_loss(&reading),
-            soft: Estimate::of(&log_policy, logged, task.discount, task.ratio_guard)
+            soft: OffPolicyEstimate::of(&log_policy, logged, task.discount, task.ratio_guard)
                 .penalised(task.ess_weight),
         }
     }
@@ -71,15 +69,15 @@ impl Study {
     pub fn strict(&self, instance: &Instance, theta: &Tensor, weights: &Tensor) -> f64 {
         // The grid world has no luck, so one episode tells all.
         let (episodes, discount) = match self.task.domain {
-            settings::Domain::Gridworld => (1, self.task.discount),
+            towerctl_kinds::Domain::Gridworld => (1, self.task.discount),
             _ => (100, 1.0),
         };
         let (played, _) =
-            self.arena(&instance.truth, theta).play(episodes, &mut stream(0, 5), |seen| {
+            self.simulator(&instance.truth, theta).play(episodes, &mut stream(0, 5), |seen| {
                 let values = self.solver.action_values(weights, &seen.unsqueeze(0));
                 values.argmax(2, false).one_hot(values.size()[2]).to_kind(Kind::Double)
             });
-        number(&(played.discounts(discount) * &played.rewards).sum(None)) / episodes as f64
+        scalar(&(played.discounts(discount) * &played.rewards).sum(None)) / episodes as f64
     }
 
     /// A number whose gradient in θ is that of -`soft`, both directly and through the solver.
@@ -88,12 +86,12 @@ impl Study {
         backprop: Backprop,
         soft: &Tensor,
         (theta, weights): (&Tensor, &Tensor),
-        generator: &mut Generator,
+        rng: &mut Generator,
     ) -> Tensor {
-        let (solver, DecisionTask { softness, discount, rollouts, .. }) =
-            (&*self.solver, &self.task);
+        let solver = &*self.solver;
+        let DecisionTask { softness, discount, rollouts, .. } = &self.task;
         let policy = |seen: &Tensor| solver.policy(weights, *softness, seen);
-        let (rollouts, _) = &self.arena(theta, theta).play(*rollouts, generator, policy);
+        let (rollouts, _) = &self.simulator(theta, theta).play(*rollouts, rng, policy);
         let reading = &rollouts.read(&*self.domain, theta);
         let (softness, discount) = (*softness, *discount);
         let implicit =
@@ -101,8 +99,8 @@ impl Study {
         implicit.surrogate(weights, &-gradient(soft, weights)) - soft
     }
 
-    fn arena<'a>(&'a self, truth: &'a Tensor, belief: &'a Tensor) -> Arena<'a> {
-        Arena { domain: &*self.domain, truth, belief, horizon: self.task.horizon }
+    fn simulator<'a>(&'a self, truth: &'a Tensor, belief: &'a Tensor) -> Simulator<'a> {
+        Simulator { domain: &*self.domain, truth, belief, horizon: self.task.horizon }
     }
 }
 
@@ -120,13 +118,13 @@ mod tests {
         for (domain, weights) in [("gridworld", 50), ("snare", 4482), ("tb", 4482)] {
             let task =
                 quick_task(&[&format!("domain={domain}"), "size=2", "horizon=6", "instances=3"]);
-            let generator = &mut stream(0, 0);
-            let study = Study::new(&task, &Tuberculosis::synthetic_habits(generator), 0).unwrap();
+            let rng = &mut stream(0, 0);
+            let study = Study::new(&task, &Tuberculosis::synthetic_habits(rng), 0).unwrap();
             let drawn = instances::draw(&*study.domain, &*study.solver, &task, 0, &mut || Ok(()));
             let [instance, other, _] = &drawn.unwrap()[..] else { panic!("three instances") };
-            let (theta, weights) =
-                (other.truth.clamp_min(0.01), normals(&[1, weights], generator) / 8.0);
-            let direction = normals(&weights.size(), generator) / 8.0;
+            let theta = other.truth.clamp_min(0.01);
+            let weights = normals(&[1, weights], rng) / 8.0;
+            let direction = normals(&weights.size(), rng) / 8.0;
             // θ, and then how far the weights move along `direction`.
             let point = [numbers(&theta), vec![0.0]].concat();
             let total = |point: &Tensor| {
@@ -137,7 +135,7 @@ mod tests {
             };
 
             let at = variable(&Tensor::from_slice(&point));
-            let expected = finite_differences(&point, |point| number(&total(point)));
+            let expected = finite_differences(&point, |point| scalar(&total(point)));
             assert_near(&numbers(&gradient(&total(&at), &at)), &expected, 1e-3);
             assert!(expected.last().unwrap().abs() > 0.01, "{domain}: {expected:?}");
         }

@@ -9,7 +9,8 @@ fn main() -> Result<()> {
         .player(1, |q| (&q[0] + &q[1] - 95.0) * &q[0])
         .player(1, |q| (&q[0] + &q[1] - 98.0) * &q[1]);
 
-    let (rule, rates) = (Rule::Stackelberg { leader: 0, regularization: 0.0 }, [0.1, 0.3]);
+    let rule = Rule::Stackelberg { leader: 0, regularization: 0.0 };
+    let rates = [0.1, 0.3];
     let mut learner = Learner::new(&[0.0, 0.0]);
     while learner.step(&game, rule, &rates)? > 1e-9 {}
 

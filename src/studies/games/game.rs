@@ -87,7 +87,8 @@ impl Game {
 
     /// One number for each parameter, from one for each player or one for all.
     pub(super) fn spread(&self, by_player: &[f64]) -> Result<Tensor> {
-        let (count, players) = (by_player.len(), self.sizes.len());
+        let count = by_player.len();
+        let players = self.sizes.len();
         ensure!(count == 1 || count == players, "there are {count} rates for {players} players");
         Ok(Tensor::from_slice(&Vec::from_iter(self.owners().map(|owner| by_player[owner % count]))))
     }

@@ -1,17 +1,23 @@
 //! The `dynamics` job: one step of a rule in each update, and a verdict at the end.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tch::Tensor;
-use towerctl_learn::training::{Algorithm, Report, Session, Setup, train};
+use towerctl_kinds::{
+    DynamicsTask, GameChoice, Opening, Task, problems::GameFile, problems::kept_problem,
+};
+use towerctl_learn::{
+    scalar,
+    training::{Algorithm, Report, Session, Setup, train},
+};
 use towerctl_run::{
-    EventKind, RunDir,
+    EventKind,
     files::{self, Durability},
-    problems::GameFile,
-    settings::{DynamicsTask, GameChoice, Opening, Task},
 };
 
-use super::{Learner, Outcome, Rule, Verdict, catalogue::Entry, nash_near, stackelberg_near};
-use crate::tensors::{normal, number, numbers};
+use super::{
+    Learner, Outcome, Rule, Verdict, catalogue::CatalogueGame, nash_near, stackelberg_near,
+};
+use crate::tensors::{normal, numbers};
 
 /// A player with more parameters than this has no curve for each.
 const MAX_COORDINATES: usize = 4;
@@ -20,38 +26,35 @@ const AT_REST: f64 = 0.01;
 
 pub fn run(setup: &Setup, task: &DynamicsTask, session: &mut Session) -> Result<String> {
     let entry = match &task.game {
-        GameChoice::BuiltIn(source) => Entry::from_file(GameFile::parse(source)?),
-        GameChoice::File(_) => Entry::from_file(GameFile::read(&setup.run.problem_path())?),
-        GameChoice::Formula(formula) => Entry::from_formula(*formula, setup.settings.shared.seed),
+        GameChoice::BuiltIn(source) => CatalogueGame::from_file(GameFile::parse(source)?),
+        GameChoice::File(_) => CatalogueGame::from_file(GameFile::read(&kept_problem(&setup.run))?),
+        GameChoice::Formula(formula) => {
+            CatalogueGame::from_formula(*formula, setup.settings.shared.seed)
+        }
     };
     task.check(entry.game.sizes())?;
     let equilibria = equilibria(&entry, task, 0);
-    let mut generator = setup.generator();
+    let mut rng = setup.rng();
     let start = match &task.start {
         Opening::Usual => entry.start.clone(),
-        Opening::Random => entry.start.iter().map(|usual| usual + normal(&mut generator)).collect(),
+        Opening::Random => entry.start.iter().map(|usual| usual + normal(&mut rng)).collect(),
         Opening::Equilibrium => {
             equilibria.first().context("this game has no known equilibrium to start on")?.clone()
         }
         Opening::Point(point) => point.clone(),
     };
     let learner = setup.state()?.unwrap_or_else(|| Learner::new(&start));
-    train(
-        Dynamics { entry, task: task.clone(), learner, equilibria, run: setup.run.clone() },
-        session,
-    )
+    train(Dynamics { entry, learner, equilibria }, session)
 }
 
 struct Dynamics {
-    entry: Entry,
-    task: DynamicsTask,
+    entry: CatalogueGame,
     learner: Learner,
     equilibria: Vec<Vec<f64>>,
-    run: RunDir,
 }
 
 /// Those near the game's guesses: Stackelberg's under that rule, and else Nash's.
-fn equilibria(entry: &Entry, task: &DynamicsTask, step: u64) -> Vec<Vec<f64>> {
+fn equilibria(entry: &CatalogueGame, task: &DynamicsTask, step: u64) -> Vec<Vec<f64>> {
     let (game, leader) = match task.rule {
         Rule::Stackelberg { leader, .. } => (&entry.game, Some(leader)),
         _ => (&entry.game, None),
@@ -72,24 +75,22 @@ fn equilibria(entry: &Entry, task: &DynamicsTask, step: u64) -> Vec<Vec<f64>> {
 
 impl Dynamics {
     /// For the step of this number, counted from 1.
-    fn rates(&self, step: u64) -> Vec<f64> {
-        let DynamicsTask { rates, rate_decays, .. } = &self.task;
-        let pairs = rates.iter().cycle().zip(rate_decays.iter().cycle());
-        pairs
-            .take(self.entry.game.sizes().len())
-            .map(|(rate, &decay)| rate / (step as f64).powf(decay))
-            .collect()
+    fn rates(&self, task: &DynamicsTask, step: u64) -> Vec<f64> {
+        let pairs = task.rates.iter().cycle().zip(task.rate_decays.iter().cycle());
+        let pairs = pairs.take(self.entry.game.sizes().len());
+        pairs.map(|(rate, &decay)| rate / (step as f64).powf(decay)).collect()
     }
 
-    fn advance(&mut self) -> Result<Report> {
-        let rates = self.rates(self.learner.steps + 1);
-        let field_norm = self.learner.step(&self.entry.game, self.task.rule, &rates)?;
-        let (Entry { game, finite, varies_with_time, .. }, Learner { x, steps, .. }) =
-            (&self.entry, &self.learner);
+    fn advance(&mut self, task: &DynamicsTask) -> Result<Report> {
+        let rates = self.rates(task, self.learner.steps + 1);
+        let field_norm = self.learner.step(&self.entry.game, task.rule, &rates)?;
+        let CatalogueGame { game, finite, varies_with_time, .. } = &self.entry;
+        let Learner { x, steps, .. } = &self.learner;
         if *varies_with_time {
-            self.equilibria = equilibria(&self.entry, &self.task, *steps);
+            self.equilibria = equilibria(&self.entry, task, *steps);
         }
-        let (here, x) = (game.at(x, *steps)?, Tensor::from_slice(x));
+        let here = game.at(x, *steps)?;
+        let x = Tensor::from_slice(x);
         let vectors = game.split(&x);
 
         let mut report = Report::default();
@@ -104,14 +105,14 @@ impl Dynamics {
         (1..)
             .zip(here.costs())
             .for_each(|(player, cost)| report.add(format!("cost{player}"), cost));
-        let gradient_norm = number(&here.form().norm());
+        let gradient_norm = scalar(&here.form().norm());
         report.add("gradient_norm", gradient_norm);
         report.add("field_norm", field_norm);
         let distances =
-            self.equilibria.iter().map(|known| number(&x.dist(&Tensor::from_slice(known))));
-        report
-            .metrics
-            .extend(distances.reduce(f64::min).map(|nearest| ("distance".into(), nearest)));
+            self.equilibria.iter().map(|known| scalar(&x.dist(&Tensor::from_slice(known))));
+        if let Some(nearest) = distances.reduce(f64::min) {
+            report.add("distance", nearest);
+        }
         if let Some(finite) = finite {
             report.add("exploitability", finite.exploitability(&vectors, *steps));
             let chances = (1..).zip(finite.first_actions(&vectors));
@@ -120,30 +121,37 @@ impl Dynamics {
         // A memory can cancel the gradient for one step, anywhere.
         let drive =
             if self.learner.remembers() { field_norm.max(gradient_norm) } else { field_norm };
-        let is_at_rest = drive < AT_REST * self.task.tolerance && !varies_with_time;
+        let is_at_rest = drive < AT_REST * task.tolerance && !varies_with_time;
         report.completion = is_at_rest.then_some(1.0);
         Ok(report)
     }
+}
+
+/// With the user's adjustments.
+fn live_task<'a>(session: &'a Session) -> Result<&'a DynamicsTask> {
+    let Task::Dynamics(task) = &session.settings().task else { bail!("this is no dynamics job") };
+    Ok(task)
 }
 
 impl Algorithm for Dynamics {
     type State = Learner;
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        if let Task::Dynamics(adjusted) = &session.settings().task {
-            self.task.rates.clone_from(&adjusted.rates);
-        }
-        let report = self.advance();
+        let report = self.advance(live_task(session)?);
         session.spent_on("learning");
         report
     }
 
     fn conclude(&mut self, session: &mut Session) -> Result<Option<String>> {
+        let task = live_task(session)?;
         let Learner { x, steps, .. } = &self.learner;
-        let verdict =
-            Verdict::at(&self.entry.game.at(x, *steps)?, &self.rates(*steps), self.task.tolerance)?;
-        files::write_json(&self.run.path().join("verdict.json"), &verdict, Durability::Synced)?;
-        verdict.to_string().lines().try_for_each(|line| session.tell(EventKind::Note, line))?;
+        let point = self.entry.game.at(x, *steps)?;
+        let verdict = Verdict::at(&point, &self.rates(task, *steps), task.tolerance)?;
+        let path = session.run().path().join("verdict.json");
+        files::write_json(&path, &verdict, Durability::Synced)?;
+        for line in verdict.to_string().lines() {
+            session.log_event(EventKind::Note, line)?;
+        }
         // Far out on a softmax every gradient vanishes, at the worst play as at the best.
         let vectors = self.entry.game.split(&Tensor::from_slice(x));
         let measured =

@@ -18,5 +18,5 @@ pub use game::Game;
 pub use newton::{nash_near, stackelberg_near};
 pub use point::{Lead, Point};
 pub use rules::Learner;
-pub use towerctl_run::settings::Rule;
+pub use towerctl_kinds::Rule;
 pub use verdict::{Finding, Outcome, Verdict};

@@ -1,9 +1,10 @@
 //! Finding an equilibrium near a guess, which also works for those that repel every rule.
 
 use tch::Tensor;
+use towerctl_learn::scalar;
 
 use super::{Game, Point};
-use crate::tensors::{number, numbers, solve};
+use crate::tensors::{numbers, solve};
 
 const MAX_STEPS: usize = 50;
 const TOLERANCE: f64 = 1e-10;
@@ -11,7 +12,7 @@ const TOLERANCE: f64 = 1e-10;
 /// A point where g = 0. A [`Verdict`](super::Verdict) tells whether it is a Nash equilibrium.
 pub fn nash_near(game: &Game, guess: &[f64], step: u64) -> Option<Vec<f64>> {
     iterate(game, guess, step, |here| {
-        (number(&here.form().norm()), solve(here.jacobian(), &here.form()))
+        (scalar(&here.form().norm()), solve(here.jacobian(), &here.form()))
     })
 }
 
@@ -19,7 +20,8 @@ pub fn nash_near(game: &Game, guess: &[f64], step: u64) -> Option<Vec<f64>> {
 pub fn stackelberg_near(game: &Game, leader: usize, guess: &[f64], step: u64) -> Option<Vec<f64>> {
     iterate(game, guess, step, |here| {
         let Ok(lead) = here.lead(leader, 0.0) else { return (f64::INFINITY, None) };
-        let (follower, total) = (1 - leader, lead.total_gradient());
+        let follower = 1 - leader;
+        let total = lead.total_gradient();
         let own = here.interaction(follower, follower);
         let moves =
             solve(&lead.hessian(), &total).zip(solve(&here.block(follower, follower), &own));
@@ -28,7 +30,7 @@ pub fn stackelberg_near(game: &Game, leader: usize, guess: &[f64], step: u64) ->
             parts.rotate_left(leader);
             Tensor::cat(&parts, 0)
         });
-        (number(&(total.norm() + own.norm())), change)
+        (scalar(&(total.norm() + own.norm())), change)
     })
 }
 

@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 
 use anyhow::{Context, Result, ensure};
 use tch::Tensor;
+use towerctl_learn::scalar;
 
 use super::Game;
-use crate::tensors::{gradient, identity, is_finite, live_gradient, number, numbers, solve};
+use crate::tensors::{gradient, identity, is_finite, live_gradient, numbers, solve};
 
 /// A follower's Hessian counts as singular if its eigenvalues' sizes differ by more than this.
 const MAX_CONDITION: f64 = 1e12;
@@ -42,7 +43,7 @@ impl<'a> Point<'a> {
     }
 
     pub fn costs(&self) -> Vec<f64> {
-        self.costs.iter().map(|cost| number(&cost.sum(None))).collect()
+        self.costs.iter().map(|cost| scalar(&cost.sum(None))).collect()
     }
 
     /// The game form g: each player's gradient of its own cost in its own vector.
@@ -128,7 +129,8 @@ impl Lead<'_> {
     /// The Hessian of x₁ ↦ f₁(x₁, r(x₁)), as that of the Lagrangian along the response. The
     /// multiplier brings in the third derivatives of f₂.
     pub fn hessian(&self) -> Tensor {
-        let (point, follower) = (self.point, 1 - self.leader);
+        let point = self.point;
+        let follower = 1 - self.leader;
         let lagrangian =
             &point.costs[self.leader] - point.slopes[follower][follower].dot(&self.multiplier);
         let mut tangent = [identity(self.response.size()[1]), self.response.shallow_clone()];

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
+use towerctl_learn::scalar;
 
 use super::{Game, Point, Rule};
-use crate::tensors::{identity, number, numbers, solve};
+use crate::tensors::{identity, numbers, solve};
 
 /// Play that goes this far from the origin is not coming back.
 const DIVERGED: f64 = 1e12;
@@ -35,17 +36,20 @@ impl Learner {
         let field = self.field(game, rule, &rates)?;
         let moved = Tensor::from_slice(&self.x) - rates * &field;
         ensure!(
-            number(&moved.norm()) < DIVERGED,
+            scalar(&moved.norm()) < DIVERGED,
             "the players have diverged, to more than {DIVERGED:e} from the origin. Try a lower \
              rate or another rule"
         );
-        (self.x, self.steps) = (numbers(&moved), self.steps + 1);
-        Ok(number(&field.norm()))
+        self.x = numbers(&moved);
+        self.steps += 1;
+        Ok(scalar(&field.norm()))
     }
 
     fn field(&mut self, game: &Game, rule: Rule, rates: &Tensor) -> Result<Tensor> {
         let here = game.at(&self.x, self.steps)?;
-        let (x, g, step) = (Tensor::from_slice(&self.x), here.form(), self.steps);
+        let x = Tensor::from_slice(&self.x);
+        let g = here.form();
+        let step = self.steps;
         let form_after =
             |field: &Tensor| game.at(&numbers(&(&x - rates * field)), step).map(|it| it.form());
         let remembered = self.memory.as_deref().map(Tensor::from_slice);
@@ -84,18 +88,20 @@ impl Learner {
             Rule::Consensus { weight } => g.matmul(here.jacobian()) * weight + g,
             Rule::Sga { weight } => rotation(&here) * weight + g,
             Rule::AlignedSga { weight } => {
-                let (uphill, rotation) = (g.matmul(here.jacobian()), rotation(&here));
+                let uphill = g.matmul(here.jacobian());
+                let rotation = rotation(&here);
                 let agreement =
-                    number(&(g.dot(&uphill) * rotation.dot(&uphill))) / self.x.len() as f64;
+                    scalar(&(g.dot(&uphill) * rotation.dot(&uphill))) / self.x.len() as f64;
                 rotation * (weight * (agreement + 0.1).signum()) + g
             }
             Rule::Lookahead => lookahead(&here, rates),
             Rule::Lola => lookahead(&here, rates) - shaping(&here, rates),
             Rule::Sos => {
                 let (plain, shaping) = (lookahead(&here, rates), shaping(&here, rates));
-                let (opposition, size) = (number(&shaping.dot(&plain)), number(&g.norm()));
+                let opposition = scalar(&shaping.dot(&plain));
+                let size = scalar(&g.norm());
                 let aligned = if opposition > 0.0 {
-                    0.5 * number(&plain.dot(&plain)) / opposition
+                    0.5 * scalar(&plain.dot(&plain)) / opposition
                 } else {
                     1.0
                 };
@@ -123,7 +129,8 @@ fn lookahead(here: &Point, rates: &Tensor) -> Tensor {
 
 /// η·χ: how each player's cost changes through what the others learn from its move.
 fn shaping(here: &Point, rates: &Tensor) -> Tensor {
-    let (cross, players) = (here.game.split(&here.cross_jacobian()), here.game.sizes().len());
+    let cross = here.game.split(&here.cross_jacobian());
+    let players = here.game.sizes().len();
     let own = |(player, column): (usize, Tensor)| {
         let slopes: Vec<_> = (0..players).map(|mover| here.interaction(player, mover)).collect();
         (Tensor::cat(&slopes, 0) * rates).matmul(&column)

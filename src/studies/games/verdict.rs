@@ -5,9 +5,10 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use tch::Tensor;
+use towerctl_learn::scalar;
 
 use super::{Point, Rule};
-use crate::tensors::{is_finite, number, numbers};
+use crate::tensors::{is_finite, numbers};
 
 /// Eigenvalues that a line of text lists, of which the lowest decide.
 const LISTED: usize = 6;
@@ -48,7 +49,8 @@ pub enum Outcome {
 impl Verdict {
     /// What lies within `tolerance` of zero counts as zero.
     pub fn at(point: &Point, rates: &[f64], tolerance: f64) -> Result<Self> {
-        let (sizes, residual) = (point.game.sizes(), number(&point.form().norm()));
+        let sizes = point.game.sizes();
+        let residual = scalar(&point.form().norm());
         let finding = |spectra| Finding::new(residual, spectra, tolerance);
         if sizes.iter().sum::<usize>() > Rule::MAX_JACOBIAN {
             let (nash, stability) = (finding(Vec::new()), finding(Vec::new()));
@@ -110,12 +112,12 @@ impl Finding {
 
     fn stackelberg(point: &Point, leader: usize, tolerance: f64) -> Self {
         let follower = 1 - leader;
-        let mut residual = number(&point.interaction(follower, follower).norm());
+        let mut residual = scalar(&point.interaction(follower, follower).norm());
         let mut spectra = vec![real_spectrum(&point.block(follower, follower))];
         let has_response = spectra[0].iter().all(|(real, _)| real.abs() > tolerance);
         match point.lead(leader, 0.0).ok().filter(|_| has_response) {
             Some(lead) => {
-                residual = residual.hypot(number(&lead.total_gradient().norm()));
+                residual = residual.hypot(scalar(&lead.total_gradient().norm()));
                 let hessian =
                     if point.game.is_zero_sum() { lead.schur_complement() } else { lead.hessian() };
                 spectra.push(real_spectrum(&hessian));
@@ -125,7 +127,7 @@ impl Finding {
                 return Self::new(residual, Vec::new(), tolerance);
             }
             // With no total gradient to ask, the leader's own must vanish.
-            None => residual = number(&point.form().norm()),
+            None => residual = scalar(&point.form().norm()),
         }
         Self::new(residual, spectra, tolerance)
     }
@@ -145,15 +147,11 @@ impl fmt::Display for Verdict {
             };
             write!(out, "\n{name}: {answer}. Gradient {residual:.1e}")?;
             for (index, spectrum) in spectra.iter().enumerate() {
-                write!(
-                    out,
-                    "{} {}",
-                    if index == 0 { ", eigenvalues" } else { " and" },
-                    listed(spectrum)
-                )?;
+                let prefix = if index == 0 { ", eigenvalues" } else { " and" };
+                write!(out, "{prefix} {}", listed(spectrum))?;
             }
         }
-        self.largest_rate.iter().try_for_each(|rate| write!(out, ", for a rate below {rate:.6}"))
+        self.largest_rate.map_or(Ok(()), |rate| write!(out, ", for a rate below {rate:.6}"))
     }
 }
 

@@ -150,6 +150,7 @@ fn key(reference: &CheckpointRef) -> Vec<u8> {
 
 fn parse_key(key: &[u8]) -> Option<CheckpointRef> {
     let mut parts = str::from_utf8(key).ok()?.split(' ');
-    let (job, step) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+    let job = parts.next()?.parse().ok()?;
+    let step = parts.next()?.parse().ok()?;
     Some(CheckpointRef { job, step, id: parts.next()?.parse().ok()? })
 }

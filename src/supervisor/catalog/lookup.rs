@@ -1,7 +1,8 @@
 //! Finding the checkpoint that a user's reference names.
 
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_run::{CheckpointRef, InputError, Inputs, JobName, Settings, resolve_inputs};
+use towerctl_kinds::{InputError, Settings, resolve_inputs};
+use towerctl_run::{CheckpointRef, Inputs, JobName};
 
 use super::Catalog;
 use crate::CheckpointView;

@@ -11,9 +11,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
-use towerctl_run::{
-    Checkpoint, CheckpointId, CheckpointRef, Event, EventKind, Home, Inputs, JobName, Role,
-};
+use towerctl_kinds::Checkpoint;
+use towerctl_run::{CheckpointId, CheckpointRef, Event, EventKind, Home, Inputs, JobName, Role};
 
 use self::{index::Index, marks::Marks};
 use crate::CheckpointView;
@@ -22,7 +21,7 @@ pub struct Catalog {
     home: Home,
     index: Index,
     marks: Marks,
-    jobs: BTreeMap<JobName, Shelf>,
+    jobs: BTreeMap<JobName, JobSummary>,
     /// Folders whose manifest cannot be read, so that each is reported once.
     unreadable: HashSet<CheckpointId>,
     revision: u64,
@@ -30,7 +29,7 @@ pub struct Catalog {
 
 /// What is asked about a job too often to go to the index for.
 #[derive(Default)]
-struct Shelf {
+struct JobSummary {
     /// What the job itself reads.
     inputs: Vec<CheckpointRef>,
     /// What its checkpoints need in order to load.
@@ -93,7 +92,7 @@ impl Catalog {
 
     /// Replaces an index that has failed, has been deleted or has grown out of proportion.
     pub fn maintain(&mut self) -> Result<()> {
-        let checkpoints = self.jobs.values().map(|shelf| shelf.count).sum();
+        let checkpoints = self.jobs.values().map(|summary| summary.count).sum();
         if !self.index.has_failed() && !self.index.is_worn(checkpoints) {
             return Ok(());
         }
@@ -115,8 +114,8 @@ impl Catalog {
     pub fn list(&self, job: &JobName) -> Result<Vec<CheckpointView>> {
         let mut views = self.index.records(job)?;
         let mut dependants = HashMap::<_, Vec<_>>::new();
-        for (name, shelf) in &self.jobs {
-            for needed in shelf.inputs.iter().chain(&shelf.parents) {
+        for (name, summary) in &self.jobs {
+            for needed in summary.inputs.iter().chain(&summary.parents) {
                 dependants.entry(&needed.id).or_default().push((name, needed));
             }
         }
@@ -212,7 +211,8 @@ impl Catalog {
     fn mirror(&mut self, job: &JobName) -> Result<(usize, usize)> {
         let run = self.home.run(job);
         let (present, known) = (Checkpoint::list(&run)?, self.index.references(Some(job))?);
-        let (mut added, removed) = (Vec::new(), missing_from(&present, &known));
+        let mut added = Vec::new();
+        let removed = missing_from(&present, &known);
         for reference in missing_from(&known, &present) {
             match Checkpoint::open(&self.home, &reference) {
                 // Its folder has been given another step, or has just gone.
@@ -233,13 +233,13 @@ impl Catalog {
 
     fn summarize(&mut self, job: &JobName) -> Result<()> {
         let records = self.index.records(job)?;
-        let shelf = self.jobs.entry(job.clone()).or_default();
+        let summary = self.jobs.entry(job.clone()).or_default();
         let parents = records.iter().flat_map(|record| &record.parents);
         let needed = parents.filter(|(role, _)| **role != Role::Previous);
         let distinct: BTreeMap<_, _> = needed.map(|(_, parent)| (&parent.id, parent)).collect();
-        shelf.parents = distinct.into_values().cloned().collect();
-        shelf.count = records.len();
-        shelf.newest = records.last().map(|record| (record.reference.clone(), record.created));
+        summary.parents = distinct.into_values().cloned().collect();
+        summary.count = records.len();
+        summary.newest = records.last().map(|record| (record.reference.clone(), record.created));
         self.revision += 1;
         Ok(())
     }

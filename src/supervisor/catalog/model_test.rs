@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, fs, sync::LazyLock};
 
 use proptest::{collection::vec, prelude::*, sample::Index as Pick, test_runner::RngSeed};
+use towerctl_kinds::{Contents, Kind, Layers, Settings};
 use towerctl_run::{
-    CheckpointRef, Home, Inputs, JobName, Kind, Role, Settings,
+    CheckpointRef, Home, Inputs, JobName, Role,
     checkpoint::{Draft, Score},
-    settings::Layers,
 };
 
 use super::{
@@ -29,11 +29,11 @@ enum Operation {
     Pin(Pick, bool),
     Remove(Pick),
     Prune(usize),
-    Reopen(Mishap),
+    Reopen(Fault),
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Mishap {
+enum Fault {
     None,
     CatalogDeleted,
     CatalogCut,
@@ -42,8 +42,9 @@ enum Mishap {
 }
 
 fn operation() -> impl Strategy<Value = Operation> {
-    use Mishap::*;
-    let (job, tag) = (0..JOBS.len(), 0..TAGS.len());
+    use Fault::*;
+    let job = 0..JOBS.len();
+    let tag = 0..TAGS.len();
     let mishaps = vec![None, CatalogDeleted, CatalogCut, CatalogScrambled, MarksDamaged];
     prop_oneof![
         8 => (job.clone(), any::<Option<i8>>(), any::<Option<Pick>>())
@@ -99,20 +100,22 @@ fn name(job: usize) -> JobName {
 }
 
 fn open(home: &Home) -> Catalog {
-    let (names, inputs) = ([0, 1, 2].map(name), Inputs::new());
+    let names = [0, 1, 2].map(name);
+    let inputs = Inputs::new();
     Catalog::open(home, names.iter().map(|name| (name, &inputs))).unwrap()
 }
 
-fn suffer(mishap: Mishap, home: &Home) {
-    let (folder, marks) = (home.path().join("catalog"), home.path().join("marks.json"));
+fn suffer(fault: Fault, home: &Home) {
+    let folder = home.path().join("catalog");
+    let marks = home.path().join("marks.json");
     let mut bytes = fs::read(folder.join("db")).unwrap();
-    match mishap {
-        Mishap::None => return,
-        Mishap::CatalogDeleted => return fs::remove_dir_all(folder).unwrap(),
-        Mishap::MarksDamaged if marks.exists() => return fs::write(marks, "{\"tags").unwrap(),
-        Mishap::MarksDamaged => return,
-        Mishap::CatalogCut => bytes.truncate(bytes.len() / 300),
-        Mishap::CatalogScrambled => bytes.iter_mut().step_by(997).for_each(|byte| *byte ^= 0x55),
+    match fault {
+        Fault::None => return,
+        Fault::CatalogDeleted => return fs::remove_dir_all(folder).unwrap(),
+        Fault::MarksDamaged if marks.exists() => return fs::write(marks, "{\"tags").unwrap(),
+        Fault::MarksDamaged => return,
+        Fault::CatalogCut => bytes.truncate(bytes.len() / 300),
+        Fault::CatalogScrambled => bytes.iter_mut().step_by(997).for_each(|byte| *byte ^= 0x55),
     }
     fs::write(folder.join("db"), bytes).unwrap();
 }
@@ -129,8 +132,8 @@ fn apply(operation: Operation, home: &Home, mut catalog: Catalog, model: &mut Mo
             };
             let draft = Draft {
                 step: model.steps,
-                settings: &SETTINGS,
-                model: None,
+                settings: SETTINGS.values().clone(),
+                contents: Contents::of(&SETTINGS, None),
                 score: score.map(scored),
                 parents: prior.iter().map(|prior| (Role::Prior, prior.clone())).collect(),
                 files: BTreeMap::new(),
@@ -171,11 +174,11 @@ fn apply(operation: Operation, home: &Home, mut catalog: Catalog, model: &mut Mo
             let gone: Vec<_> = older.filter(is_surplus).collect();
             model.saved.retain(|saved| !gone.contains(&saved.reference));
         }
-        Operation::Reopen(mishap) => {
+        Operation::Reopen(fault) => {
             drop(catalog);
             // sled lets go of its lock a moment after it is dropped. A new process never sees that.
             fs::File::open(home.path().join("catalog/db")).unwrap().lock().unwrap();
-            suffer(mishap, home);
+            suffer(fault, home);
             return open(home);
         }
     }
@@ -215,7 +218,8 @@ proptest! {
     fn the_catalog_agrees_with_the_model(operations in vec(operation(), 1..60)) {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path());
-        let (mut catalog, mut model) = (open(&home), Model::default());
+        let mut catalog = open(&home);
+        let mut model = Model::default();
         for operation in operations {
             catalog = apply(operation, &home, catalog, &mut model);
             compare(&catalog, &model);

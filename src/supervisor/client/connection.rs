@@ -45,7 +45,8 @@ impl Connection {
     }
 
     pub fn open_or_start(home: &Home, program: &Path, timeout: Duration) -> Result<Self> {
-        let (started, place) = (Instant::now(), home.path().display());
+        let started = Instant::now();
+        let place = home.path().display();
         for attempt in 0.. {
             let opened = Self::open(home, timeout);
             if let Some(mut connection) = opened.with_context(|| format!("cannot use {place}"))? {

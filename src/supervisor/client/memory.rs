@@ -1,16 +1,14 @@
 //! Refusing a job whose buffer or rollout cannot fit where it is to run.
 
-use towerctl_run::{
-    Footprint, Settings,
-    capacity::{Capacity, MemoryLimit},
-};
+use towerctl_kinds::{Footprint, Settings};
+use towerctl_run::capacity::{Capacity, MemoryLimit};
 
 use super::Client;
 use crate::Error;
 
 impl Client {
     pub(super) fn check_memory(&mut self, settings: &Settings) -> Result<(), Error> {
-        let footprint = Footprint::of(settings, settings.task.problem_file());
+        let footprint = Footprint::of(settings, settings.task.needs().problem_file);
         let Some(footprint) = footprint.map_err(Error::invalid)? else { return Ok(()) };
         let slurm = settings.shared.slurm.as_ref();
         let limit = match slurm {

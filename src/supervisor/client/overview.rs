@@ -44,7 +44,8 @@ impl Overview {
             }
         }
         self.jobs.sort_by_key(|job| job.created);
-        (self.pipeline, self.machine) = (changes.pipeline, changes.machine);
+        self.pipeline = changes.pipeline;
+        self.machine = changes.machine;
         self.checkpoints_revision = changes.checkpoints_revision;
         self.supervisor = changes.revision.supervisor;
         self.revision = Some(changes.revision.number);

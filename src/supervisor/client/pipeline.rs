@@ -2,11 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use towerctl_run::{
-    Phase, Settings,
-    settings::{Assignment, Choices, DEFAULT_PRESET, Layers},
-};
-use towerctl_tower::data::{check_job, needs_demos};
+use towerctl_kinds::{Choices, DEFAULT_PRESET, Kind, Layers, Phase, Settings};
+use towerctl_run::settings::Assignment;
 
 use super::Client;
 use crate::{
@@ -45,12 +42,12 @@ impl Client {
         // These name the phases that they are for, whichever is started.
         let is_scoped = |change: &&Assignment| {
             let head = change.key.split_once('.').map_or("", |(head, _)| head);
-            Phase::ALL.iter().any(|phase| phase.name() == head || phase.kind().name() == head)
+            Phase::all().any(|phase| phase.name() == head || phase.kind().name() == head)
         };
         let scoped: Vec<_> = changes.iter().filter(is_scoped).cloned().collect();
         let mut choices = BTreeMap::new();
         let mut settings = BTreeMap::new();
-        for &phase in Phase::ALL {
+        for phase in Phase::all() {
             let earlier = before.choices.get(&phase);
             let chosen = match phases.covers(phase) {
                 true => Choices::new(earlier, &self.home, phase, preset, changes)?,
@@ -69,7 +66,10 @@ impl Client {
         for (_, job) in settings.iter().filter(|(phase, _)| phases.covers(**phase)) {
             self.check_memory(job)?;
         }
-        let own_data = !needs_demos(&settings[&Phase::Demos], &self.home);
+        // A phase refuses to make data beside the user's own.
+        let own_data = settings
+            .iter()
+            .any(|(phase, job)| phase.makes_data() && job.task.check(&self.home).is_err());
         let warnings = self.check_data(phases, &settings, own_data)?;
         let mut notes = self.describe_changes(&before, phases, &settings);
 
@@ -102,16 +102,18 @@ impl Client {
             Phases::Remaining if !own_data => Vec::new(),
             Phases::Remaining => {
                 let is_due = |phase: &Phase| phase.tag().is_some_and(|tag| self.find(tag).is_err());
-                Phase::ALL.iter().copied().filter(is_due).collect()
+                Phase::all().filter(is_due).collect()
             }
-            Phases::Only(Phase::Demos) if own_data => vec![Phase::Classifier, Phase::Clone],
+            Phases::Only(maker) if own_data && maker.makes_data() => {
+                Phase::all().filter(|phase| phase.data() == Some(maker)).collect()
+            }
             Phases::Only(phase) => vec![phase],
         };
         // Labels are made from recordings, so missing recordings are named first.
-        readers.sort_by_key(|&phase| phase != Phase::Clone);
+        readers.sort_by_key(|phase| phase.kind() != Kind::Clone);
         let mut warnings = Vec::new();
         for phase in readers {
-            warnings.extend(check_job(&settings[&phase], &self.home).map_err(Error::invalid)?);
+            warnings.extend(settings[&phase].task.check(&self.home).map_err(Error::invalid)?);
         }
         warnings.sort();
         warnings.dedup();

@@ -1,11 +1,13 @@
 //! Requests that make jobs. Settings and data are checked here, with the user's own variables,
 //! and names and input checkpoints by the supervisor. A refusal leaves nothing behind.
 
-use towerctl_run::{
-    JobName, Kind, Role, RunDir, Settings, Sweep,
-    settings::{Assignment, GUARD_COMMAND, Game, Layers, Protocol, Task},
+use towerctl_kinds::{
+    Game, Kind, Layers, Protocol, RunFile, Settings, Task, problems::kept_problem,
 };
-use towerctl_tower::data::check_job;
+use towerctl_run::{
+    JobName, Role, RunDir, Sweep,
+    settings::{Assignment, GUARD_COMMAND},
+};
 
 use super::Client;
 use crate::{
@@ -34,7 +36,8 @@ impl Client {
         parallel: Option<usize>,
     ) -> Result<Started, Error> {
         check_trainer(&self.program)?;
-        let (mut members, mut warnings) = (Vec::new(), Vec::new());
+        let mut members = Vec::new();
+        let mut warnings = Vec::new();
         for values in Sweep::product(sweeps).map_err(Error::Invalid)? {
             let settings = layers.clone().with(&values).job(kind)?;
             warnings.extend(self.check(&settings)?);
@@ -42,7 +45,8 @@ impl Client {
         }
         warnings.sort();
         warnings.dedup();
-        let (naming, caller) = (Naming::chosen_or(name, kind.name()), Caller::this_process()?);
+        let naming = Naming::chosen_or(name, kind.name());
+        let caller = Caller::this_process()?;
         let order = SweepOrder { naming, members, parallel, caller };
         Ok(Started { name: self.call(&Request::Sweep(Box::new(order)))?, warnings })
     }
@@ -69,24 +73,25 @@ impl Client {
             inputs.extend(parent.map(|parent| Assignment::new(role.to_string(), &parent.id)));
         }
         // Likewise, the user's file may have changed.
-        let copy = Some(self.home.run(&manifest.job).problem_path()).filter(|copy| copy.exists());
+        let copy = Some(kept_problem(&self.home.run(&manifest.job))).filter(|copy| copy.exists());
         inputs.extend(
             manifest
+                .contents
                 .kind
                 .subject_key()
                 .zip(copy)
                 .map(|(key, copy)| Assignment::new(key, copy.display())),
         );
         // No checkpoint holds it, so it is its job's while that is kept, or else the home's.
-        let of_job = self.home.run(&manifest.job).read_run_file().ok();
-        let of_home = || Layers::load(&self.home, None).ok()?.job(manifest.kind).ok();
+        let of_job = RunFile::read(&self.home.run(&manifest.job)).ok();
+        let of_home = || Layers::load(&self.home, None).ok()?.job(manifest.contents.kind).ok();
         let guard_command = of_job
             .and_then(|file| file.settings.shared.guards.command)
             .or_else(|| of_home()?.shared.guards.command);
         inputs.extend(guard_command.map(|command| Assignment::new(GUARD_COMMAND, command)));
-        let layers = Layers::stored(manifest.kind, &manifest.settings).with(&inputs).with(changes);
+        let layers = Layers::stored(&manifest.settings).with(&inputs).with(changes);
         let naming = Naming::chosen_or(name, format!("{}-fork", manifest.job));
-        self.submit(naming, layers.job(manifest.kind)?, Vec::new())
+        self.submit(naming, layers.job(manifest.contents.kind)?, Vec::new())
     }
 
     /// Queues an `eval` job for one policy, in the game that it was trained in.
@@ -99,9 +104,10 @@ impl Client {
         let checkpoint = self.find(reference)?.open(&self.home)?;
         let manifest = &checkpoint.manifest;
         let mut inputs = vec![Assignment::new("from", &checkpoint.id)];
-        if manifest.kind != Kind::Import {
-            inputs.push(Assignment::new("env.kind", manifest.game));
-            let path = manifest.settings.get("env.path").filter(|_| manifest.game == Game::Unity);
+        if manifest.contents.kind != Kind::Import {
+            inputs.push(Assignment::new("env.kind", manifest.contents.game));
+            let path =
+                manifest.settings.get("env.path").filter(|_| manifest.contents.game == Game::Unity);
             inputs.extend(path.map(|path| Assignment::new("env.path", path)));
             let is_rule = |key: &str| RULES_OF_THE_GAME.iter().any(|start| key.starts_with(start));
             let rules = manifest.settings.iter().filter(|(key, _)| is_rule(key));
@@ -111,8 +117,7 @@ impl Client {
         let resolve = |inputs: &[_]| layers.clone().with(inputs).with(changes).job(Kind::Eval);
         let mut settings = resolve(&inputs)?;
         // Unity's own evaluation has its own number of floors.
-        if matches!(&settings.task, Task::Eval(eval) if eval.protocol == Protocol::Official)
-            && settings.shared.env.game == Game::Unity
+        if matches!(&settings.task, Task::Eval(eval) if eval.protocol == Protocol::Official && eval.env.game == Game::Unity)
         {
             inputs.retain(|input| input.key != "env.total_floors");
             settings = resolve(&inputs)?;
@@ -154,10 +159,7 @@ impl Client {
     /// Returns the warnings about the job's data.
     fn check(&mut self, settings: &Settings) -> Result<Vec<String>, Error> {
         self.check_memory(settings)?;
-        settings
-            .check_files()
-            .and_then(|()| check_job(settings, &self.home))
-            .map_err(Error::invalid)
+        settings.task.check(&self.home).map_err(Error::invalid)
     }
 
     fn submit(

@@ -1,9 +1,8 @@
 //! What a user can do to a job.
 
 use anyhow::{Result, bail, ensure};
-use towerctl_run::{
-    EventKind, JobName, Kind, Request, Wanted, secrets::Secrets, settings::Assignment,
-};
+use towerctl_kinds::Kind;
+use towerctl_run::{EventKind, JobName, Request, Wanted, secrets::Secrets, settings::Assignment};
 
 use super::{
     Supervisor,
@@ -91,7 +90,8 @@ impl Supervisor {
         job.record.crashes = 0;
         job.record.archived = false;
         job.enter(Stage::Queued, None);
-        let (kind, phase) = (job.kind(), job.record.phase);
+        let kind = job.kind();
+        let phase = job.record.phase;
         if phase.is_some() {
             self.pipeline.forget_halt();
         }
@@ -114,7 +114,8 @@ impl Supervisor {
         }
         if intent == Some(Intent::Kill) {
             // Even on a full disk.
-            (job.record.intent, job.is_unsaved) = (intent, true);
+            job.record.intent = intent;
+            job.is_unsaved = true;
             job.try_change(|_| ()).ok();
             self.look_at(name);
             return Ok("is killed");
@@ -207,7 +208,8 @@ impl Job {
     }
 
     fn check_worker(&self, id: usize) -> Result<()> {
-        let (name, workers) = (self.run.job(), &self.status.workers);
+        let name = self.run.job();
+        let workers = &self.status.workers;
         self.check_can_ask()?;
         ensure!(
             workers.iter().any(|worker| worker.id == id),
@@ -218,7 +220,7 @@ impl Job {
 
     /// Recorded as well as asked for, so that it also holds after a crash or a park.
     fn adjust(&mut self, key: String, value: f64) -> Result<Option<u64>> {
-        let keys: Vec<_> = self.file.settings.adjustable().collect();
+        let keys = self.kind().adjustable();
         if !keys.contains(&key.as_str()) {
             let known = if keys.is_empty() { "nothing".to_owned() } else { keys.join(" and ") };
             let name = self.run.job();

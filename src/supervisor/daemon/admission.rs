@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{TimeDelta, Utc};
-use towerctl_run::{Group, JobName, Kind, Phase, RunFile, SPARE_SUFFIX, files, secrets::Secrets};
+use towerctl_kinds::{Kind, Phase, RunFile, problems};
+use towerctl_run::{Group, JobName, SPARE_SUFFIX, files, secrets::Secrets};
 
 use super::{
     Supervisor,
@@ -25,7 +26,7 @@ use crate::{
 pub const DELETED: &str = ".deleted-";
 
 /// What a new job is part of.
-pub enum Company {
+pub enum Membership {
     Alone,
     Phase(Phase),
     Group(Group),
@@ -63,14 +64,19 @@ fn remove_run(folder: &Path) -> std::io::Result<()> {
 
 impl Supervisor {
     /// Makes the run directory and queues the job, or refuses and leaves nothing.
-    pub(super) fn admit(&mut self, submission: Submission, company: Company) -> Result<JobName> {
-        let (phase, group) = match company {
-            Company::Alone => (None, None),
-            Company::Phase(phase) => (Some(phase), None),
-            Company::Group(group) => (None, Some(group)),
+    pub(super) fn admit(
+        &mut self,
+        submission: Submission,
+        membership: Membership,
+    ) -> Result<JobName> {
+        let (phase, group) = match membership {
+            Membership::Alone => (None, None),
+            Membership::Phase(phase) => (Some(phase), None),
+            Membership::Group(group) => (None, Some(group)),
         };
         let Submission { naming, settings, command, caller } = submission;
-        let (name, kind) = (self.free_name(naming)?, settings.kind());
+        let name = self.free_name(naming)?;
+        let kind = settings.kind();
         let inputs = self.catalog.inputs_for(&settings).map_err(Error::invalid)?;
         if Kind::startable().any(|startable| startable == kind) {
             trainer_beside(&self.program)?;
@@ -94,9 +100,9 @@ impl Supervisor {
         let written = files::create_private_dir(job.run.path())
             .and_then(|()| job.run.reserve_room())
             .and_then(|()| caller.write(&job.run, &job.file))
-            .and_then(|()| job.run.keep_problem(&job.file.settings.task))
+            .and_then(|()| problems::keep(&job.file.settings.task, &job.run))
             .and_then(|()| job.try_change(|_| ()))
-            .and_then(|()| job.run.write_run_file(&job.file))
+            .and_then(|()| job.file.write(&job.run))
             .and_then(|()| Ok(fs::File::open(self.home.runs_dir())?.sync_all()?));
         if written.is_err() {
             fs::remove_dir_all(job.run.path()).ok();
@@ -111,16 +117,18 @@ impl Supervisor {
     /// Queues every job of a sweep, or none.
     pub(super) fn admit_group(&mut self, order: SweepOrder) -> Result<JobName> {
         let SweepOrder { naming, members, parallel, caller } = order;
-        let (name, digits) = (self.free_name(naming)?, members.len().to_string().len());
+        let name = self.free_name(naming)?;
+        let digits = members.len().to_string().len();
         let mut admitted = Vec::new();
         for (number, (values, settings)) in (1..).zip(members) {
             let naming =
                 Naming::Like(format!("{}-{number:0digits$}", name_stem(name.as_str(), 14)));
             let submission =
                 Submission { naming, settings, command: Vec::new(), caller: caller.clone() };
-            match self
-                .admit(submission, Company::Group(Group { name: name.clone(), values, parallel }))
-            {
+            match self.admit(
+                submission,
+                Membership::Group(Group { name: name.clone(), values, parallel }),
+            ) {
                 Ok(job) => admitted.push(job),
                 Err(error) => {
                     admitted.iter().try_for_each(|job| self.delete(job))?;
@@ -152,7 +160,8 @@ impl Supervisor {
             !job.is_launched() && !has_keeper,
             "{name} is still running: stop or kill it first"
         );
-        let (folder, phase) = (job.run.path().to_owned(), job.record.phase);
+        let folder = job.run.path().to_owned();
+        let phase = job.record.phase;
         let was_finished = job.state().is_finished();
         for view in self.catalog.list(name)? {
             if let Some(protection) = retention::protection(&view) {

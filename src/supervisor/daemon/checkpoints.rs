@@ -1,7 +1,8 @@
 //! The supervisor's rules for checkpoints: marks, removal, retention and the tags of results.
 
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_run::{CheckpointRef, EventKind, JobName, Kind, Phase, checkpoint::ModelRole};
+use towerctl_kinds::Phase;
+use towerctl_run::{CheckpointRef, EventKind, JobName};
 
 use super::Supervisor;
 use crate::{
@@ -21,11 +22,8 @@ impl Supervisor {
     pub(super) fn tag(&mut self, reference: &str, tag: &str) -> Result<CheckpointView> {
         let view = self.catalog.find(reference)?;
         // Jobs pick these tags up by default, so a mistake would only show much later.
-        if let Some(phase) = Phase::ALL.iter().find(|phase| phase.tag() == Some(tag)) {
-            let needed = match phase {
-                Phase::Classifier => ModelRole::Classifier,
-                _ => ModelRole::Policy,
-            };
+        let phase = Phase::all().find(|phase| phase.tag() == Some(tag));
+        if let Some(needed) = phase.and_then(|phase| phase.kind().trains()) {
             let refusal = format!("{reference} holds no {needed}, so it cannot be tagged {tag}");
             ensure!(view.model.is_some_and(|model| model.role == needed), Error::Invalid(refusal));
             view.open(&self.home)?.verify(&self.home)?;
@@ -49,7 +47,8 @@ impl Supervisor {
 
     pub(super) fn remove_checkpoint(&mut self, reference: &str) -> Result<CheckpointView> {
         let view = self.catalog.find(reference)?;
-        let (name, shown) = (&view.reference.job, &view.reference);
+        let name = &view.reference.job;
+        let shown = &view.reference;
         if let Some(protection) = retention::protection(&view) {
             bail!("checkpoint {shown} stays, because {protection}");
         }
@@ -114,12 +113,8 @@ impl Supervisor {
     /// Returns what the user should know if it keeps its holder.
     pub(super) fn tag_result(&mut self, name: &JobName) -> Result<Option<String>> {
         let job = self.job(name)?;
-        let like = match job.kind() {
-            Kind::Classifier => Some(Phase::Classifier),
-            Kind::Clone => Some(Phase::Clone),
-            _ => None,
-        };
-        let Some(tag) = job.record.phase.or(like).and_then(Phase::tag) else { return Ok(None) };
+        let phase = job.record.phase.or(Phase::sole(job.kind()));
+        let Some(tag) = phase.and_then(Phase::tag) else { return Ok(None) };
         let best = self.catalog.find(&format!("{name}:best"))?.reference;
         let holder = self.catalog.find(tag).ok().map(|view| view.reference);
         match holder {

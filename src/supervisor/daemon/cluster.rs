@@ -11,7 +11,7 @@ use super::{
 use crate::{
     SlurmView,
     launch::Batch,
-    slurm::{self, Answer, Order, Sighting, Wish},
+    slurm::{self, Answer, Desired, Order, SlurmState},
 };
 
 /// The wait between rounds starts here whenever something has changed, and then doubles.
@@ -28,18 +28,19 @@ pub struct Rounds {
 
 /// What is known of a launch under Slurm.
 #[derive(Default)]
-pub struct Standing {
-    pub sighting: Option<Sighting>,
+pub struct SlurmLaunch {
+    pub slurm_state: Option<SlurmState>,
     /// Why the last round could not tell.
     trouble: Option<String>,
     /// What the job's files and its user said when last looked at.
     seems_to_run: bool,
-    wish: Option<Wish>,
+    desired: Option<Desired>,
 }
 
 impl Supervisor {
     pub(super) fn ask_slurm_if_due(&mut self) {
-        let (mut has_news, mut longest_wait) = (false, None::<Duration>);
+        let mut has_news = false;
+        let mut longest_wait = None::<Duration>;
         for job in self.jobs.values_mut().filter(|job| job.is_in_slurm()) {
             has_news |= job.notice_changes();
             let poll = job.file.settings.shared.slurm.iter().map(|slurm| slurm.poll);
@@ -56,19 +57,21 @@ impl Supervisor {
             return;
         }
         // The round that a change calls for is followed by one more that soon, to see its effect.
-        (rounds.is_under_way, rounds.count) =
-            (true, rounds.count.saturating_add(u32::from(!has_news)));
+        rounds.is_under_way = true;
+        rounds.count = rounds.count.saturating_add(u32::from(!has_news));
         let mut jobs: Vec<_> = self.jobs.values().filter(|job| job.is_in_slurm()).collect();
         jobs.sort_by_key(|job| job.file.created);
         let orders = jobs.into_iter().filter_map(Job::order).collect();
-        let (program, mailbox) = (self.program.clone(), self.mailbox.clone());
+        let program = self.program.clone();
+        let mailbox = self.mailbox.clone();
         std::thread::spawn(move || {
             mailbox.send(Message::Slurm(slurm::reconcile(orders, &program))).ok()
         });
     }
 
     pub(super) fn take_answers(&mut self, answers: Vec<Answer>) {
-        (self.rounds.is_under_way, self.rounds.last_ended) = (false, Some(Instant::now()));
+        self.rounds.is_under_way = false;
+        self.rounds.last_ended = Some(Instant::now());
         for Answer { job: name, launch, outcome } in answers {
             let is_current =
                 |job: &&mut Job| job.record.launch.as_ref().is_some_and(|its| its.id == launch);
@@ -89,14 +92,14 @@ impl Job {
 
     /// Slurm has it, or is about to, and has given it no node.
     pub(super) fn is_pending(&self) -> bool {
-        let Standing { sighting, seems_to_run, .. } = &self.live.standing;
+        let SlurmLaunch { slurm_state, seems_to_run, .. } = &self.live.slurm_launch;
         self.is_in_slurm()
-            && sighting.as_ref().map_or(!seems_to_run, |it| matches!(it, Sighting::Waiting(_)))
+            && slurm_state.as_ref().map_or(!seems_to_run, |it| matches!(it, SlurmState::Waiting(_)))
     }
 
     pub(super) fn slurm_view(&self) -> Option<SlurmView> {
-        let node = match &self.live.standing.sighting {
-            Some(Sighting::Running(node)) => Some(node.clone()).filter(|node| !node.is_empty()),
+        let node = match &self.live.slurm_launch.slurm_state {
+            Some(SlurmState::Running(node)) => Some(node.clone()).filter(|node| !node.is_empty()),
             _ => None,
         };
         let batch = self.batch()?;
@@ -105,11 +108,11 @@ impl Job {
 
     pub(super) fn slurm_reason(&self) -> Option<String> {
         self.batch()?;
-        match (&self.live.standing, self.slurm_view()) {
-            (Standing { trouble: Some(trouble), .. }, _) => {
+        match (&self.live.slurm_launch, self.slurm_view()) {
+            (SlurmLaunch { trouble: Some(trouble), .. }, _) => {
                 Some(format!("Slurm is asked again shortly: {trouble}"))
             }
-            (Standing { sighting: Some(Sighting::Waiting(reason)), .. }, Some(view)) => {
+            (SlurmLaunch { slurm_state: Some(SlurmState::Waiting(reason)), .. }, Some(view)) => {
                 Some(format!("waiting in Slurm as {view}: {reason}"))
             }
             _ => self.is_pending().then(|| "waiting to hear from Slurm".to_owned()),
@@ -120,40 +123,41 @@ impl Job {
         self.record.launch.as_ref()?.batch.as_ref()
     }
 
-    fn wish(&self) -> Wish {
+    fn desired(&self) -> Desired {
         match (self.record.intent, self.control.wanted) {
-            (Some(Intent::Kill), _) => Wish::Kill,
-            (_, Wanted::Parked | Wanted::Stopped) => Wish::Leave,
-            (_, Wanted::Running | Wanted::Paused) => Wish::Run,
+            (Some(Intent::Kill), _) => Desired::Kill,
+            (_, Wanted::Parked | Wanted::Stopped) => Desired::Leave,
+            (_, Wanted::Running | Wanted::Paused) => Desired::Run,
         }
     }
 
     fn order(&self) -> Option<Order> {
-        let (run, settings) = (self.run.clone(), self.file.settings.clone());
-        Some(Order { run, settings, launch: self.record.launch.clone()?, wish: self.wish() })
+        let run = self.run.clone();
+        let settings = self.file.settings.clone();
+        Some(Order { run, settings, launch: self.record.launch.clone()?, desired: self.desired() })
     }
 
     /// Whether Slurm has something new to hear or to tell. Files are cheaper to ask than it is.
     fn notice_changes(&mut self) -> bool {
         let has_begun =
             self.record.launch.as_ref().is_some_and(|launch| launch.has_begun(&self.run));
-        let now = (has_begun && !self.run.exit_path().exists(), Some(self.wish()));
-        let standing = &mut self.live.standing;
-        if now == (standing.seems_to_run, standing.wish) {
+        let now = (has_begun && !self.run.exit_path().exists(), Some(self.desired()));
+        let slurm_launch = &mut self.live.slurm_launch;
+        if now == (slurm_launch.seems_to_run, slurm_launch.desired) {
             return false;
         }
-        if now.0 && !standing.seems_to_run {
-            standing.sighting = None;
+        if now.0 && !slurm_launch.seems_to_run {
+            slurm_launch.slurm_state = None;
         }
-        (standing.seems_to_run, standing.wish) = now;
+        (slurm_launch.seems_to_run, slurm_launch.desired) = now;
         self.touch();
         true
     }
 
-    fn take_answer(&mut self, outcome: Result<(Batch, Sighting), String>) {
+    fn take_answer(&mut self, outcome: Result<(Batch, SlurmState), String>) {
         self.touch();
-        self.live.standing.trouble = outcome.as_ref().err().cloned();
-        let Ok((told, sighting)) = outcome else { return };
+        self.live.slurm_launch.trouble = outcome.as_ref().err().cloned();
+        let Ok((told, slurm_state)) = outcome else { return };
         let batch = self.record.launch.as_mut().and_then(|launch| launch.batch.as_mut());
         if let Some(batch) = batch.filter(|batch| **batch != told) {
             let is_new = batch.id.is_none();
@@ -163,6 +167,6 @@ impl Job {
                 self.note(EventKind::Note, format!("submitted to Slurm as {view}"));
             }
         }
-        self.live.standing.sighting = Some(sighting);
+        self.live.slurm_launch.slurm_state = Some(slurm_state);
     }
 }

@@ -10,20 +10,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde::{Deserialize, Serialize};
-use strum::Display;
-use towerctl_run::{Home, Settings, checkpoint::Digest, settings::Task};
+use towerctl_kinds::{DataSet, DataUse, Settings};
+use towerctl_run::{Home, checkpoint::Digest};
 
 /// A folder's time is coarse, so one that changed this recently may change again unnoticed.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum DataSet {
-    Labels,
-    Recordings,
-}
 
 pub type DataStamps = BTreeMap<DataSet, String>;
 
@@ -34,22 +25,18 @@ pub struct Stamper(RefCell<HashMap<PathBuf, (SystemTime, String)>>);
 impl Stamper {
     /// Of what a job with these settings reads.
     pub fn stamps(&self, settings: &Settings, home: &Home) -> DataStamps {
-        let sets: &[_] = match &settings.task {
-            Task::Classifier(task) if task.mixmatch.is_some() => {
-                &[DataSet::Labels, DataSet::Recordings]
-            }
-            Task::Classifier(_) => &[DataSet::Labels],
-            Task::Clone(_) => &[DataSet::Recordings],
-            _ => &[],
+        let DataUse::Reads(data, sets) = settings.task.needs().data else {
+            return DataStamps::new();
         };
-        let stamp = |&set: &DataSet| Some((set, self.stamp(&set.folders(settings, home).0)?));
+        let stamp = |&set: &DataSet| Some((set, self.stamp(&set.folders(data, home).0)?));
         sets.iter().filter_map(stamp).collect()
     }
 
     /// A set that a new job would find different. One that is gone offers nothing new to learn.
     pub fn changed(&self, then: &DataStamps, settings: &Settings, home: &Home) -> Option<DataSet> {
+        let DataUse::Reads(data, _) = settings.task.needs().data else { return None };
         let differs = |&(set, old): &(&DataSet, &String)| {
-            let (read, preferred) = set.folders(settings, home);
+            let (read, preferred) = set.folders(data, home);
             let now = preferred.and_then(|own| self.stamp(&own)).or_else(|| self.stamp(&read));
             now.is_some_and(|now| now != *old)
         };
@@ -74,21 +61,5 @@ impl Stamper {
             known.insert(folder.to_owned(), (modified, stamp.clone()));
         }
         Some(stamp)
-    }
-}
-
-impl DataSet {
-    /// The folder that `settings` read, and the one that new jobs prefer once it holds anything.
-    fn folders(self, settings: &Settings, home: &Home) -> (PathBuf, Option<PathBuf>) {
-        let data = &settings.shared.data;
-        match self {
-            Self::Labels => {
-                (data.labels_dir(home), data.labels.is_none().then(|| home.own_labels_dir()))
-            }
-            Self::Recordings => (
-                data.recordings_dir(home),
-                data.recordings.is_none().then(|| home.own_recordings_dir()),
-            ),
-        }
     }
 }

@@ -7,8 +7,9 @@ use std::{
 
 use anyhow::Result;
 use signal_hook::consts::{SIGKILL, SIGTERM};
+use towerctl_kinds::Kind;
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, JobName, Kind, Status, Wanted, alert::Alert, jsonl::Follower,
+    Activity, Event, EventKind, Exit, JobName, Status, Wanted, alert::Alert, jsonl::Follower,
     settings::Restart,
 };
 
@@ -16,7 +17,7 @@ use super::{
     Supervisor,
     job::{Intent, Job, Stage},
 };
-use crate::{launch::Launch, process::signal_name, protocol::Caller, slurm::Sighting};
+use crate::{launch::Launch, process::signal_name, protocol::Caller, slurm::SlurmState};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 /// A command saves no checkpoints, so running for this long ends its series of crashes.
@@ -39,17 +40,17 @@ enum Ending {
 }
 
 /// How the processes went.
-enum Departure<'a> {
+enum ExitCause<'a> {
     Exit(&'a Exit),
     /// With no exit on record, in this boot.
     Vanished,
     Reboot,
 }
 
-fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departure) -> Ending {
+fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &ExitCause) -> Ending {
     use Activity as Said;
     let unsaved = "it ended before it could save";
-    let is_terminated = matches!(how, Departure::Exit(exit) if exit.signal == Some(SIGTERM));
+    let is_terminated = matches!(how, ExitCause::Exit(exit) if exit.signal == Some(SIGTERM));
     match (status.activity, &status.failure, wanted, how) {
         (Said::Done, ..) => Ending::Done,
         _ if intent == Some(Intent::Kill) => Ending::Stopped(Some("killed")),
@@ -61,37 +62,37 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &Departur
         (_, _, Wanted::Stopped, _) => Ending::Stopped(Some(unsaved)),
         (Said::Parked, _, Wanted::Parked, _) => Ending::Parked(None),
         (_, _, Wanted::Parked, _) => Ending::Parked(Some(unsaved)),
-        (_, _, Wanted::Paused, Departure::Reboot) => {
+        (_, _, Wanted::Paused, ExitCause::Reboot) => {
             Ending::Parked(Some("it was paused when the machine restarted"))
         }
-        (_, _, _, Departure::Reboot) => Ending::Interrupted("the machine restarted"),
-        (Said::Parked, _, _, Departure::Exit(_)) => Ending::ParkedUnasked,
+        (_, _, _, ExitCause::Reboot) => Ending::Interrupted("the machine restarted"),
+        (Said::Parked, _, _, ExitCause::Exit(_)) => Ending::ParkedUnasked,
         _ if is_terminated => Ending::ParkedUnasked,
         (Said::Failed, Some(failure), ..) => Ending::Crashed(failure.message.clone()),
-        (_, _, _, Departure::Vanished) => {
+        (_, _, _, ExitCause::Vanished) => {
             Ending::Crashed("its keeper was killed, or could not record its exit".to_owned())
         }
-        (_, _, _, Departure::Exit(exit)) => Ending::Crashed(describe(exit)),
+        (_, _, _, ExitCause::Exit(exit)) => Ending::Crashed(describe(exit)),
     }
 }
 
 /// What Slurm's word adds, for a job that was neither done nor told to leave.
 fn judge_by_slurm(
-    sighting: &Sighting,
+    slurm_state: &SlurmState,
     wanted: Wanted,
     status: &Status,
     exit: Option<&Exit>,
 ) -> Option<Ending> {
     let has_saved = status.activity == Activity::Parked;
     let asks_again = exit.is_some_and(|exit| exit.resubmit);
-    let state = match sighting {
-        Sighting::Refused(cause) => return Some(Ending::Failed(cause.clone())),
-        Sighting::Forgotten if asks_again => "COMPLETED",
+    let state = match slurm_state {
+        SlurmState::Refused(cause) => return Some(Ending::Failed(cause.clone())),
+        SlurmState::Forgotten if asks_again => "COMPLETED",
         // It may have been cancelled, which a restart would defy.
-        Sighting::Forgotten if has_saved || exit.is_none() => {
+        SlurmState::Forgotten if has_saved || exit.is_none() => {
             return Some(Ending::Stopped(Some("Slurm no longer knows how it ended")));
         }
-        Sighting::Ended(state) => state.as_str(),
+        SlurmState::Ended(state) => state.as_str(),
         _ => return None,
     };
     Some(match state {
@@ -135,7 +136,7 @@ impl Supervisor {
         let exit = job.run.read_exit().ok().flatten();
         job.record.exit_code =
             exit.as_ref().and_then(|exit| exit.code.or(exit.signal.map(|signal| 128 + signal)));
-        let ending = job.judge(exit.as_ref(), live.standing.sighting.as_ref());
+        let ending = job.judge(exit.as_ref(), live.slurm_launch.slurm_state.as_ref());
         let (stage, reason) = match ending {
             Ending::Done => (Stage::Done, None),
             Ending::Failed(message) => {
@@ -163,7 +164,8 @@ impl Supervisor {
             }
             Ending::Crashed(cause) => job.crash(cause, saved),
         };
-        let (folder, wait) = (job.run.path().to_owned(), job.not_before);
+        let folder = job.run.path().to_owned();
+        let wait = job.not_before;
         self.watch.remove(&folder);
         self.conclude(name, stage, reason);
         self.job_mut(name)?.not_before = wait;
@@ -205,14 +207,16 @@ impl Supervisor {
 }
 
 impl Job {
-    fn judge(&self, exit: Option<&Exit>, sighting: Option<&Sighting>) -> Ending {
-        let (wanted, intent, status) = (self.control.wanted, self.record.intent, &self.status);
+    fn judge(&self, exit: Option<&Exit>, slurm_state: Option<&SlurmState>) -> Ending {
+        let wanted = self.control.wanted;
+        let intent = self.record.intent;
+        let status = &self.status;
         let how = match exit {
             _ if self.record.launch.as_ref().is_none_or(Launch::has_lost_its_machine) => {
-                Departure::Reboot
+                ExitCause::Reboot
             }
-            Some(exit) => Departure::Exit(exit),
-            None => Departure::Vanished,
+            Some(exit) => ExitCause::Exit(exit),
+            None => ExitCause::Vanished,
         };
         let is_out_of_disk = self.kind() != Kind::Exec
             && exit.is_some_and(|exit| exit.code == Some(Exit::DISK_FULL.into()));
@@ -222,7 +226,7 @@ impl Job {
             }
             usual => usual,
         };
-        let Some(sighting) = sighting.filter(|_| intent.is_none()) else { return usual };
+        let Some(slurm_state) = slurm_state.filter(|_| intent.is_none()) else { return usual };
         let has_begun =
             self.record.launch.as_ref().is_some_and(|launch| launch.has_begun(&self.run));
         match (usual, wanted) {
@@ -230,7 +234,7 @@ impl Job {
             (_, Wanted::Parked) if !has_begun => Ending::Parked(Some("it had not started")),
             (_, Wanted::Stopped) if !has_begun => Ending::Stopped(Some("it had not started")),
             (usual, Wanted::Parked | Wanted::Stopped) => usual,
-            (usual, _) => judge_by_slurm(sighting, wanted, status, exit).unwrap_or(usual),
+            (usual, _) => judge_by_slurm(slurm_state, wanted, status, exit).unwrap_or(usual),
         }
     }
 
@@ -273,11 +277,13 @@ impl Job {
     /// Crashes count as in a row until the job has saved at a later step.
     fn crash(&mut self, cause: String, saved: Option<u64>) -> (Stage, Option<String>) {
         let has_lasted = self.kind() == Kind::Exec && self.entered.elapsed() > STEADY_RUN;
-        let (record, shared) = (&mut self.record, &self.file.settings.shared);
+        let record = &mut self.record;
+        let shared = &self.file.settings.shared;
         let has_advanced = saved > std::mem::replace(&mut record.saved_at_crash, saved);
         record.crashes =
             if has_advanced || has_lasted { 1 } else { record.crashes.saturating_add(1) };
-        let (crashes, limit) = (record.crashes, shared.restart.limit);
+        let crashes = record.crashes;
+        let limit = shared.restart.limit;
         let Some(wait) = backoff(&shared.restart, crashes) else {
             let text = match limit {
                 0 => cause,
@@ -301,7 +307,8 @@ impl Job {
 
     /// Runs the user's command as the job would have, since it may need the job's variables.
     fn report_failure(&self, cause: &str) {
-        let (run, step) = (self.run.clone(), self.status.step);
+        let run = self.run.clone();
+        let step = self.status.step;
         let guards = self.file.settings.shared.guards.clone();
         let alert = Alert { rule: "failed", text: format!("{} failed: {cause}", run.job()) };
         std::thread::spawn(move || {
@@ -317,21 +324,21 @@ mod tests {
 
     use super::*;
 
-    fn ending(wanted: Wanted, activity: Activity, how: &Departure) -> Ending {
+    fn ending(wanted: Wanted, activity: Activity, how: &ExitCause) -> Ending {
         judge(wanted, None, &Status { activity, ..Status::default() }, how)
     }
 
     #[test]
     fn an_exit_that_the_job_did_not_announce_is_a_crash_whatever_its_status() {
         let clean = Exit::now(Some(0), None);
-        let judged = ending(Wanted::Running, Activity::Running, &Departure::Exit(&clean));
+        let judged = ending(Wanted::Running, Activity::Running, &ExitCause::Exit(&clean));
         assert_eq!(judged, Ending::Crashed("it exited with status 0".to_owned()));
     }
 
     #[test]
     fn a_reboot_resumes_only_what_was_running() {
         for activity in [Activity::Running, Activity::Paused, Activity::Parked] {
-            let after = |wanted| ending(wanted, activity, &Departure::Reboot);
+            let after = |wanted| ending(wanted, activity, &ExitCause::Reboot);
             assert!(matches!(after(Wanted::Running), Ending::Interrupted(_)));
             assert!(matches!(after(Wanted::Paused), Ending::Parked(_)));
             assert!(matches!(after(Wanted::Parked), Ending::Parked(_)));
@@ -341,30 +348,31 @@ mod tests {
 
     #[test]
     fn a_failure_is_tried_again_only_if_the_job_says_that_it_could_help() {
-        let (failed, text) = (Exit::now(Some(1), None), || "why".to_owned());
+        let failed = Exit::now(Some(1), None);
+        let text = || "why".to_owned();
         for (retry, expected) in [(true, Ending::Crashed(text())), (false, Ending::Failed(text()))]
         {
             let failure = Some(Failure { message: text(), retry });
             let status = Status { activity: Activity::Failed, failure, ..Status::default() };
-            assert_eq!(judge(Wanted::Running, None, &status, &Departure::Exit(&failed)), expected);
+            assert_eq!(judge(Wanted::Running, None, &status, &ExitCause::Exit(&failed)), expected);
         }
     }
 
     #[test]
     fn only_an_end_that_nobody_chose_brings_a_job_back_from_slurm() {
-        let after = |sighting: Sighting, wanted, activity| {
-            judge_by_slurm(&sighting, wanted, &Status { activity, ..Status::default() }, None)
+        let after = |slurm_state: SlurmState, wanted, activity| {
+            judge_by_slurm(&slurm_state, wanted, &Status { activity, ..Status::default() }, None)
                 .unwrap()
         };
         for state in ["PREEMPTED", "TIMEOUT", "NODE_FAIL"] {
-            let after = |wanted, activity| after(Sighting::Ended(state.into()), wanted, activity);
+            let after = |wanted, activity| after(SlurmState::Ended(state.into()), wanted, activity);
             assert!(matches!(after(Wanted::Running, Activity::Parked), Ending::Interrupted(_)));
             assert!(matches!(after(Wanted::Running, Activity::Running), Ending::Crashed(_)));
             assert!(matches!(after(Wanted::Paused, Activity::Parked), Ending::Parked(_)));
         }
-        for sighting in [Sighting::Ended("CANCELLED".into()), Sighting::Forgotten] {
+        for slurm_state in [SlurmState::Ended("CANCELLED".into()), SlurmState::Forgotten] {
             assert!(matches!(
-                after(sighting, Wanted::Running, Activity::Parked),
+                after(slurm_state, Wanted::Running, Activity::Parked),
                 Ending::Stopped(_)
             ));
         }

@@ -5,18 +5,19 @@ use std::{collections::BTreeMap, path::PathBuf, process::Child, time::Instant};
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use towerctl_kinds::{Kind, Phase, RunFile};
 use towerctl_run::{
-    Activity, Control, Event, EventKind, Kind, Phase, RunDir, RunFile, Status, Wanted,
+    Activity, Control, Event, EventKind, RunDir, Status, Wanted,
     files::{self, Durability},
     secrets::hide_secrets,
     settings::Stop,
 };
 
-use super::{cluster::Standing, data_stamps::DataStamps};
+use super::{cluster::SlurmLaunch, data_stamps::DataStamps};
 use crate::{
     JobState, JobView, Usage,
     catalog::Catalog,
-    launch::{Kept, Launch},
+    launch::{KeeperFile, Launch},
     machine::CpuSample,
     shutdown::Shutdown,
 };
@@ -97,8 +98,8 @@ pub struct Job {
 pub struct Live {
     /// If this supervisor started it, and so must reap it.
     pub keeper: Option<Child>,
-    pub kept: Option<Kept>,
-    pub standing: Standing,
+    pub kept: Option<KeeperFile>,
+    pub slurm_launch: SlurmLaunch,
     pub usage: Option<Usage>,
     pub cpu: Option<CpuSample>,
     /// Of the processes that have outlived their keeper.
@@ -147,7 +148,7 @@ impl Job {
 
     /// Demonstrations all go to one folder, so any job that makes them stands for the phase.
     pub fn phase_served(&self) -> Option<Phase> {
-        self.record.phase.or((self.kind() == Kind::Demos).then_some(Phase::Demos))
+        self.record.phase.or(Phase::sole(self.kind()).filter(|phase| phase.makes_data()))
     }
 
     pub fn is_launched(&self) -> bool {
@@ -198,9 +199,14 @@ impl Job {
 
     /// For what has happened whether it can be written or not. Polling writes it later.
     pub fn enter(&mut self, stage: Stage, reason: Option<String>) {
-        (self.record.stage, self.record.reason, self.record.since) = (stage, reason, Utc::now());
-        (self.record.intent, self.waiting, self.not_before) = (None, None, None);
-        (self.entered, self.is_unsaved) = (Instant::now(), true);
+        self.record.stage = stage;
+        self.record.reason = reason;
+        self.record.since = Utc::now();
+        self.record.intent = None;
+        self.waiting = None;
+        self.not_before = None;
+        self.entered = Instant::now();
+        self.is_unsaved = true;
         self.touch();
         if let Err(error) = self.try_change(|_| ()) {
             log!("{error:#}");
@@ -253,7 +259,7 @@ impl Job {
             inputs: file.inputs.clone(),
             command: hide_secrets(&file.command),
             stop_rule: stop_rule(self.kind(), &file.settings.shared.stop),
-            adjustable: file.settings.adjustable().filter_map(present).collect(),
+            adjustable: self.kind().adjustable().iter().copied().filter_map(present).collect(),
             saved_step: newest.map(|(reference, _)| reference.step),
             saved_at: newest.map(|&(_, created)| created),
             status: self.status.clone(),

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::Path};
 
 use anyhow::Result;
 use chrono::Utc;
+use towerctl_kinds::{DEFAULT_PRESET, Kind, Layers, RunFile};
 use towerctl_run::{
-    Activity, Control, EventKind, Home, Inputs, JobName, Kind, RunDir, RunFile, Wanted, files,
-    settings::{Assignment, DEFAULT_PRESET, Layers},
+    Activity, Control, EventKind, Home, Inputs, JobName, RunDir, Wanted, files,
+    secrets::has_secrets, settings::Assignment,
 };
 
 use super::{
@@ -57,7 +58,7 @@ impl Supervisor {
     /// Takes up a job whose files have been mended.
     pub(super) fn read_again(&mut self, name: &JobName) -> Result<()> {
         let job = self.job_mut(name)?;
-        if job.run.read_run_file().is_err() {
+        if RunFile::read(&job.run).is_err() {
             return Ok(());
         }
         let fresh = Job::load(job.run.clone())?;
@@ -79,7 +80,7 @@ impl Supervisor {
 
 impl Job {
     fn load(run: RunDir) -> Result<Self> {
-        let (file, unreadable) = match run.read_run_file() {
+        let (file, unreadable) = match RunFile::read(&run) {
             Ok(file) => (file, None),
             Err(error) => (stand_in()?, Some(format!("{error:#}"))),
         };
@@ -181,15 +182,13 @@ impl Job {
         if self.unreadable.is_some() {
             return Ok(());
         }
-        let stored = self.run.read_run_file_as_stored()?;
-        let is_in_run_file = stored.settings.shared.guards.command.is_some()
-            || stored.shareable().command != stored.command;
+        let is_in_run_file = has_secrets(&self.run.read_run_file()?);
         let caller = Caller::read_as_stored(&self.run)?.unwrap_or_default();
         if is_in_run_file || !caller.variables.is_empty() {
             Caller::read(&self.run)?.write(&self.run, &self.file)?;
         }
         if is_in_run_file {
-            self.run.write_run_file(&self.file)?;
+            self.file.write(&self.run)?;
         }
         Ok(())
     }

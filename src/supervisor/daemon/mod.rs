@@ -6,6 +6,7 @@ mod checkpoints;
 mod cluster;
 mod data_stamps;
 mod ending;
+mod home_lock;
 mod job;
 mod loading;
 mod phases;
@@ -14,7 +15,6 @@ mod placement;
 mod queue;
 mod requests;
 mod server;
-mod tenancy;
 mod watching;
 
 use std::{
@@ -31,9 +31,9 @@ use towerctl_run::{FolderWatch, Home, JobName};
 
 use self::{
     cluster::Rounds,
+    home_lock::HomeLock,
     job::Job,
     pipeline::{Checked, Pipeline},
-    tenancy::Tenancy,
 };
 pub(crate) use self::{job::present_launch, loading::is_copy_of};
 use crate::{
@@ -92,8 +92,8 @@ pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
         let advice = "it must be a folder that you can write to, or choose another with --home";
         format!("cannot use {} ({advice})", home.path().display())
     };
-    Tenancy::check_host(home)?;
-    let Some(mut tenancy) = Tenancy::take(home).with_context(cannot_use)? else {
+    HomeLock::check_host(home)?;
+    let Some(mut home_lock) = HomeLock::take(home).with_context(cannot_use)? else {
         anyhow::ensure!(
             mode == Mode::Detached,
             "this home already has a supervisor; `towerctl supervisor stop` ends it, and no job"
@@ -112,7 +112,7 @@ pub fn supervise(home: &Home, mode: Mode) -> Result<()> {
     drop(starter);
     server.spawn(mailbox);
     log!("version {} is supervising {}", supervisor.identity.version, home.path().display());
-    supervisor.run(&messages, &mut tenancy);
+    supervisor.run(&messages, &mut home_lock);
     Ok(())
 }
 
@@ -177,7 +177,7 @@ impl Supervisor {
         Ok(supervisor)
     }
 
-    fn run(&mut self, messages: &Receiver<Message>, tenancy: &mut Tenancy) {
+    fn run(&mut self, messages: &Receiver<Message>, home_lock: &mut HomeLock) {
         loop {
             match messages.recv_timeout(self.next_poll.saturating_duration_since(Instant::now())) {
                 Ok(Message::Request(request, reply)) => drop(reply.send(self.answer(request))),
@@ -188,7 +188,7 @@ impl Supervisor {
                 Err(_) => {}
             }
             if Instant::now() >= self.next_poll {
-                if !tenancy.renew() {
+                if !home_lock.renew() {
                     return;
                 }
                 self.poll();

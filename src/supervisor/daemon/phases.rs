@@ -1,6 +1,7 @@
 //! The state of each phase, which follows from the jobs and the tags alone.
 
-use towerctl_run::{Inputs, Kind, Phase, Role};
+use towerctl_kinds::{Kind, Phase};
+use towerctl_run::{Inputs, Role};
 
 use super::{
     Supervisor,
@@ -12,7 +13,7 @@ impl Supervisor {
     pub(super) fn pipeline_view(&mut self) -> PipelineView {
         let view = self.pipeline.view.take().unwrap_or_else(|| {
             let mut phases = Vec::new();
-            for &phase in Phase::ALL {
+            for phase in Phase::all() {
                 phases.push(self.phase_view(phase, &phases));
             }
             let plan = &self.pipeline.plan;
@@ -42,7 +43,7 @@ impl Supervisor {
         let has_result =
             |view: &PhaseView| matches!(view.state, PhaseState::Done | PhaseState::Stale);
         let lacking: Vec<_> = (earlier.iter())
-            .filter(|view| phase.needs().contains(&view.phase) && !has_result(view))
+            .filter(|view| phase.needs().any(|need| need == view.phase) && !has_result(view))
             .map(|view| view.phase.name())
             .collect();
         let setback = newest.and_then(|job| setback(phase, job));
@@ -50,7 +51,7 @@ impl Supervisor {
             (PhaseState::Running, None)
         } else if let Some(job) = newest.filter(|job| job.record.owes_tag) {
             (PhaseState::Running, job.record.reason.clone())
-        } else if phase == Phase::Demos && self.pipeline.plan.own_data {
+        } else if phase.makes_data() && self.pipeline.plan.own_data {
             (PhaseState::Done, Some("your own data set is used, and only checked".to_owned()))
         } else if let Some(maker) = maker {
             match self.change_since(phase, maker, result.as_ref()) {
@@ -88,27 +89,21 @@ impl Supervisor {
         if let Some((role, input)) = changed.next_back() {
             return Some(format!("its {role} input is now {input}"));
         }
-        let (stamps, settings) = (&maker.record.data, &maker.file.settings);
+        let stamps = &maker.record.data;
+        let settings = &maker.file.settings;
         if let Some(set) = self.pipeline.stamper.changed(stamps, settings, &self.home) {
             return Some(format!("the {set} have changed since"));
         }
-        let learns_from_demos = matches!(phase, Phase::Classifier | Phase::Clone)
-            && maker.kind() != Kind::Import
-            && !self.pipeline.plan.own_data;
-        let demos = self.newest_job(Phase::Demos).filter(|_| learns_from_demos)?;
+        let learns_from_demos = maker.kind() != Kind::Import && !self.pipeline.plan.own_data;
+        let demos = self.newest_job(phase.data()?).filter(|_| learns_from_demos)?;
         (demos.record.stage == Stage::Done && demos.file.created > result?.created)
             .then(|| format!("{} has recorded more demonstrations since", demos.run.job()))
     }
 
     fn usual_inputs(&self, phase: Phase) -> Inputs {
-        let tags: &[_] = match phase {
-            Phase::Demos | Phase::Classifier => &[],
-            Phase::Clone => &[(Role::Classifier, "classifier")],
-            Phase::Low | Phase::Tail => &[(Role::Prior, "prior")],
-            Phase::Eval => &[(Role::From, "low"), (Role::Tail, "tail")],
-        };
-        let tagged = |&(role, tag)| Some((role, self.catalog.tagged(tag)?.clone()));
-        tags.iter().filter_map(tagged).collect()
+        let tagged =
+            |(role, maker): (Role, Phase)| Some((role, self.catalog.tagged(maker.tag()?)?.clone()));
+        phase.inputs().filter_map(tagged).collect()
     }
 }
 

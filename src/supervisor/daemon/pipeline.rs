@@ -7,15 +7,15 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+use towerctl_kinds::{Choices, Phase, Settings};
 use towerctl_run::{
-    EventKind, Home, JobName, Phase, Settings,
+    EventKind, Home, JobName,
     files::{self, Durability},
-    settings::Choices,
 };
-use towerctl_tower::data::check_job;
 
 use super::{
-    Message, Supervisor, admission::Company, data_stamps::Stamper, job::Stage, loading::is_copy_of,
+    Message, Supervisor, admission::Membership, data_stamps::Stamper, job::Stage,
+    loading::is_copy_of,
 };
 use crate::{
     Error, PhaseState, Phases, PipelineView,
@@ -86,7 +86,10 @@ impl Pipeline {
         let is_copy = plan.place.as_ref().and_then(|original| is_copy_of(original, home.path()));
         if is_copy == Some(true) && !plan.pending.is_empty() {
             let reason = "this home is a copy; `towerctl pipeline` goes on here";
-            pipeline.halt(Phase::Demos, reason.to_owned());
+            pipeline.change(|plan| {
+                plan.pending.clear();
+                plan.halted = Some(reason.to_owned());
+            });
         } else if plan.pending.is_empty() && !plan.caller.variables.is_empty() {
             pipeline.change(|_| ());
         }
@@ -103,8 +106,8 @@ impl Pipeline {
     /// Gives up on the phases that build on `phase`. Others go on.
     pub fn halt(&mut self, phase: Phase, reason: String) {
         let mut lost = vec![phase];
-        for &later in Phase::ALL {
-            if later.needs().iter().any(|need| lost.contains(need)) {
+        for later in Phase::all() {
+            if later.needs().any(|need| lost.contains(&need)) {
                 lost.push(later);
             }
         }
@@ -144,11 +147,15 @@ impl Supervisor {
             ..self.pipeline.plan.clone()
         };
         match phases {
-            Phases::Remaining => (plan.pending, plan.caller) = (settings, caller.clone()),
-            Phases::Only(Phase::Demos) if own_data => {}
+            Phases::Remaining => {
+                plan.pending = settings;
+                plan.caller = caller.clone();
+            }
+            Phases::Only(phase) if own_data && phase.makes_data() => {}
             Phases::Only(phase) => {
                 if let Some(job) = self.newest_job(phase).filter(|job| !job.state().is_finished()) {
-                    let (name, state) = (job.run.job(), job.state());
+                    let name = job.run.job();
+                    let state = job.state();
                     bail!(Error::Invalid(format!(
                         "{name} is {state}: resume it, or stop it first"
                     )));
@@ -161,7 +168,7 @@ impl Supervisor {
         plan.write(&self.pipeline.path)?;
         self.pipeline.plan = plan;
         if phases == Phases::Remaining {
-            let unfinished = (Phase::ALL.iter().filter_map(|&phase| self.newest_job(phase)))
+            let unfinished = (Phase::all().filter_map(|phase| self.newest_job(phase)))
                 .filter(|job| !job.state().is_finished());
             for name in unfinished.map(|job| job.run.job().clone()).collect::<Vec<_>>() {
                 self.resume(&name, Some(caller.clone()))?;
@@ -174,12 +181,12 @@ impl Supervisor {
     pub(super) fn recover_choices(&mut self) {
         let plan = &self.pipeline.plan;
         let Some(preset) = plan.preset.as_ref().filter(|_| plan.choices.is_empty()) else { return };
-        let recover = |&phase: &Phase| {
+        let recover = |phase: Phase| {
             let job = self.newest_job(phase).filter(|job| job.unreadable.is_none());
             let settings = plan.pending.get(&phase).or(job.map(|job| &job.file.settings));
             Some((phase, Choices::leading_to(settings, &self.home, preset, phase).ok()?))
         };
-        let choices = Phase::ALL.iter().filter_map(recover).collect();
+        let choices = Phase::all().filter_map(recover).collect();
         self.pipeline.change(|plan| plan.choices = choices);
     }
 
@@ -189,9 +196,10 @@ impl Supervisor {
             return;
         }
         self.pipeline.view = None;
-        let (mut unsettled, mut due) = (Vec::new(), Vec::new());
+        let mut unsettled = Vec::new();
+        let mut due = Vec::new();
         for view in self.pipeline_view().phases {
-            let is_waiting = view.phase.needs().iter().any(|need| unsettled.contains(need));
+            let is_waiting = view.phase.needs().any(|need| unsettled.contains(&need));
             let needs_job = !matches!(view.state, PhaseState::Done | PhaseState::Running);
             match self.pipeline.plan.pending.get(&view.phase) {
                 Some(settings) if !is_waiting && needs_job => {
@@ -215,10 +223,11 @@ impl Supervisor {
     /// Reading a data set can take seconds. Phases that are due together come back together, so
     /// that they share the cores.
     fn check_in_background(&self, due: Vec<(Phase, Settings)>) {
-        let (home, mailbox) = (self.home.clone(), self.mailbox.clone());
+        let home = self.home.clone();
+        let mailbox = self.mailbox.clone();
         std::thread::spawn(move || {
-            let check = |(phase, settings)| {
-                let verdict = check_job(&settings, &home);
+            let check = |(phase, settings): (Phase, Settings)| {
+                let verdict = settings.task.check(&home);
                 Checked { phase, settings, verdict }
             };
             mailbox.send(Message::Checked(due.into_iter().map(check).collect())).ok();
@@ -262,7 +271,7 @@ impl Supervisor {
         let naming = Naming::Like(phase.name().to_owned());
         self.admit(
             Submission { naming, settings, command: Vec::new(), caller },
-            Company::Phase(phase),
+            Membership::Phase(phase),
         )
     }
 }

@@ -1,7 +1,8 @@
 //! Choosing a GPU for a job, or saying why it must wait.
 
 use bytesize::ByteSize;
-use towerctl_run::{Settings, settings::Device};
+use towerctl_kinds::Settings;
+use towerctl_run::settings::Device;
 
 use crate::GpuView;
 
@@ -37,7 +38,9 @@ pub fn place(
     };
     let size = |bytes| ByteSize(bytes).display().si();
     let needed = settings.shared.gpu_memory_bytes;
-    let (index, free, need) = (best.index, size(best.free_bytes()), size(needed));
+    let index = best.index;
+    let free = size(best.free_bytes());
+    let need = size(needed);
     if best.free_bytes() >= needed {
         Placement::On(
             index,
@@ -57,7 +60,7 @@ pub fn place(
 
 #[cfg(test)]
 mod tests {
-    use towerctl_run::{Kind, settings::Layers};
+    use towerctl_kinds::{Kind, Layers};
 
     use super::*;
 

@@ -7,9 +7,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use towerctl_run::{
-    Activity, EventKind, JobName, Kind, Request, Status, Wanted, files::Durability,
-};
+use towerctl_kinds::{Kind, RunFile};
+use towerctl_run::{Activity, EventKind, JobName, Request, Status, Wanted, files::Durability};
 
 use super::{
     Supervisor,
@@ -34,9 +33,10 @@ impl Supervisor {
             return;
         }
         queued.sort_by_key(|job| job.file.created);
-        let (mut gpus, mut starting, mut waiting) =
-            (self.gpus_with_promises(), Vec::new(), Vec::new());
-        let mut turns = Turns::new(self.jobs.values(), self.machine.cores);
+        let mut gpus = self.gpus_with_promises();
+        let mut starting = Vec::new();
+        let mut waiting = Vec::new();
+        let mut turns = SweepSlots::new(self.jobs.values(), self.machine.cores);
         for job in queued {
             if let Some(time) = job.not_before.filter(|&time| time > Instant::now()) {
                 self.next_poll = self.next_poll.min(time);
@@ -74,7 +74,7 @@ impl Supervisor {
     }
 
     fn placement(&self, job: &Job, gpus: Option<&[GpuView]>) -> Placement {
-        let free = job.run.free_bytes(job.kind()).unwrap_or(u64::MAX);
+        let free = job.file.settings.free_bytes(&job.run).unwrap_or(u64::MAX);
         match job.file.settings.shared.guards.disk_bytes {
             Some(floor) if free < floor => Placement::Wait(format!(
                 "waiting for disk space: {} is free, and guard.disk asks for {}",
@@ -124,10 +124,14 @@ impl Supervisor {
             Launch::new(card.as_ref().map(|&(index, _)| index), cpus.map(|_| Batch::default()));
         // On record first. A launch that then never happens looks like a crash, and is retried.
         job.try_change(|record| {
-            (record.stage, record.since) = (Stage::Launched, chrono::Utc::now());
-            (record.launch, record.reason, record.exit_code) = (Some(launch.clone()), None, None);
+            record.stage = Stage::Launched;
+            record.since = chrono::Utc::now();
+            record.launch = Some(launch.clone());
+            record.reason = None;
+            record.exit_code = None;
         })?;
-        (job.entered, job.waiting) = (Instant::now(), None);
+        job.entered = Instant::now();
+        job.waiting = None;
         if let Some((_, why)) = card {
             job.note(EventKind::Note, why);
         }
@@ -141,12 +145,12 @@ impl Supervisor {
 }
 
 /// Keeps a sweep from starting all its jobs at once.
-struct Turns<'a> {
+struct SweepSlots<'a> {
     running: BTreeMap<&'a JobName, usize>,
     cores: usize,
 }
 
-impl<'a> Turns<'a> {
+impl<'a> SweepSlots<'a> {
     fn new(jobs: impl Iterator<Item = &'a Job>, cores: usize) -> Self {
         let mut turns = Self { running: BTreeMap::new(), cores };
         jobs.filter(|job| job.is_launched()).for_each(|job| turns.take(job));
@@ -180,10 +184,10 @@ impl Job {
     /// Leaves nothing that could be taken for the new launch's word, or for a request to it.
     fn clear_last_launch(&mut self, threads: usize) -> Result<()> {
         // The trainer writes to this file too.
-        let mut file = self.run.read_run_file()?;
+        let mut file = RunFile::read(&self.run)?;
         if file.threads.is_none() && self.kind() != Kind::Exec {
             file.threads = Some(threads);
-            self.run.write_run_file(&file)?;
+            file.write(&self.run)?;
         }
         self.file = file;
         self.move_secrets_out()?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use towerctl_run::JobName;
 
-use super::{Supervisor, admission::Company};
+use super::{Supervisor, admission::Membership};
 use crate::{
     Error, JobAction, JobView,
     protocol::{Changes, Refusal, Request, Revision},
@@ -42,7 +42,7 @@ impl Supervisor {
             Request::Job { job } => return encode(self.fresh_view(&job)),
             Request::Checkpoints { job } => return encode(self.checkpoints(job.as_ref())),
             Request::Find { reference } => return encode(self.catalog.find(&reference)),
-            Request::Submit(submission) => encode(self.admit(*submission, Company::Alone)),
+            Request::Submit(submission) => encode(self.admit(*submission, Membership::Alone)),
             Request::Sweep(order) => encode(self.admit_group(*order)),
             Request::FinishImport { job } => encode(self.finish_import(&job)),
             Request::Pipeline(order) => encode(self.take_order(*order)),

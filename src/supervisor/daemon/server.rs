@@ -118,7 +118,7 @@ fn loses_settings(request: &Request, sent: &str) -> bool {
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
-    use towerctl_run::{Kind, settings::Layers};
+    use towerctl_kinds::{Kind, Layers};
 
     use super::*;
     use crate::protocol::{Caller, Naming, Submission};

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use towerctl_run::{Activity, EventKind, JobName, Wanted, settings::Task};
+use towerctl_kinds::Task;
+use towerctl_run::{Activity, EventKind, JobName, Wanted};
 
 use super::{
     Supervisor,
@@ -14,7 +15,7 @@ use crate::{
     launch::{KeeperLock, Launch},
     process::{ProcessTable, signal_all},
     shutdown::Shutdown,
-    slurm::Sighting,
+    slurm::SlurmState,
 };
 
 /// How long a trainer whose keeper was killed has to save before it is killed too.
@@ -148,7 +149,8 @@ impl Job {
     /// Only Slurm knows whether a job that has ended will run again, unless it is done.
     fn processes_in_slurm(&self) -> Processes {
         let is_done = self.status.activity == Activity::Done && self.run.exit_path().exists();
-        let has_ended = self.live.standing.sighting.as_ref().is_some_and(Sighting::is_final);
+        let has_ended =
+            self.live.slurm_launch.slurm_state.as_ref().is_some_and(SlurmState::is_final);
         if is_done || has_ended { Processes::Gone } else { Processes::Alive }
     }
 

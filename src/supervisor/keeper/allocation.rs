@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use towerctl_run::{
-    Activity, Checkpoint, Event, EventKind, Exit, Kind, RunDir, RunFile, Wanted, alert::Alert,
-};
+use towerctl_kinds::{Checkpoint, Kind, RunFile};
+use towerctl_run::{Activity, Event, EventKind, Exit, RunDir, Wanted, alert::Alert};
 
 use crate::{daemon::present_launch, launch::KeeperLock, process::LAUNCH_VARIABLE, slurm};
 
@@ -40,7 +39,8 @@ impl Allocation {
 
     /// Requeues a job that has saved on Slurm's warning, so that it needs no supervisor to go on.
     pub fn renew(self, file: &RunFile, exit: Exit) -> Result<()> {
-        let (run, status) = (&self.run, self.run.read_status()?.unwrap_or_default());
+        let run = &self.run;
+        let status = self.run.read_status()?.unwrap_or_default();
         let note = |kind, text: &str| run.record(&Event::new(kind, status.step, text));
         let park_with_alert = |text: &str| {
             note(EventKind::Parked, &format!("parked: {text}"))?;

@@ -19,11 +19,11 @@ use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ},
     iterator::Signals,
 };
+use towerctl_kinds::{RunFile, Task};
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, Failure, FolderWatch, RunDir, RunFile,
+    Activity, Event, EventKind, Exit, Failure, FolderWatch, RunDir,
     files::{self, Durability},
     secrets::HIDDEN,
-    settings::Task,
 };
 
 use self::{
@@ -32,7 +32,7 @@ use self::{
     tree::{ENDING_POLL, Tree},
 };
 use crate::{
-    launch::{GPU_VARIABLE, Kept},
+    launch::{GPU_VARIABLE, KeeperFile},
     process::LAUNCH_VARIABLE,
     programs::trainer_command,
     protocol::Caller,
@@ -51,21 +51,22 @@ enum Wake {
 
 /// Who has started the keeper.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Under {
+pub enum StartedBy {
     /// It passes the job's lock as standard input.
     Supervisor,
     Slurm,
 }
 
 /// Runs the job to its end.
-pub fn keep(run: &RunDir, under: Under) -> Result<()> {
+pub fn keep(run: &RunDir, started_by: StartedBy) -> Result<()> {
     let (sender, wakes) = mpsc::channel();
-    forward_signals(sender.clone(), under)?;
-    let allocation = (under == Under::Slurm).then(|| Allocation::enter(run)).transpose()?;
-    if under == Under::Supervisor {
+    forward_signals(sender.clone(), started_by)?;
+    let allocation =
+        (started_by == StartedBy::Slurm).then(|| Allocation::enter(run)).transpose()?;
+    if started_by == StartedBy::Supervisor {
         rustix::process::setsid().context("cannot leave the supervisor's session")?;
     }
-    let file = run.read_run_file()?;
+    let file = RunFile::read(run)?;
     let (terminal, device) = output::open_terminal().context("cannot open a pseudo-terminal")?;
     // First, so that it knows where the metrics ended before the command adds any.
     let mut proxy = match file.settings.task {
@@ -122,7 +123,7 @@ fn write_when_there_is_room(wakes: &Receiver<Wake>, write: impl Fn() -> Result<(
     }
 }
 
-fn forward_signals(sender: Sender<Wake>, under: Under) -> Result<()> {
+fn forward_signals(sender: Sender<Wake>, started_by: StartedBy) -> Result<()> {
     // Catching SIGXFSZ turns a file size limit into a failed write. A signal that is caught here is
     // not ignored by the job, even if it was by the shell that started the supervisor.
     let caught = [SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXFSZ];
@@ -130,7 +131,7 @@ fn forward_signals(sender: Sender<Wake>, under: Under) -> Result<()> {
     std::thread::spawn(move || {
         signals.forever().try_for_each(|signal| match signal {
             SIGTERM | SIGINT => sender.send(Wake::Terminate),
-            SIGUSR1 if under == Under::Slurm => sender.send(Wake::OutOfTime),
+            SIGUSR1 if started_by == StartedBy::Slurm => sender.send(Wake::OutOfTime),
             SIGCHLD => sender.send(Wake::Look),
             _ => Ok(()),
         })
@@ -155,9 +156,9 @@ fn start(run: &RunDir, file: &RunFile, device: File) -> Result<Tree> {
     caller.lend_umask_to(&mut command);
     command.stdin(Stdio::null()).stdout(device.try_clone()?).stderr(device).process_group(0);
     let tree = Tree::grow(command, launch)?;
-    let kept = Kept::from(&tree);
+    let kept = KeeperFile::from(&tree);
     // Without it the supervisor shows no pid. That is no reason to give up a job that has started.
-    files::write_json(&Kept::path(run), &kept, Durability::Synced).ok();
+    files::write_json(&KeeperFile::path(run), &kept, Durability::Synced).ok();
     Ok(tree)
 }
 
@@ -192,7 +193,8 @@ fn record_failed_start(run: &RunDir, error: &anyhow::Error) -> Result<()> {
     let message = format!("{error:#}");
     let mut status = run.read_status()?.unwrap_or_default();
     run.record(&Event::new(EventKind::Failed, status.step, &message)).ok();
-    (status.activity, status.failure) = (Activity::Failed, Some(Failure { message, retry: false }));
+    status.activity = Activity::Failed;
+    status.failure = Some(Failure { message, retry: false });
     run.write_status(&status, Durability::Synced)?;
     run.write_exit(&Exit::now(Some(CANNOT_START), None))
 }

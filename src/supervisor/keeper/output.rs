@@ -11,7 +11,8 @@ use rustix::{
     pty::{self, OpenptFlags},
     termios::{self, OptionalActions, OutputModes, Winsize},
 };
-use towerctl_run::{LogParser, MetricLine, RunDir, files, jsonl::Appender};
+use towerctl_curves::LogParser;
+use towerctl_run::{MetricLine, RunDir, files, jsonl::Appender};
 
 /// The log is rotated at this size, and one earlier log is kept.
 const ROTATE_BYTES: u64 = 256 << 20;

@@ -7,13 +7,12 @@ use std::{
 };
 
 use bytesize::ByteSize;
+use towerctl_curves::{LogParser, rebuild_status, update_status};
+use towerctl_kinds::{ExecTask, RunFile};
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, Kind, LogParser, MetricLine, RunDir, RunFile, Status,
-    TensorBoard, Wanted,
-    alert::Alert,
-    files::Durability,
-    jsonl::Follower,
-    settings::{ExecTask, Shared},
+    Activity, Event, EventKind, Exit, MetricLine, RunDir, Status, TensorBoard, Wanted,
+    alert::Alert, files, files::Durability, jsonl::Follower, secrets::hide_secrets,
+    settings::Shared,
 };
 
 use super::tree::Tree;
@@ -31,6 +30,7 @@ pub struct Proxy {
     ending: Option<Activity>,
     has_diverged: bool,
     has_warned: bool,
+    has_rolled_back: bool,
 }
 
 impl Proxy {
@@ -49,9 +49,12 @@ impl Proxy {
             ending: None,
             has_diverged: false,
             has_warned: false,
+            has_rolled_back: false,
         };
-        proxy
-            .record(EventKind::Started, &format!("started {}", file.shareable().command.join(" ")));
+        proxy.record(
+            EventKind::Started,
+            &format!("started {}", hide_secrets(&file.command).join(" ")),
+        );
         proxy
     }
 
@@ -90,6 +93,11 @@ impl Proxy {
     /// supervisor reads as a crash.
     pub fn finish(mut self, exit: &Exit, tree: &Tree) -> Status {
         self.read_metrics();
+        if self.has_rolled_back
+            && let Ok(status) = rebuild_status(&self.status, &self.run.metrics_path())
+        {
+            self.status = status;
+        }
         if let Some(trouble) = self.ending.and(tree.shutdown()).and_then(Shutdown::trouble) {
             let text = format!("asked to end, the program {trouble}, so it may not have saved");
             self.status.farewell = Some(text.clone());
@@ -126,7 +134,8 @@ impl Proxy {
     }
 
     fn check_limits(&mut self, tree: &mut Tree) {
-        let (stop, status) = (&self.settings.stop, &self.status);
+        let stop = &self.settings.stop;
+        let status = &self.status;
         let by_time = stop.time.map(|limit| status.active_seconds / limit.as_secs_f64());
         let by_steps = stop.updates.map(|limit| status.step as f64 / limit as f64);
         self.status.progress = by_time.into_iter().chain(by_steps).reduce(f64::max);
@@ -135,7 +144,7 @@ impl Proxy {
             self.end(Activity::Done, tree);
         }
         if let Some(floor) = self.settings.guards.disk_bytes
-            && let Some(free) = self.run.free_bytes(Kind::Exec)
+            && let Some(free) = files::free_bytes(self.run.path()).ok()
             && free < floor
         {
             self.end(Activity::Parked, tree);
@@ -148,11 +157,13 @@ impl Proxy {
 
     /// Lines come from the output's parser and from the command itself.
     fn read_metrics(&mut self) {
-        let (status, mut diverged, mut unread) = (&mut self.status, None, None);
+        let status = &mut self.status;
+        let mut diverged = None;
+        let mut unread = None;
         let visit = |bytes: &[u8]| {
             let parsed = MetricLine::parse(bytes).map_err(|error| unread = Some(error));
             let Ok(line) = parsed else { return ControlFlow::Continue(()) };
-            status.absorb(&line);
+            self.has_rolled_back |= update_status(status, &line);
             if let Some(tensorboard) = &mut self.tensorboard {
                 tensorboard.append(&line).ok();
             }

@@ -11,7 +11,7 @@ use rustix::process::{self as system, Signal, WaitOptions};
 use towerctl_run::Exit;
 
 use crate::{
-    launch::Kept,
+    launch::KeeperFile,
     process::{Identity, ProcessTable, signal_all},
     shutdown::Shutdown,
 };
@@ -111,7 +111,7 @@ impl Tree {
     }
 }
 
-impl From<&Tree> for Kept {
+impl From<&Tree> for KeeperFile {
     fn from(tree: &Tree) -> Self {
         Self { launch: tree.launch.clone(), keeper: tree.keeper, child: tree.child }
     }

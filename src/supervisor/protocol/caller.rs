@@ -10,8 +10,9 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
+use towerctl_kinds::RunFile;
 use towerctl_run::{
-    RunDir, RunFile,
+    RunDir,
     files::{self, Durability},
     secrets::Secrets,
 };
@@ -39,7 +40,7 @@ impl Caller {
 
     pub fn read(run: &RunDir) -> Result<Self> {
         let mut caller = Self::read_as_stored(run)?.unwrap_or_default();
-        let file = run.read_run_file_as_stored().ok();
+        let file = run.read_run_file().ok();
         if let Some(secrets) = file.and_then(|file| Secrets::read(run.home(), &file)) {
             caller.variables = secrets.variables;
         }

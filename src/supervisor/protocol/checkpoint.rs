@@ -2,10 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use towerctl_run::{
-    Checkpoint, CheckpointRef, Home, Inputs, JobName, Kind,
-    checkpoint::{Model, Score},
-};
+use towerctl_kinds::{Checkpoint, Kind, Model};
+use towerctl_run::{CheckpointRef, Home, Inputs, JobName, checkpoint::Score};
 
 /// Small enough to list by the thousand. [`CheckpointView::open`] reads the rest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,10 +43,10 @@ impl From<&Checkpoint> for CheckpointView {
         let manifest = &checkpoint.manifest;
         Self {
             reference: checkpoint.reference(),
-            kind: manifest.kind,
+            kind: manifest.contents.kind,
             created: manifest.created,
             bytes: manifest.bytes(),
-            model: manifest.model,
+            model: manifest.contents.model,
             score: manifest.score.clone(),
             can_resume: manifest.can_resume(),
             parents: manifest.parents.clone(),

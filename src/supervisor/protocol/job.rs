@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use towerctl_run::{Group, Inputs, JobName, Kind, Phase, Status};
+use towerctl_kinds::{Kind, Phase};
+use towerctl_run::{Group, Inputs, JobName, Status};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use towerctl_run::{CheckpointRef, Inputs, JobName, Phase, settings::Choices};
+use towerctl_kinds::{Choices, Phase};
+use towerctl_run::{CheckpointRef, Inputs, JobName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PipelineView {
-    /// In the order of [`Phase::ALL`].
+    /// In the order of [`Phase::all`].
     pub phases: Vec<PhaseView>,
     /// The preset that it was last run with.
     pub preset: Option<String>,

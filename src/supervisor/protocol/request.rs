@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use towerctl_run::{
-    JobName, Phase, Settings,
-    settings::{Assignment, Choices},
-};
+use towerctl_kinds::{Choices, Phase, Settings};
+use towerctl_run::{JobName, settings::Assignment};
 
 use super::{
     Caller, JobAction, JobView, MachineView, Phases, PipelineView, Pruning, SupervisorView,

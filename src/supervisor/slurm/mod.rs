@@ -10,8 +10,9 @@ mod submission;
 
 use std::{collections::BTreeMap, ffi::OsString, path::Path, process::Command};
 
-pub use queue::Sighting;
-use towerctl_run::{JobName, RunDir, Settings};
+pub use queue::SlurmState;
+use towerctl_kinds::Settings;
+use towerctl_run::{JobName, RunDir};
 
 use self::{
     commands::{Failure, call, command},
@@ -26,11 +27,11 @@ pub struct Order {
     pub run: RunDir,
     pub settings: Settings,
     pub launch: Launch,
-    pub wish: Wish,
+    pub desired: Desired,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wish {
+pub enum Desired {
     Run,
     /// A job that runs sees to that itself, and saves first.
     Leave,
@@ -41,7 +42,7 @@ pub struct Answer {
     pub job: JobName,
     pub launch: String,
     /// What Slurm calls the job and its state, or why Slurm could not be asked.
-    pub outcome: Result<(Batch, Sighting), String>,
+    pub outcome: Result<(Batch, SlurmState), String>,
 }
 
 /// What one round has learnt so far.
@@ -62,10 +63,10 @@ pub fn reconcile(orders: Vec<Order>, towerctl: &Path) -> Vec<Answer> {
         let batch = order.batch();
         let outcome = round.settle(&order, &caller, towerctl);
         let outcome = outcome.or_else(|Failure { text, is_lasting }| match batch.id {
-            None if is_lasting => Ok((batch, Sighting::Refused(text))),
+            None if is_lasting => Ok((batch, SlurmState::Refused(text))),
             // Whatever Slurm may have taken meanwhile finds that it is not wanted when it starts.
-            None if order.wish != Wish::Run && !order.has_begun() => {
-                Ok((batch, Sighting::Forgotten))
+            None if order.desired != Desired::Run && !order.has_begun() => {
+                Ok((batch, SlurmState::Forgotten))
             }
             _ => Err(text),
         });
@@ -80,16 +81,16 @@ impl Round {
         order: &Order,
         caller: &Caller,
         towerctl: &Path,
-    ) -> Result<(Batch, Sighting), Failure> {
+    ) -> Result<(Batch, SlurmState), Failure> {
         let mut batch = order.batch();
         let clusters = batch.cluster.clone().or_else(|| order.clusters(caller));
         let mut rows = self.rows(order, caller, clusters.as_deref())?;
         let Some(first) = rows.first() else {
-            if order.wish == Wish::Run && batch.id.is_none() && !order.has_begun() {
+            if order.desired == Desired::Run && batch.id.is_none() && !order.has_begun() {
                 let batch = self.submit(order, caller, towerctl)?;
-                return Ok((batch, Sighting::Waiting("just submitted".to_owned())));
+                return Ok((batch, SlurmState::Waiting("just submitted".to_owned())));
             }
-            return Ok((batch, Sighting::Forgotten));
+            return Ok((batch, SlurmState::Forgotten));
         };
         let id = first.id;
         batch.id = Some(id);
@@ -98,32 +99,32 @@ impl Round {
             batch.cluster = first.cluster.clone();
         }
         // A listing of named clusters leaves out the rest of their federation.
-        if clusters.is_some() && rows.iter().all(|row| row.sighting.is_none()) {
+        if clusters.is_some() && rows.iter().all(|row| row.slurm_state.is_none()) {
             rows.extend(self.rows(order, caller, Some("all")).unwrap_or_default());
         }
 
         let row = queue::liveliest(&rows);
-        let sighting = row.and_then(|row| row.sighting.clone()).unwrap_or_else(|| {
+        let slurm_state = row.and_then(|row| row.slurm_state.clone()).unwrap_or_else(|| {
             if order.has_begun() {
-                Sighting::Running(String::new())
+                SlurmState::Running(String::new())
             } else {
-                Sighting::Waiting("another cluster of the federation has it".to_owned())
+                SlurmState::Waiting("another cluster of the federation has it".to_owned())
             }
         });
-        let flags: &[_] = match (order.wish, &sighting) {
-            (Wish::Leave, Sighting::Waiting(_)) => &["--state=PENDING"],
-            (Wish::Kill, Sighting::Waiting(_)) => &[],
-            (Wish::Kill, Sighting::Running(_)) => &["--full", "--signal=KILL"],
-            _ => return Ok((batch, sighting)),
+        let flags: &[_] = match (order.desired, &slurm_state) {
+            (Desired::Leave, SlurmState::Waiting(_)) => &["--state=PENDING"],
+            (Desired::Kill, SlurmState::Waiting(_)) => &[],
+            (Desired::Kill, SlurmState::Running(_)) => &["--full", "--signal=KILL"],
+            _ => return Ok((batch, slurm_state)),
         };
         let cluster = row.and_then(|row| row.cluster.as_deref());
         // The next round shows whether it worked.
         call(command("scancel", caller, cluster).args(flags).arg(id.to_string())).ok();
         // A revoked job never does. Should it start after all, it finds that it is not wanted.
-        if rows.iter().all(|row| row.sighting.is_none()) && !order.has_begun() {
-            return Ok((batch, Sighting::Forgotten));
+        if rows.iter().all(|row| row.slurm_state.is_none()) && !order.has_begun() {
+            return Ok((batch, SlurmState::Forgotten));
         }
-        Ok((batch, sighting))
+        Ok((batch, slurm_state))
     }
 
     /// What those clusters list of the job.

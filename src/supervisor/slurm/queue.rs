@@ -4,7 +4,7 @@ use super::{Failure, call, command};
 use crate::{launch::Batch, protocol::Caller};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Sighting {
+pub enum SlurmState {
     /// With Slurm's reason.
     Waiting(String),
     /// On this node.
@@ -30,7 +30,7 @@ pub(super) struct Row {
     comment: String,
     /// `None` for `REVOKED`, which says only that the job is another cluster's business. That is
     /// printed while the job waits or runs there, and also after its end.
-    pub sighting: Option<Sighting>,
+    pub slurm_state: Option<SlurmState>,
 }
 
 impl Queue {
@@ -51,9 +51,10 @@ impl Queue {
                 line.splitn(5, '|').collect::<Vec<_>>()[..]
                 && let Ok(id) = id.parse()
             {
-                let sighting = (state != "REVOKED").then(|| Sighting::new(state, node, reason));
+                let slurm_state =
+                    (state != "REVOKED").then(|| SlurmState::new(state, node, reason));
                 let comment = comment.to_owned();
-                rows.push(Row { id, cluster: cluster.clone(), comment, sighting });
+                rows.push(Row { id, cluster: cluster.clone(), comment, slurm_state });
             }
         }
         Self { rows }
@@ -72,15 +73,15 @@ impl Queue {
 
 /// The copy that speaks for the job.
 pub(super) fn liveliest(rows: &[Row]) -> Option<&Row> {
-    rows.iter().min_by_key(|row| match row.sighting {
-        Some(Sighting::Running(_)) => 0,
-        Some(Sighting::Waiting(_)) => 1,
+    rows.iter().min_by_key(|row| match row.slurm_state {
+        Some(SlurmState::Running(_)) => 0,
+        Some(SlurmState::Waiting(_)) => 1,
         Some(_) => 2,
         None => 3,
     })
 }
 
-impl Sighting {
+impl SlurmState {
     /// From the job state codes of squeue(1). One that is unknown here is never taken for an end.
     fn new(state: &str, node: &str, reason: &str) -> Self {
         match state {
@@ -106,10 +107,10 @@ impl Sighting {
 mod tests {
     use super::*;
 
-    fn find(queue: &Queue, id: Option<u64>, launch: &str) -> Option<(u64, Sighting)> {
+    fn find(queue: &Queue, id: Option<u64>, launch: &str) -> Option<(u64, SlurmState)> {
         let rows = queue.find(&Batch { id, cluster: None }, launch);
         let row = liveliest(&rows)?;
-        Some((row.id, row.sighting.clone()?))
+        Some((row.id, row.slurm_state.clone()?))
     }
 
     #[test]
@@ -119,12 +120,12 @@ mod tests {
              8|RUNNING|gpu3|a|b|None\n\
              9|PENDING||12-34|ReqNodeNotAvail, Reserved for maintenance\n10|NOVEL||56-78|None\n",
         );
-        let waiting = |reason: &str| Sighting::Waiting(reason.to_owned());
+        let waiting = |reason: &str| SlurmState::Waiting(reason.to_owned());
         assert_eq!(
             find(&queue, None, "12-34"),
             Some((9, waiting("ReqNodeNotAvail, Reserved for maintenance")))
         );
-        assert_eq!(find(&queue, Some(8), "12-34"), Some((8, Sighting::Running("gpu3".into()))));
+        assert_eq!(find(&queue, Some(8), "12-34"), Some((8, SlurmState::Running("gpu3".into()))));
         assert_eq!(find(&queue, Some(10), "56-78"), Some((10, waiting("novel"))));
         assert_eq!(find(&queue, None, "9"), None);
     }
@@ -134,14 +135,14 @@ mod tests {
         let queue = Queue::parse(
             "CLUSTER: east\n8|RUNNING|e1|(null)|None\n\nCLUSTER: west\n8|FAILED|w1|12-34|None\n",
         );
-        assert_eq!(find(&queue, Some(8), "12-34"), Some((8, Sighting::Ended("FAILED".into()))));
+        assert_eq!(find(&queue, Some(8), "12-34"), Some((8, SlurmState::Ended("FAILED".into()))));
     }
 
     #[test]
     fn a_revoked_copy_gives_way_to_the_one_that_ran() {
         for (state, expected) in [
-            ("RUNNING", Sighting::Running("w1".into())),
-            ("TIMEOUT", Sighting::Ended("TIMEOUT".into())),
+            ("RUNNING", SlurmState::Running("w1".into())),
+            ("TIMEOUT", SlurmState::Ended("TIMEOUT".into())),
         ] {
             let queue = Queue::parse(&format!("8|REVOKED||12-34|None\n8|{state}|w1|12-34|None"));
             assert_eq!(find(&queue, Some(8), "12-34"), Some((8, expected)));

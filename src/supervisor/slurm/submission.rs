@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use towerctl_kinds::Settings;
 use towerctl_run::{
-    Settings,
     files::{self, Durability},
     settings::{Device, Slurm},
 };
@@ -32,7 +32,8 @@ impl Order {
     }
 
     pub(super) fn submit(&self, caller: &Caller, towerctl: &Path) -> Result<Batch, Failure> {
-        let (run, script) = (&self.run, self.run.path().join("batch.sh"));
+        let run = &self.run;
+        let script = self.run.path().join("batch.sh");
         let passing =
             |error: anyhow::Error| Failure { text: format!("{error:#}"), is_lasting: false };
         files::replace(&script, SCRIPT.as_bytes(), Durability::Synced).map_err(passing)?;
@@ -69,7 +70,7 @@ fn flags(slurm: &Slurm, settings: &Settings) -> Vec<String> {
         ("cpus-per-task", Some(slurm.cpus.to_string())),
         ("mem", slurm.memory_bytes.map(|bytes| format!("{}M", bytes.div_ceil(1 << 20)))),
         ("time", slurm.time.map(|time| time.as_secs().div_ceil(60).max(1).to_string())),
-        ("signal", Some(format!("B:USR1@{}", slurm.warning.as_secs()))),
+        ("signal", Some(format!("B:USR1@{}", slurm.warning().as_secs()))),
     ];
     let valued =
         valued.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
@@ -92,7 +93,7 @@ fn gpus(slurm: &Slurm, settings: &Settings) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use towerctl_run::{Kind, settings::Layers};
+    use towerctl_kinds::{Kind, Layers};
 
     use super::*;
 

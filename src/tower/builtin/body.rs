@@ -91,11 +91,8 @@ impl Body {
             return stride;
         }
         let allowed = floor.spaces[self.space].bounds.grown(-pushed.half.x);
-        floor.move_prop(
-            self.space,
-            PropKind::Box,
-            allowed.nearest(pushed.centre + stride * PUSH_PACE),
-        );
+        let centre = allowed.nearest(pushed.centre + stride * PUSH_PACE);
+        floor.move_prop(self.space, PropKind::Box, centre);
         stride * PUSH_PACE
     }
 

@@ -63,15 +63,18 @@ fn path_length(number: u32) -> usize {
 /// A random walk of rooms, then any branch. `None` if two rooms fall on one spot.
 fn arrange(number: u32, random: &mut ChaCha8Rng) -> Option<Vec<RoomPlan>> {
     let mut rooms = Vec::new();
-    let (mut centre, mut way_in) = (Vec2::ZERO, *Side::ALL.choose(random)?);
+    let mut centre = Vec2::ZERO;
+    let mut way_in = *Side::ALL.choose(random)?;
     for role in roles(number, random) {
         let way_out = other_side(&[way_in], random)?;
         rooms.push(RoomPlan { role, centre, way_in, way_out });
-        (centre, way_in) = (centre + way_out.outward() * ROOM_PITCH, way_out.opposite());
+        centre += way_out.outward() * ROOM_PITCH;
+        way_in = way_out.opposite();
     }
     if let Some(fork) = rooms.iter().find(|room| room.role == Role::Lock) {
         let side = other_side(&[fork.way_in, fork.way_out], random)?;
-        let (centre, way_in) = (fork.centre + side.outward() * ROOM_PITCH, side.opposite());
+        let centre = fork.centre + side.outward() * ROOM_PITCH;
+        let way_in = side.opposite();
         rooms.push(RoomPlan { role: Role::Key, centre, way_in, way_out: way_in });
     }
     let is_alone =

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::body::{self, Body};
 use super::floor::{DOOR_HALF_WIDTH, DoorState, Floor, PropKind, Wall};
-use super::render::Look;
+use super::render::Appearance;
 use super::{FLOORS, TowerOptions, plan};
 use crate::{Action, End};
 
@@ -29,7 +29,7 @@ pub struct Game {
     /// The floor that the body is on, or the number of floors once the last is cleared.
     pub number: u32,
     pub floor: Floor,
-    pub look: Look,
+    pub look: Appearance,
     pub body: Body,
     pub keys: u8,
     pub time_left: i32,
@@ -42,7 +42,8 @@ impl Game {
         let number = start_floor.min(options.total_floors - 1);
         let mut random = plan::floor_generator(seed, number);
         let floor = plan::generate(number, &mut random);
-        let (look, body) = (Look::draw(number, &mut random), Body::spawn(&floor));
+        let look = Appearance::draw(number, &mut random);
+        let body = Body::spawn(&floor);
         Self { seed, options, number, floor, look, body, keys: 0, time_left: START_TIME, end: None }
     }
 

@@ -1,14 +1,12 @@
 //! Both data sets together, and the thorough check that decodes every frame in them.
 
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::thread;
 
+use crate::settings::Data;
 use anyhow::Result;
+use rayon::prelude::*;
 use serde::Serialize;
 use towerctl_run::Home;
-use towerctl_run::settings::Data;
 
 use super::files::decode;
 use super::recording::frame_path;
@@ -66,22 +64,13 @@ impl DataSets {
             (0..recording.frame_count()).map(|index| frame_path(&recording.path, index))
         });
         let labelled = self.labels.frames.iter().map(|frame| frame.path.clone());
-        let queue = Mutex::new(recorded.chain(labelled));
-        let decode_some = || {
-            let paths = std::iter::from_fn(|| queue.lock().ok()?.next()).inspect(|_| on_frame());
-            let broken = paths
-                .filter_map(|path| decode(&path).err().map(|cause| Skipped::new(path, &cause)));
-            broken.collect::<Vec<_>>()
+        let failure = |path: PathBuf| {
+            let failure = decode(&path).err().map(|cause| Skipped::new(&path, &cause));
+            on_frame();
+            failure
         };
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let mut skipped: Vec<_> = self.skipped().cloned().collect();
-        thread::scope(|scope| {
-            let threads: Vec<_> = (0..cores).map(|_| scope.spawn(decode_some)).collect();
-            for thread in threads {
-                skipped
-                    .extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-        });
+        skipped.par_extend(recorded.chain(labelled).par_bridge().filter_map(failure));
         skipped.sort_by(|left, right| left.path.cmp(&right.path));
         let notes = self.recordings.recordings.iter().flat_map(notes_on).collect();
         Audit { frames_read: self.frame_count(), skipped, notes }
@@ -89,12 +78,14 @@ impl DataSets {
 }
 
 fn notes_on(recording: &Recording) -> impl Iterator<Item = Skipped> {
-    let (others, unused) = (recording.other_actions(), recording.unused_files());
+    let others = recording.other_actions();
+    let unused = recording.unused_files();
     let reasons = [
         (others > 0)
             .then(|| format!("{others} of its actions are outside the 12, and are not imitated")),
         unused.first().map(|first| {
-            let (count, steps) = (unused.len(), recording.actions.len());
+            let count = unused.len();
+            let steps = recording.actions.len();
             format!("{count} of its files, such as {first}, belong to none of its {steps} steps")
         }),
     ];

@@ -3,78 +3,23 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use towerctl_run::settings::{DqnTask, Game, Problem, Task};
-use towerctl_run::{Home, Kind, Settings};
+use anyhow::{Result, bail, ensure};
+use towerctl_run::Home;
 
 use super::origin::Origin;
 use super::{LabelSet, LabelledFrame, Recording, RecordingSet, Skipped, Split, summarize};
-use crate::{Frame, find_game};
+use crate::Frame;
+use crate::settings::{Data, Game};
 
 /// Frames that are decoded, to refuse a set in which nothing can be read.
 const SAMPLE_SIZE: usize = 16;
 
-/// Whether scripted demonstrations are what a pipeline with these settings should train on.
-pub fn needs_demos(settings: &Settings, home: &Home) -> bool {
-    check_demos(settings, home).is_ok()
-}
-
-/// Refuses a job whose data or game is missing or broken. Otherwise returns the warnings to show.
-pub fn check_job(settings: &Settings, home: &Home) -> Result<Vec<String>> {
-    let mut check = Check { settings, home, warnings: Vec::new() };
-    match &settings.task {
-        Task::Demos(_) => check_demos(settings, home)?,
-        Task::Classifier(task) => {
-            let labelled = check.labels()?;
-            if task.mixmatch.is_some() {
-                let recordings = check.recordings().context(
-                    "MixMatch learns from recordings too (--set method=supervised does not)",
-                )?;
-                check.same_game(&recordings, &labelled)?;
-            }
-        }
-        Task::Clone(_) => {
-            check.recordings()?;
-        }
-        Task::Ppo(_)
-        | Task::Eval(_)
-        | Task::Dqn(DqnTask { problem: Problem::Tower { .. }, .. }) => {
-            if settings.kind() == Kind::Gail {
-                check.recordings()?;
-            }
-            let env = &settings.shared.env;
-            env.path.as_deref().filter(|_| env.game == Game::Unity).map(find_game).transpose()?;
-        }
-        _ => {}
-    }
-    Ok(check.warnings)
-}
-
-fn check_demos(settings: &Settings, home: &Home) -> Result<()> {
-    let shared = &settings.shared;
-    ensure!(
-        shared.env.game == Game::Builtin,
-        "the scripted player only plays the built-in tower. For the Unity game, make recordings \
-         with `towerctl record` or name a data set with data.recordings and data.labels"
-    );
-    let named = shared.data.recordings.as_ref().or(shared.data.labels.as_ref()).cloned();
-    let own = named
-        .or_else(|| Origin::Own.first_in(&home.recordings_dir()))
-        .or_else(|| Origin::Own.first_in(&home.labels_dir()));
-    match own {
-        Some(path) => bail!(
-            "{} is your own data, and scripted data never mixes with it. Train on it without \
-             demos, or run demos in another home with --home",
-            path.display()
-        ),
-        None => Ok(()),
-    }
-}
-
-struct Check<'a> {
-    settings: &'a Settings,
+/// Each check refuses data that is missing or broken, and collects warnings about the rest.
+pub struct DataCheck<'a> {
+    game: Game,
+    data: &'a Data,
     home: &'a Home,
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// What recordings and labels have in common.
@@ -89,9 +34,35 @@ struct Set<'a, Item> {
     decode: fn(&Item) -> Result<Frame>,
 }
 
-impl Check<'_> {
-    fn recordings(&mut self) -> Result<Vec<Recording>> {
-        let data = &self.settings.shared.data;
+impl<'a> DataCheck<'a> {
+    pub fn new(game: Game, data: &'a Data, home: &'a Home) -> Self {
+        Self { game, data, home, warnings: Vec::new() }
+    }
+
+    /// Whether scripted demonstrations may be made, and are what a pipeline should train on.
+    pub fn demos(&self) -> Result<()> {
+        ensure!(
+            self.game == Game::Builtin,
+            "the scripted player only plays the built-in tower. For the Unity game, make \
+             recordings with `towerctl record` or name a data set with data.recordings and \
+             data.labels"
+        );
+        let named = self.data.recordings.as_ref().or(self.data.labels.as_ref()).cloned();
+        let own = named
+            .or_else(|| Origin::Own.first_in(&self.home.recordings_dir()))
+            .or_else(|| Origin::Own.first_in(&self.home.labels_dir()));
+        match own {
+            Some(path) => bail!(
+                "{} is your own data, and scripted data never mixes with it. Train on it without \
+                 demos, or run demos in another home with --home",
+                path.display()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    pub fn recordings(&mut self) -> Result<Vec<Recording>> {
+        let data = self.data;
         let set = Set {
             noun: "recordings",
             folder: &data.recordings_dir(self.home),
@@ -111,8 +82,8 @@ impl Check<'_> {
         Ok(recordings)
     }
 
-    fn labels(&mut self) -> Result<Vec<LabelledFrame>> {
-        let data = &self.settings.shared.data;
+    pub fn labels(&mut self) -> Result<Vec<LabelledFrame>> {
+        let data = self.data;
         let set = Set {
             noun: "labels",
             folder: &data.labels_dir(self.home),
@@ -132,7 +103,7 @@ impl Check<'_> {
     ) -> Result<Vec<Item>> {
         let (noun, folder) = (set.noun, set.folder.display());
         self.inspect(set, opened).map_err(|problem| {
-            let scriptable = needs_demos(self.settings, self.home);
+            let scriptable = self.demos().is_ok();
             let demos = if scriptable { "`towerctl start demos` or " } else { "" };
             let way_out = set.way_out;
             anyhow::anyhow!(
@@ -162,7 +133,7 @@ impl Check<'_> {
              move one kind out",
             items.len()
         );
-        if scripted > 0 && self.settings.shared.env.game == Game::Unity {
+        if scripted > 0 && self.game == Game::Unity {
             ensure!(set.named, "they are scripted, and cannot stand in for the Unity game's");
             self.warnings.push(format!("the {noun} in {folder} are not of the Unity game"));
         }
@@ -187,8 +158,8 @@ impl Check<'_> {
     }
 
     /// The home's scripted data never stands in for the missing half of another game's set.
-    fn same_game(&self, recordings: &[Recording], labelled: &[LabelledFrame]) -> Result<()> {
-        let data = &self.settings.shared.data;
+    pub fn same_game(&self, recordings: &[Recording], labelled: &[LabelledFrame]) -> Result<()> {
+        let data = self.data;
         if data.labels.is_none() && labelled.iter().any(LabelledFrame::is_scripted) {
             ensure!(
                 recordings.iter().all(|recording| recording.game() == Game::Builtin),

@@ -14,7 +14,7 @@ mod writer;
 
 pub use audit::{Audit, DataSets};
 pub use files::{Skipped, summarize};
-pub use job_check::{check_job, needs_demos};
+pub use job_check::DataCheck;
 pub use labelled::{LabelSet, LabelledFrame, write_label, write_own_label};
 pub use origin::{BUILTIN_VERSION, Destination, SCRIPTED_VERSION};
 pub use recording::{Recording, RecordingSet};

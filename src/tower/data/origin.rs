@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::settings::Data;
 use anyhow::{Result, ensure};
 use towerctl_run::Home;
-use towerctl_run::settings::Data;
 
 use super::files::list;
 use super::labelled::{LabelName, is_computed};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
+use crate::settings::Game;
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_run::settings::Game;
 
 use super::files::{list, name_of, read_frame, read_json};
 use super::{BUILTIN_VERSION, SCRIPTED_VERSION, Skipped, Split};
@@ -56,12 +56,8 @@ impl Recording {
         let numbers: Vec<f64> = read_json(&path.join(ACTIONS_FILE))?;
         let actions = numbers.into_iter().map(action).collect::<Result<Vec<_>>>()?;
         let rewards: Vec<f32> = read_json(&path.join(REWARDS_FILE))?;
-        ensure!(
-            actions.len() == rewards.len(),
-            "{ACTIONS_FILE} has {} entries and {REWARDS_FILE} has {}",
-            actions.len(),
-            rewards.len()
-        );
+        let [steps, paid] = [actions.len(), rewards.len()];
+        ensure!(steps == paid, "{ACTIONS_FILE} has {steps} entries and {REWARDS_FILE} has {paid}");
         ensure!(!actions.is_empty(), "it has no steps");
         ensure!(rewards.iter().all(|reward| reward.is_finite()), "{REWARDS_FILE} overflows");
         check_frames(path, actions.len() + 1)?;

@@ -15,7 +15,9 @@ const GAP: u32 = 4;
 
 fn main() -> anyhow::Result<()> {
     let file = std::env::args().nth(1).context("name the PNG file to write")?;
-    let (seed, start_floor, interval) = (number(2, 0)?, number(3, 0)?, number(4, 187)?);
+    let seed = number(2, 0)?;
+    let start_floor = number(3, 0)?;
+    let interval = number(4, 187)?;
     let mut tower = Tower::new(seed, start_floor, TowerOptions::default());
     let mut player = ScriptedPlayer::new(seed.into());
     let mut sheet = RgbImage::new(COLUMNS * (CELL + GAP) - GAP, ROWS * (CELL + GAP) - GAP);
@@ -23,12 +25,8 @@ fn main() -> anyhow::Result<()> {
         let frame = image::load_from_memory(&tower.observe().frame.to_png())?.into_rgb8();
         let [left, top] =
             [cell % COLUMNS, cell / COLUMNS].map(|index| i64::from(index * (CELL + GAP)));
-        imageops::replace(
-            &mut sheet,
-            &imageops::resize(&frame, CELL, CELL, FilterType::Nearest),
-            left,
-            top,
-        );
+        let enlarged = imageops::resize(&frame, CELL, CELL, FilterType::Nearest);
+        imageops::replace(&mut sheet, &enlarged, left, top);
         let labels: Vec<_> = tower.labels().present().map(|label| label.name()).collect();
         println!("{:2}: floor {:2}  {}", cell + 1, tower.floor(), labels.join(" "));
         for _ in 0..interval {

@@ -33,7 +33,8 @@ fn blind_play_gets_nowhere() {
 #[test]
 fn the_scripted_player_climbs_high_with_policy_actions_and_sees_every_label() {
     let mut player = ScriptedPlayer::new(0);
-    let (mut frames, mut counts) = (0, [0; Label::COUNT]);
+    let mut frames = 0;
+    let mut counts = [0; Label::COUNT];
     let mean = mean_floor(10, |tower| {
         frames += 1;
         tower.labels().present().for_each(|label| counts[label as usize] += 1);
@@ -67,7 +68,8 @@ fn a_tower_restored_at_every_step_plays_on_bit_for_bit() {
 
 #[test]
 fn a_floor_is_the_same_however_it_is_reached() {
-    let (mut climbed, mut player) = (tower(3, 4), ScriptedPlayer::new(2));
+    let mut climbed = tower(3, 4);
+    let mut player = ScriptedPlayer::new(2);
     while climbed.floor() == 4 && climbed.end().is_none() {
         climbed.advance(player.act(&climbed));
     }
@@ -103,7 +105,8 @@ fn a_start_above_the_top_is_the_top_floor() {
 fn any_play_can_be_drawn_and_saved() {
     let mut random = ChaCha8Rng::seed_from_u64(1);
     for seed in 0..40 {
-        let (mut tower, mut player) = (tower(seed, 5 + seed / 2), ScriptedPlayer::new(seed.into()));
+        let mut tower = tower(seed, 5 + seed / 2);
+        let mut player = ScriptedPlayer::new(seed.into());
         let mut stray = None;
         while tower.end().is_none() && tower.floor() == 5 + seed / 2 {
             if random.random_bool(0.15) {
@@ -116,9 +119,7 @@ fn any_play_can_be_drawn_and_saved() {
                     || tower.end().is_some()
             );
         }
-        assert_eq!(
-            serde_json::from_str::<Tower>(&serde_json::to_string(&tower).unwrap()).unwrap(),
-            tower
-        );
+        let saved = serde_json::to_string(&tower).unwrap();
+        assert_eq!(serde_json::from_str::<Tower>(&saved).unwrap(), tower);
     }
 }

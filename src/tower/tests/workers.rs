@@ -1,8 +1,9 @@
 //! Built-in towers played side by side.
 
 use tempfile::TempDir;
-use towerctl_run::{Event, Home, Kind, RunDir, settings::Layers};
-use towerctl_tower::{Action, Outcome, Start, Workers};
+use towerctl_run::settings::KeyGroup;
+use towerctl_run::{Event, Home, RunDir};
+use towerctl_tower::{Action, Start, WorkerReply, Workers};
 
 /// Enough for three threads to get a share.
 const WORKERS: usize = 25;
@@ -11,7 +12,7 @@ fn launch(threads: usize) -> (Workers, RunDir, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let run = Home::at(folder.path()).run(&"low".parse().unwrap());
     std::fs::create_dir_all(run.path()).unwrap();
-    let mut env = Layers::preset("quick").unwrap().job(Kind::Eval).unwrap().shared.env;
+    let mut env = towerctl_tower::settings::Env::defaults();
     env.workers = WORKERS;
     let mut workers = Workers::launch(&env, &run, threads, Default::default()).unwrap();
     for worker in 0..WORKERS {
@@ -21,7 +22,7 @@ fn launch(threads: usize) -> (Workers, RunDir, TempDir) {
 }
 
 /// Worker 0 stays idle.
-fn play(workers: &mut Workers, steps: usize) -> Vec<Vec<Option<Outcome>>> {
+fn play(workers: &mut Workers, steps: usize) -> Vec<Vec<Option<WorkerReply>>> {
     let actions = |step| {
         let action = |worker| Action::from_policy((step + worker) % Action::POLICY_COUNT);
         Vec::from_iter((0..WORKERS).map(|worker| (worker > 0).then(|| action(worker))))
@@ -58,7 +59,7 @@ fn a_restart_cuts_one_episode_and_records_how_to_replay_it() {
     monitor.restart(4);
 
     let outcomes = play(&mut workers, 1).remove(0);
-    let cut = (0..WORKERS).filter(|&worker| outcomes[worker] == Some(Outcome::Cut));
+    let cut = (0..WORKERS).filter(|&worker| outcomes[worker] == Some(WorkerReply::Cut));
     assert_eq!(cut.collect::<Vec<_>>(), [4]);
     let event: Event = serde_json::from_slice(&std::fs::read(run.events_path()).unwrap()).unwrap();
     let details = serde_json::json!({
@@ -66,6 +67,6 @@ fn a_restart_cuts_one_episode_and_records_how_to_replay_it() {
     });
     assert_eq!((event.step, event.details.into()), (40, details));
     workers.reset(4, Start::default()).unwrap();
-    assert!(matches!(play(&mut workers, 1)[0][4], Some(Outcome::Stepped(_))));
+    assert!(matches!(play(&mut workers, 1)[0][4], Some(WorkerReply::Stepped(_))));
     assert_eq!(monitor.statuses()[4].restarts, 1);
 }

@@ -4,19 +4,19 @@ use std::fmt;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
+use crate::settings::Env;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use tokio::sync::oneshot;
-use towerctl_run::settings::Env;
 
-use super::link::{Call, Link};
+use super::link::{Call, GrpcServer};
 use super::process::Process;
 use super::wire::{Dialect, Message, Output};
 use crate::workers::Interrupts;
 
 const WEIGHING_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The failure of a process, with its last words.
+/// The failure of a process, with the end of its log.
 #[derive(Debug, thiserror::Error)]
 pub struct Fault {
     pub reason: String,
@@ -45,7 +45,7 @@ impl fmt::Display for Fault {
 
 pub struct Connection {
     process: Process,
-    link: Link,
+    link: GrpcServer,
     /// The reply that the game is waiting for.
     pending: Option<oneshot::Sender<Message>>,
     timeout: Duration,
@@ -56,7 +56,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(process: Process, link: Link, env: &Env, interrupts: &Interrupts) -> Self {
+    pub fn new(process: Process, link: GrpcServer, env: &Env, interrupts: &Interrupts) -> Self {
         Self {
             process,
             link,
@@ -78,7 +78,8 @@ impl Connection {
 
     /// Waits for the game's next call.
     pub fn hear(&mut self) -> Result<(Dialect, Output)> {
-        let (interrupts, timeout) = (self.interrupts.clone(), self.timeout);
+        let interrupts = self.interrupts.clone();
+        let timeout = self.timeout;
         let silent = || format!("the game was silent for {}", humantime::format_duration(timeout));
         let call = (interrupts.wait(timeout, || self.poll()))
             .and_then(|call| call.with_context(silent))

@@ -1,7 +1,7 @@
 //! The conversation with one Unity game: greeting, resets and steps.
 
+use crate::settings::Env;
 use anyhow::{Context, Result, anyhow};
-use towerctl_run::settings::Env;
 
 use super::connection::Connection;
 use super::wire::{Dialect, Entry, Message, Order, Output, Parameters};

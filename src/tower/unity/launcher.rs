@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::settings::Env;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use towerctl_run::{files, settings::Env};
+use towerctl_run::files;
 
 use super::connection::{Connection, Fault};
-use super::{UnityGame, display::Display, find_game, link::Link, process::Process};
+use super::{UnityGame, display::Display, find_game, link::GrpcServer, process::Process};
 use crate::workers::Interrupts;
 
 /// The game's gRPC client would send even localhost through these.
@@ -45,7 +46,7 @@ impl Launcher {
     ) -> Result<UnityGame> {
         let _permit = self.wait_for_permit(interrupts)?;
         // The game dials once, so the port is open before it starts.
-        let link = Link::open().context("cannot open a loopback port for the game")?;
+        let link = GrpcServer::open().context("cannot open a loopback port for the game")?;
         let port = link.port().to_string();
         let mut command = Command::new(&self.binary);
         // v4 reads the first flag and older games the second. Each passes over the other.

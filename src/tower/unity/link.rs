@@ -20,9 +20,9 @@ use super::wire::{Dialect, Message};
 /// One call, and the farewell of a game that quits while it waits.
 const CALLS_AT_ONCE: u32 = 2;
 
-pub struct Link {
+pub struct GrpcServer {
     port: u16,
-    calls: Receiver<Heard>,
+    calls: Receiver<Incoming>,
     /// The server ends when this is dropped.
     _alive: oneshot::Sender<Infallible>,
 }
@@ -35,9 +35,9 @@ pub struct Call {
 }
 
 /// A call, or what was wrong with one.
-type Heard = Result<Call, String>;
+type Incoming = Result<Call, String>;
 
-impl Link {
+impl GrpcServer {
     pub fn open() -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (sender, calls) = mpsc::channel();
@@ -61,20 +61,20 @@ impl Link {
     }
 
     /// Reports a disconnection once the game's one connection has ended.
-    pub fn listen(&self, limit: Duration) -> Result<Heard, RecvTimeoutError> {
+    pub fn listen(&self, limit: Duration) -> Result<Incoming, RecvTimeoutError> {
         self.calls.recv_timeout(limit)
     }
 }
 
 /// Hands the connection to a task of its own, which then holds the only senders.
-async fn serve(gate: Gate, calls: Sender<Heard>) -> Result<(), tonic::transport::Error> {
+async fn serve(gate: Gate, calls: Sender<Incoming>) -> Result<(), tonic::transport::Error> {
     let connection = stream::once(gate.admit(rustix::process::geteuid().as_raw()));
     let server = Server::builder().max_concurrent_streams(CALLS_AT_ONCE);
     server.serve_with_incoming(Router(calls), connection).await
 }
 
 #[derive(Clone)]
-struct Router(Sender<Heard>);
+struct Router(Sender<Incoming>);
 
 impl Service<http::Request<Body>> for Router {
     type Response = http::Response<Body>;
@@ -86,7 +86,8 @@ impl Service<http::Request<Body>> for Router {
     }
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
-        let (calls, method) = (self.0.clone(), request.uri().path());
+        let calls = self.0.clone();
+        let method = request.uri().path();
         let Some(dialect) = [Dialect::V4, Dialect::V3].into_iter().find(|it| it.method() == method)
         else {
             calls.send(Err(format!("it called {method}, which is not ML-Agents"))).ok();
@@ -105,7 +106,7 @@ impl Service<http::Request<Body>> for Router {
 
 struct Exchange {
     dialect: Dialect,
-    calls: Sender<Heard>,
+    calls: Sender<Incoming>,
 }
 
 impl UnaryService<Message> for Exchange {

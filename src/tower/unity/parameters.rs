@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use towerctl_run::settings::{Env, ResetParameter};
+use crate::settings::{Env, ResetParameter};
 
 use super::side_channel;
 use super::wire::{Order, Parameters};

@@ -80,7 +80,8 @@ impl Process {
 
     /// Its descendants included, since the binary may be a script that runs the game.
     pub fn resident_bytes(&self) -> u64 {
-        let (mut pending, mut pages) = (vec![self.id()], 0);
+        let mut pending = vec![self.id()];
+        let mut pages = 0;
         while let Some(id) = pending.pop() {
             let Ok(member) = procfs::process::Process::new(id as i32) else { continue };
             pages += member.statm().map_or(0, |memory| memory.resident);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::settings::Env;
 use anyhow::{Context, Result, anyhow};
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::{Request, Status, client::Grpc, transport::Channel};
 use tonic_prost::ProstCodec;
-use towerctl_run::settings::Env;
 
 use super::parameters::{DENSE_REWARD, SEED, START_FLOOR, TOTAL_FLOORS};
 use super::wire::{

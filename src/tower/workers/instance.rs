@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::settings::{Env, Game};
 use anyhow::{Context, Result};
-use towerctl_run::settings::{Env, Game};
 
 use super::{Interrupts, Start};
 use crate::unity::{Launcher, UnityGame};
@@ -15,7 +15,7 @@ pub(super) enum Source {
     Unity(Box<Launcher>),
 }
 
-pub(super) enum Instance {
+pub(super) enum GameInstance {
     Builtin { options: TowerOptions, tower: Option<Box<Tower>> },
     Unity(Box<UnityGame>),
 }
@@ -36,17 +36,17 @@ impl Source {
         log: &Path,
         interrupts: &Interrupts,
         spawned: impl FnOnce(u32),
-    ) -> Result<Instance> {
+    ) -> Result<GameInstance> {
         Ok(match self {
-            &Self::Builtin(options) => Instance::Builtin { options, tower: None },
+            &Self::Builtin(options) => GameInstance::Builtin { options, tower: None },
             Self::Unity(launcher) => {
-                Instance::Unity(Box::new(launcher.launch(log, interrupts, spawned)?))
+                GameInstance::Unity(Box::new(launcher.launch(log, interrupts, spawned)?))
             }
         })
     }
 }
 
-impl Instance {
+impl GameInstance {
     pub fn reset(&mut self, start: Start) -> Result<Observation> {
         match self {
             Self::Builtin { options, tower } => {

@@ -1,31 +1,32 @@
 //! The games that a job plays side by side, and their replacement when one fails.
 
-mod errands;
 mod instance;
 mod interrupts;
 mod monitor;
+mod pending;
 mod single;
 mod worker;
 
 use std::sync::{Arc, atomic::AtomicBool};
-use std::{panic, thread};
 
+use crate::settings::Env;
 use anyhow::{Context, Result, ensure};
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use serde::{Deserialize, Serialize};
-use towerctl_run::{RunDir, settings::Env};
+use towerctl_run::RunDir;
 
 pub use self::interrupts::Abandoned;
 pub(crate) use self::interrupts::Interrupts;
 pub use self::monitor::WorkerMonitor;
 pub use self::single::SingleGame;
 use self::{
-    errands::Errands,
     instance::Source,
+    pending::PendingSteps,
     worker::{SavedGame, Worker},
 };
 use crate::{Action, Observation, Step, Tower};
 
-/// Starting a thread costs about as much as one step of the built-in tower.
+/// With fewer, waking a thread would cost a good part of what it saves.
 const TOWERS_PER_THREAD: usize = 8;
 
 /// Where an episode begins.
@@ -36,7 +37,7 @@ pub struct Start {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
+pub enum WorkerReply {
     /// The first frame of an episode that [`Workers::reset`] did not wait for.
     Began(Observation),
     Stepped(Step),
@@ -50,11 +51,11 @@ pub struct SavedGames(Vec<Option<SavedGame>>);
 
 /// Dropping it ends every process that it started.
 pub struct Workers {
-    /// Those that are not away on an errand. Built-in towers never are, so theirs stay in order.
+    /// Those without a pending step. Built-in towers never have one, so theirs stay in order.
     workers: Vec<Worker>,
-    errands: Errands,
+    pending: PendingSteps,
     source: Arc<Source>,
-    threads: usize,
+    pool: ThreadPool,
     monitor: WorkerMonitor,
 }
 
@@ -75,6 +76,7 @@ impl Workers {
             // These threads only wait, each with its own deadline.
             Source::Unity(_) => env.workers,
         };
+        let pool = ThreadPoolBuilder::new().num_threads(threads.max(1)).build()?;
         let monitor = WorkerMonitor::new(env.workers);
         let worker = |id| Worker::new(id, &source, run, &monitor, &abandon);
         let mut workers: Vec<_> = (0..env.workers).map(worker).collect();
@@ -82,7 +84,7 @@ impl Workers {
             first.launch()?;
             first.report_caveats();
         }
-        Ok(Self { workers, errands: Errands::new(abandon), source, threads, monitor })
+        Ok(Self { workers, pending: PendingSteps::new(abandon), source, pool, monitor })
     }
 
     /// Begins an episode, replacing the worker's game while that fails. A start on which several
@@ -94,7 +96,7 @@ impl Workers {
         if let Source::Builtin(_) = *self.source {
             return self.workers[worker].reset(start).map(Some);
         }
-        self.send(worker, move |worker| worker.reset(start).map(Outcome::Began))?;
+        self.send(worker, move |worker| worker.reset(start).map(WorkerReply::Began))?;
         Ok(None)
     }
 
@@ -109,12 +111,12 @@ impl Workers {
     ///
     /// Built-in towers all answer at once. Unity's games each go at their own pace, so an outcome
     /// may come from a later call, and until then its worker takes no action.
-    pub fn step(&mut self, actions: &[Option<Action>]) -> Result<Vec<Option<Outcome>>> {
-        let count = self.workers.len() + self.errands.len();
+    pub fn step(&mut self, actions: &[Option<Action>]) -> Result<Vec<Option<WorkerReply>>> {
+        let count = self.workers.len() + self.pending.len();
         ensure!(actions.len() == count, "{} actions for {count} workers", actions.len());
         if let Source::Builtin(_) = *self.source {
             let step = |worker: &mut Worker| actions[worker.id()].map(|action| worker.step(action));
-            let outcomes = spread(&mut self.workers, self.threads, step);
+            let outcomes = map_workers(&mut self.workers, &self.pool, step);
             return outcomes.into_iter().map(Option::transpose).collect();
         }
         for (worker, &action) in actions.iter().enumerate() {
@@ -123,7 +125,7 @@ impl Workers {
             }
         }
         let mut outcomes = vec![None; count];
-        for (worker, outcome) in self.errands.gather() {
+        for (worker, outcome) in self.pending.gather() {
             outcomes[worker.id()] = Some(outcome?);
             self.workers.push(worker);
         }
@@ -133,11 +135,11 @@ impl Workers {
     fn send(
         &mut self,
         id: usize,
-        errand: impl FnOnce(&mut Worker) -> Result<Outcome> + Send + 'static,
+        call: impl FnOnce(&mut Worker) -> Result<WorkerReply> + Send + 'static,
     ) -> Result<()> {
         let index = self.workers.iter().position(|worker| worker.id() == id);
         let index = index.with_context(|| format!("worker {id} has yet to answer"))?;
-        self.errands.send(self.workers.swap_remove(index), errand);
+        self.pending.send(&self.pool, self.workers.swap_remove(index), call);
         Ok(())
     }
 
@@ -170,27 +172,19 @@ impl Workers {
 impl Drop for Workers {
     /// Side by side, as each game is given a moment to quit by itself.
     fn drop(&mut self) {
-        self.workers.extend(self.errands.recall());
-        spread(&mut self.workers, self.threads, Worker::close);
+        self.workers.extend(self.pending.abandon_all());
+        map_workers(&mut self.workers, &self.pool, Worker::close);
     }
 }
 
-/// The result of `work` for each worker, in order, computed on at most `threads` threads.
-fn spread<T: Send>(
+/// The result of `work` for each worker, in order.
+fn map_workers<T: Send>(
     workers: &mut [Worker],
-    threads: usize,
+    pool: &ThreadPool,
     work: impl Fn(&mut Worker) -> T + Sync,
 ) -> Vec<T> {
-    let work_through = |share: &mut [Worker]| share.iter_mut().map(&work).collect::<Vec<_>>();
-    let share_size = workers.len().div_ceil(threads.max(1)).max(1);
-    let mut shares = workers.chunks_mut(share_size);
-    let own_share = shares.next().unwrap_or_default();
-    thread::scope(|scope| {
-        let others: Vec<_> = shares.map(|share| scope.spawn(|| work_through(share))).collect();
-        let mut results = work_through(own_share);
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
-        }
-        results
-    })
+    match pool.current_num_threads() {
+        1 => workers.iter_mut().map(work).collect(),
+        _ => pool.install(|| workers.par_iter_mut().with_max_len(1).map(&work).collect()),
+    }
 }

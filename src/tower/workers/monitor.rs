@@ -12,16 +12,16 @@ const SPEED_WINDOW: f64 = 10.0;
 /// Never waits for a game, however long a step takes.
 #[derive(Clone)]
 pub struct WorkerMonitor {
-    gauges: Arc<[Gauge]>,
+    handles: Arc<[WorkerHandle]>,
     job_step: Arc<AtomicU64>,
 }
 
-struct Gauge {
-    reading: Mutex<Reading>,
+struct WorkerHandle {
+    stats: Mutex<WorkerStats>,
     restart: Arc<AtomicBool>,
 }
 
-pub(super) struct Reading {
+pub(super) struct WorkerStats {
     pub status: WorkerStatus,
     is_idle: bool,
     created: Instant,
@@ -33,25 +33,30 @@ pub(super) struct Reading {
 impl WorkerMonitor {
     pub(super) fn new(workers: usize) -> Self {
         let now = Instant::now();
-        let gauge = |id| {
+        let handle = |id| {
             let status = WorkerStatus { id, ..WorkerStatus::default() };
-            let reading =
-                Reading { status, is_idle: true, created: now, last_step: now, recent_steps: 0.0 };
-            Gauge { reading: Mutex::new(reading), restart: Arc::default() }
+            let stats = WorkerStats {
+                status,
+                is_idle: true,
+                created: now,
+                last_step: now,
+                recent_steps: 0.0,
+            };
+            WorkerHandle { stats: Mutex::new(stats), restart: Arc::default() }
         };
-        Self { gauges: (0..workers).map(gauge).collect(), job_step: Arc::default() }
+        Self { handles: (0..workers).map(handle).collect(), job_step: Arc::default() }
     }
 
     /// Of the workers that have something to play.
     pub fn statuses(&self) -> Vec<WorkerStatus> {
-        let readings = (0..self.gauges.len()).map(|worker| self.reading(worker));
-        readings.filter(|it| !it.is_idle).map(|it| it.at(Instant::now())).collect()
+        let all = (0..self.handles.len()).map(|worker| self.stats(worker));
+        all.filter(|it| !it.is_idle).map(|it| it.at(Instant::now())).collect()
     }
 
     /// Cuts the worker's current or next step and replaces its game. An unknown worker is ignored.
     pub fn restart(&self, worker: usize) {
-        if let Some(gauge) = self.gauges.get(worker) {
-            gauge.restart.store(true, Ordering::Relaxed);
+        if let Some(handle) = self.handles.get(worker) {
+            handle.restart.store(true, Ordering::Relaxed);
         }
     }
 
@@ -61,14 +66,14 @@ impl WorkerMonitor {
     }
 
     pub(super) fn set_idle(&self, worker: usize, is_idle: bool) {
-        let mut reading = self.reading(worker);
-        // Time without work is not silence.
-        if reading.is_idle && !is_idle {
-            reading.created = Instant::now();
-            reading.last_step = reading.created;
-            reading.recent_steps = 0.0;
+        let mut stats = self.stats(worker);
+        // Idle time must not count as time since the last step.
+        if stats.is_idle && !is_idle {
+            stats.created = Instant::now();
+            stats.last_step = stats.created;
+            stats.recent_steps = 0.0;
         }
-        reading.is_idle = is_idle;
+        stats.is_idle = is_idle;
     }
 
     pub(super) fn job_step(&self) -> u64 {
@@ -76,15 +81,15 @@ impl WorkerMonitor {
     }
 
     pub(super) fn restart_flag(&self, worker: usize) -> Arc<AtomicBool> {
-        Arc::clone(&self.gauges[worker].restart)
+        Arc::clone(&self.handles[worker].restart)
     }
 
-    pub(super) fn reading(&self, worker: usize) -> MutexGuard<'_, Reading> {
-        self.gauges[worker].reading.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn stats(&self, worker: usize) -> MutexGuard<'_, WorkerStats> {
+        self.handles[worker].stats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Reading {
+impl WorkerStats {
     pub fn count_step(&mut self, now: Instant) {
         self.recent_steps = self.recent_steps * fade(self.last_step, now) + 1.0;
         self.last_step = now;
@@ -115,12 +120,12 @@ mod tests {
     #[test]
     fn speed_is_right_from_the_first_second_and_falls_in_silence() {
         let monitor = WorkerMonitor::new(1);
-        let mut reading = monitor.reading(0);
-        let born = reading.created;
-        (1..=100).for_each(|step| reading.count_step(born + Duration::from_millis(10 * step)));
+        let mut stats = monitor.stats(0);
+        let born = stats.created;
+        (1..=100).for_each(|step| stats.count_step(born + Duration::from_millis(10 * step)));
 
-        assert!((reading.at(born + Duration::from_secs(1)).steps_per_second - 100.0).abs() < 1.0);
-        let later = reading.at(born + Duration::from_secs(61));
+        assert!((stats.at(born + Duration::from_secs(1)).steps_per_second - 100.0).abs() < 1.0);
+        let later = stats.at(born + Duration::from_secs(61));
         assert!(later.steps_per_second < 0.1 && later.seconds_since_step == 60.0, "{later:?}");
     }
 }

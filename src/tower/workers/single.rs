@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
+use crate::settings::Env;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
-use towerctl_run::settings::Env;
 
-use super::instance::{Instance, Source};
+use super::instance::{GameInstance, Source};
 use super::{Interrupts, Start};
 use crate::unity::UnityGame;
 use crate::{Action, Observation, Step, Tower};
@@ -14,7 +14,7 @@ use crate::{Action, Observation, Step, Tower};
 /// Nothing replaces it: an error quotes the game's log, and the game is of no use afterwards.
 /// Dropping it ends every process that it started.
 pub struct SingleGame {
-    instance: Instance,
+    instance: GameInstance,
     /// Holds the display, so it is dropped after the game.
     _source: Source,
     _logs: Option<TempDir>,

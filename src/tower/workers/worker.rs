@@ -8,9 +8,9 @@ use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 use towerctl_run::{Event, EventKind, RunDir, WorkerState};
 
-use super::instance::{Instance, Source};
+use super::instance::{GameInstance, Source};
 use super::interrupts::RestartRequested;
-use super::{Abandoned, Interrupts, Outcome, Start, WorkerMonitor};
+use super::{Abandoned, Interrupts, Start, WorkerMonitor, WorkerReply};
 use crate::unity::{Fault, UnityGame};
 use crate::{Action, Observation, Tower};
 
@@ -24,7 +24,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Enough to play an episode again.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Trail {
+struct ActionLog {
     start: Start,
     floor: u32,
     actions: Vec<Action>,
@@ -33,14 +33,14 @@ struct Trail {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedGame {
     tower: Tower,
-    trail: Option<Trail>,
+    trail: Option<ActionLog>,
 }
 
 pub(super) struct Worker {
     id: usize,
-    game: Option<Instance>,
+    game: Option<GameInstance>,
     /// `None` between episodes.
-    trail: Option<Trail>,
+    trail: Option<ActionLog>,
     failures: u32,
     lost_starts: u32,
     source: Arc<Source>,
@@ -75,7 +75,7 @@ impl Worker {
     }
 
     pub fn launch(&mut self) -> Result<()> {
-        self.persist(|_| Ok(()))
+        self.with_retries(|_| Ok(()))
     }
 
     pub fn report_caveats(&self) {
@@ -85,8 +85,8 @@ impl Worker {
     }
 
     pub fn reset(&mut self, start: Start) -> Result<Observation> {
-        self.trail = Some(Trail { start, floor: start.floor, actions: Vec::new() });
-        match self.persist(|game| game.reset(start)) {
+        self.trail = Some(ActionLog { start, floor: start.floor, actions: Vec::new() });
+        match self.with_retries(|game| game.reset(start)) {
             Ok(observation) => {
                 self.lost_starts = 0;
                 self.publish();
@@ -102,12 +102,12 @@ impl Worker {
         }
     }
 
-    pub fn step(&mut self, action: Action) -> Result<Outcome> {
+    pub fn step(&mut self, action: Action) -> Result<WorkerReply> {
         let trail =
             self.trail.as_mut().with_context(|| format!("worker {} needs a reset", self.id))?;
         let Some(game) = &mut self.game else {
             self.trail = None;
-            return Ok(Outcome::Cut);
+            return Ok(WorkerReply::Cut);
         };
         trail.actions.push(action);
         let step = match self.interrupts.check_restart().and_then(|()| game.step(action)) {
@@ -115,16 +115,17 @@ impl Worker {
             Err(cause) => {
                 self.discard_game(cause)?;
                 self.trail = None;
-                return Ok(Outcome::Cut);
+                return Ok(WorkerReply::Cut);
             }
         };
         trail.floor = step.observation.floor;
-        self.monitor.reading(self.id).count_step(Instant::now());
+        self.monitor.stats(self.id).count_step(Instant::now());
         self.publish();
         if step.end.is_some() {
-            (self.trail, self.failures) = (None, 0);
+            self.trail = None;
+            self.failures = 0;
         }
-        Ok(Outcome::Stepped(step))
+        Ok(WorkerReply::Stepped(step))
     }
 
     pub fn tower(&self) -> Option<&Tower> {
@@ -138,7 +139,8 @@ impl Worker {
     pub fn restore(&mut self, saved: Option<SavedGame>) {
         let &Source::Builtin(options) = &*self.source else { return };
         let (tower, trail) = saved.map(|saved| (Box::new(saved.tower), saved.trail)).unzip();
-        (self.game, self.trail) = (Some(Instance::Builtin { options, tower }), trail.flatten());
+        self.game = Some(GameInstance::Builtin { options, tower });
+        self.trail = trail.flatten();
         self.monitor.set_idle(self.id, self.trail.is_none());
         self.publish();
     }
@@ -148,7 +150,7 @@ impl Worker {
     }
 
     /// Runs `task` on the game, and on replacements while it fails. Returns the last failure.
-    fn persist<T>(&mut self, task: impl Fn(&mut Instance) -> Result<T>) -> Result<T> {
+    fn with_retries<T>(&mut self, task: impl Fn(&mut GameInstance) -> Result<T>) -> Result<T> {
         let mut attempts_left = ATTEMPTS;
         loop {
             let cause = match self.ready_game().and_then(&task) {
@@ -163,12 +165,12 @@ impl Worker {
         }
     }
 
-    fn ready_game(&mut self) -> Result<&mut Instance> {
+    fn ready_game(&mut self) -> Result<&mut GameInstance> {
         let game = match self.game.take() {
             Some(game) => game,
             None => {
                 self.interrupts.sleep(backoff(self.failures))?;
-                let spawned = |pid| self.monitor.reading(self.id).status.pid = Some(pid);
+                let spawned = |pid| self.monitor.stats(self.id).status.pid = Some(pid);
                 self.source.launch(&self.log_path("log"), &self.interrupts, spawned)?
             }
         };
@@ -185,8 +187,10 @@ impl Worker {
         // The next launch empties the log, and the built-in tower has none.
         std::fs::rename(self.log_path("log"), self.log_path("previous.log")).ok();
         self.record(&self.restart_event(&cause));
-        let status = &mut self.monitor.reading(self.id).status;
-        (status.state, status.pid, status.memory_bytes) = (WorkerState::Restarting, None, None);
+        let status = &mut self.monitor.stats(self.id).status;
+        status.state = WorkerState::Restarting;
+        status.pid = None;
+        status.memory_bytes = None;
         status.restarts += 1;
         Ok(())
     }
@@ -216,7 +220,7 @@ impl Worker {
     }
 
     fn publish(&self) {
-        let status = &mut self.monitor.reading(self.id).status;
+        let status = &mut self.monitor.stats(self.id).status;
         status.state = WorkerState::Running;
         status.memory_bytes = self.unity().map(UnityGame::memory_bytes);
         if let Some(trail) = &self.trail {

@@ -16,6 +16,8 @@ pub use sandbox::{Ran, Sandbox, with_guard_command};
 
 pub const TOWERCTL: &str = env!("CARGO_BIN_EXE_towerctl");
 
+pub use training::on_the_cpu;
+
 /// Generous, since tests share a few cores with real training.
 const DEADLINE: Duration = Duration::from_secs(180);
 

@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use towerctl_kinds::{Checkpoint, Contents, Kind, Layers, Model, ModelRole, Network};
 use towerctl_run::{
-    Checkpoint, CheckpointRef, Inputs, Kind,
-    checkpoint::{Draft, Model, ModelRole, Score, WEIGHTS_FILE},
-    settings::{Layers, Network},
+    CheckpointRef, Inputs,
+    checkpoint::{Draft, Score, WEIGHTS_FILE},
 };
 
 use super::{Ran, SAMPLE_DATA, Sandbox};
@@ -61,14 +61,23 @@ impl Sandbox {
 
     /// Saves a policy of a few bytes in the job's folder, for tests that never load it.
     pub fn save_dummy(&self, job: &str, step: u64, score: f64, parents: Inputs) -> CheckpointRef {
+        let settings = Layers::preset("quick").unwrap().job(Kind::Ppo).unwrap();
+        let model = Model { role: ModelRole::Policy, network: Network::Small };
         let draft = Draft {
             step,
-            settings: &Layers::preset("quick").unwrap().job(Kind::Ppo).unwrap(),
-            model: Some(Model { role: ModelRole::Policy, network: Network::Small }),
+            settings: settings.values().clone(),
+            contents: Contents::of(&settings, Some(model)),
             score: Some(Score { metric: "floor".to_owned(), value: score, higher_is_better: true }),
             parents,
             files: [(WEIGHTS_FILE, step.to_string().into_bytes())].into(),
         };
         Checkpoint::reference(&draft.commit(&self.run_dir(job)).unwrap())
     }
+}
+
+/// The arguments of `start`, with `device=cpu` for a kind that could use a GPU.
+pub fn on_the_cpu(arguments: &str) -> String {
+    let kind: Kind = arguments.split(' ').next().unwrap().parse().unwrap();
+    let has_device = kind.fields().iter().any(|field| field.key == "device");
+    format!("{arguments}{}", if has_device { " --set device=cpu" } else { "" })
 }

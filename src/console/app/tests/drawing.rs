@@ -136,3 +136,13 @@ proptest! {
         rig.shows("[1 Jobs]").shows("STATE");
     }
 }
+
+#[test]
+fn a_live_frame_without_names_or_size_still_shows() {
+    let mut rig = Rig::new((80, 24));
+    let (job, worker) = rig.press("6").app.queries().frames.unwrap();
+    let mut old = serde_json::to_value(super::fixture::live_frame(worker)).unwrap();
+    old.as_object_mut().unwrap().retain(|key, _| key != "size" && !key.ends_with("_names"));
+    rig.app.receive(crate::feeds::Message::Frame(job, serde_json::from_value(old).unwrap()));
+    rig.shows("▀▀▀▀").shows("6   60%").hides("forward");
+}

@@ -6,20 +6,20 @@ use std::{
 };
 
 use chrono::{DateTime, TimeDelta, Utc};
+use towerctl_curves::{Curves, trend};
+use towerctl_kinds::{Layers, Phase, preset_names};
 use towerctl_run::{
-    Home, Inputs, JobName, LiveFrame, Number, Phase, Role, Status, WorkerState, WorkerStatus,
-    settings::{Layers, preset_names},
+    Home, Inputs, JobName, LiveFrame, Number, Role, Status, WorkerState, WorkerStatus,
 };
 use towerctl_supervisor::{
     CheckpointView, DiskView, GpuView, JobState, JobView, MachineView, Overview, PhaseState,
     PhaseView, Usage,
 };
-use towerctl_tower::Frame;
 
 use super::run_files::{self, UPDATES};
 use crate::{
-    feeds::{Course, Preset, Presets, trend},
-    world::headline,
+    feeds::{Preset, Presets},
+    store::headline,
 };
 
 /// What the app takes for its home, so that no screen depends on where the files really are.
@@ -33,7 +33,7 @@ pub struct Fixture {
     pub overview: Overview,
     pub checkpoints: Vec<CheckpointView>,
     pub presets: Arc<Presets>,
-    pub courses: BTreeMap<JobName, Arc<Course>>,
+    pub curves: BTreeMap<JobName, Arc<Curves>>,
     pub trends: BTreeMap<JobName, Vec<f64>>,
 }
 
@@ -51,23 +51,23 @@ impl Fixture {
             Preset { phases: layers.phases().unwrap(), layers }
         };
         let presets = Arc::new(Presets { all: preset_names().map(preset).collect(), usual: 0 });
-        let (overview, checkpoints, courses, trends) = Default::default();
-        let mut fixture = Self { home, overview, checkpoints, presets, courses, trends };
+        let (overview, checkpoints, curves, trends) = Default::default();
+        let mut fixture = Self { home, overview, checkpoints, presets, curves, trends };
 
         let mut inputs = Inputs::new();
         for (phase, state, height, role) in [
-            (Phase::Classifier, JobState::Done, 0.3, Some(Role::Classifier)),
-            (Phase::Clone, JobState::Done, 2.9, Some(Role::Prior)),
-            (Phase::Low, JobState::Paused, 12.0, None),
-            (Phase::Tail, JobState::Running, 4.3, None),
+            ("classifier", JobState::Done, 0.3, Some(Role::Classifier)),
+            ("clone", JobState::Done, 2.9, Some(Role::Prior)),
+            ("low", JobState::Paused, 12.0, None),
+            ("tail", JobState::Running, 4.3, None),
         ] {
+            let phase: Phase = phase.parse().unwrap();
             fixture.add_job(job(phase, state, height, inputs.clone()), height);
             let newest =
                 fixture.checkpoints.iter().find(|view| view.reference.job.as_str() == phase.name());
             inputs.extend(role.zip(newest.map(|view| view.reference.clone())));
         }
-        fixture.overview.pipeline.phases =
-            Phase::ALL.iter().map(|&phase| fixture.phase(phase)).collect();
+        fixture.overview.pipeline.phases = Phase::all().map(|phase| fixture.phase(phase)).collect();
         fixture.overview.pipeline.preset = Some("full".into());
         fixture.overview.machine = machine();
         fixture.overview.supervisor.started = now() - TimeDelta::days(6);
@@ -81,7 +81,8 @@ impl Fixture {
         if job.state == JobState::Running {
             run_files::write_logs(&run);
         }
-        let (first, mut parents) = (self.checkpoints.len(), job.inputs.clone());
+        let first = self.checkpoints.len();
+        let mut parents = job.inputs.clone();
         for step in [500, UPDATES] {
             let checkpoint = run_files::write_checkpoint(&run, job.kind, step, parents.clone());
             parents.insert(Role::Previous, checkpoint.reference());
@@ -89,15 +90,16 @@ impl Fixture {
                 .phase
                 .and_then(Phase::tag)
                 .filter(|_| step == UPDATES && job.state == JobState::Done);
-            let (best, tags) = (step == UPDATES, tags.into_iter().map(String::from).collect());
+            let best = step == UPDATES;
+            let tags = tags.into_iter().map(String::from).collect();
             self.checkpoints.insert(first, CheckpointView { best, tags, ..(&checkpoint).into() });
         }
-        let mut course = Course::new(&run);
-        course.advance(&run).unwrap();
+        let mut curves = Curves::new(&run);
+        curves.advance(&run).unwrap();
         let sampled =
-            trend(&run.metrics_path(), course.history.bytes_read(), headline(&job).unwrap().0);
+            trend(&run.metrics_path(), curves.history.bytes_read(), headline(&job).unwrap().0);
         self.trends.insert(job.name.clone(), sampled);
-        self.courses.insert(job.name.clone(), course.into());
+        self.curves.insert(job.name.clone(), curves.into());
         self.overview.jobs.push(job);
     }
 
@@ -105,7 +107,7 @@ impl Fixture {
         let job = self.overview.jobs.iter().find(|job| job.phase == Some(phase));
         let (state, reason) = match job {
             Some(job) if job.state.is_live() => (PhaseState::Running, None),
-            None if phase == Phase::Eval => {
+            None if phase.name() == "eval" => {
                 (PhaseState::Blocked, Some("needs low and tail".into()))
             }
             _ => (PhaseState::Done, None),
@@ -127,12 +129,13 @@ impl Fixture {
 }
 
 fn job(phase: Phase, state: JobState, height: f64, inputs: Inputs) -> JobView {
-    let (kind, live) = (phase.kind(), state.is_live());
+    let kind = phase.kind();
+    let live = state.is_live();
     let metrics = run_files::metrics(kind, UPDATES, height);
     let worker = |id: usize| WorkerStatus {
         id,
         pid: Some(7100 + id as u32),
-        state: if id == 5 && phase == Phase::Tail {
+        state: if id == 5 && phase.name() == "tail" {
             WorkerState::Restarting
         } else {
             WorkerState::Running
@@ -197,8 +200,25 @@ fn machine() -> MachineView {
 }
 
 pub fn live_frame(worker: usize) -> LiveFrame {
-    let pixels = (0..Frame::BYTES).map(|index| (index / Frame::SIDE) as u8).collect();
+    let pixels = (0..3 * 84 * 84).map(|index| (index / 84) as u8).collect();
     let labels = vec![0.9, 0.0, 0.0, 0.1, 0.72, 0.0, 0.0, 0.3, 0.0, 0.0, 0.0];
     let actions = vec![0.0, 0.0, 0.05, 0.0, 0.0, 0.0, 0.6, 0.1, 0.25, 0.0, 0.0, 0.0];
-    LiveFrame { time: now(), worker, pixels, labels, actions, value: 2.4 }
+    let [label_names, action_names] = [
+        "closed door,locked door,boxed door,open door,key,box,hurdle,orb,goal,box target,box undo",
+        "wait,jump,left,left+jump,right,right+jump,forward,forward+jump,forward+left,\
+         forward+left+jump,forward+right,forward+right+jump",
+    ]
+    .map(|names| names.split(',').map(String::from).collect());
+    let size = (84, 84);
+    LiveFrame {
+        time: now(),
+        worker,
+        pixels,
+        size,
+        labels,
+        actions,
+        value: 2.4,
+        label_names,
+        action_names,
+    }
 }

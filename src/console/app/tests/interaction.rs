@@ -7,7 +7,7 @@ use super::{
     Rig,
     fixture::{FIXTURE, now},
 };
-use crate::feeds::{Launch, Message, Order};
+use crate::feeds::{Launch, Message, Operation};
 
 fn rig() -> Rig {
     Rig::new((80, 24))
@@ -15,8 +15,8 @@ fn rig() -> Rig {
 
 #[track_caller]
 fn actions(rig: &Rig) -> Vec<(&str, &JobAction)> {
-    let actions = rig.orders.iter().map(|order| match order {
-        Order::Act(job, actions) => (job.as_str(), &actions[0]),
+    let actions = rig.operations.iter().map(|operation| match operation {
+        Operation::Act(job, actions) => (job.as_str(), &actions[0]),
         other => panic!("{other:?} is not job control"),
     });
     actions.collect()
@@ -32,7 +32,7 @@ fn an_empty_home_opens_on_the_pipeline_and_runs_the_chosen_preset() {
 
     rig.shows("[2 Pipeline]").shows("Press a").shows("[quick]").press("la");
 
-    assert!(matches!(&rig.orders[..], [Order::Pipeline(Phases::Remaining, "cpu")]));
+    assert!(matches!(&rig.operations[..], [Operation::Pipeline(Phases::Remaining, "cpu")]));
 }
 
 #[test]
@@ -81,14 +81,14 @@ fn the_form_refuses_a_bad_value_and_keeps_what_was_typed_when_the_supervisor_ref
         .shows("cannot name a job")
         .press("\x1bn\t\tmine\t\t\t\tfast\n")
         .shows("! rate");
-    assert!(rig.orders.is_empty());
+    assert!(rig.operations.is_empty());
 
     rig.press("\x1bn\t\tmine\t\t\t\t3e-4\n");
     rig.app.receive(Message::Outcome(Err("mine is taken".into())));
 
     rig.shows("mine is taken").shows("3e-4");
-    let [Order::Launch(Some(name), Launch::Job(settings))] = &rig.orders[..] else {
-        panic!("{:?}", rig.orders)
+    let [Operation::Launch(Some(name), Launch::Job(settings))] = &rig.operations[..] else {
+        panic!("{:?}", rig.operations)
     };
     assert_eq!((name.as_str(), &*settings.values()["rate"]), ("mine", "3e-4"));
 }
@@ -104,8 +104,8 @@ fn a_rate_is_changed_on_a_running_job() {
 fn a_fork_carries_only_the_changed_settings() {
     let mut rig = rig();
     rig.press("4f").shows("5e-6").press("\t1e-4\n");
-    let [Order::Launch(None, Launch::Fork(from, changes))] = &rig.orders[..] else {
-        panic!("{:?}", rig.orders)
+    let [Operation::Launch(None, Launch::Fork(from, changes))] = &rig.operations[..] else {
+        panic!("{:?}", rig.operations)
     };
     assert_eq!((from.step, &changes[..]), (1500, &["rate=1e-4".parse().unwrap()][..]));
 }
@@ -125,17 +125,17 @@ fn the_cursor_finds_a_spike_and_a_zoom_asks_for_detail() {
     let mut rig = rig();
     rig.press("3/kl\n\nxg").shows("at update 1\n");
     assert!((0..80).any(|_| rig.press("l").screen().contains("max 1.50")));
-    let (_, window) = rig.press("+++").shows("zoom ×8").app.wants().courses.zoom.unwrap();
+    let (_, window) = rig.press("+++").shows("zoom ×8").app.queries().curves.zoom.unwrap();
     assert!(window.contains(700.0) && window.length() < 200.0, "{window:?}");
-    assert_eq!(rig.press("0").app.wants().courses.zoom, None);
+    assert_eq!(rig.press("0").app.queries().curves.zoom, None);
 }
 
 #[test]
 fn frames_are_asked_for_only_while_they_are_on_the_screen() {
     let mut rig = Rig::new((200, 50));
-    assert_eq!(rig.shows("RESTARTS").app.wants().frames, None);
-    assert_eq!(rig.press("6").app.wants().frames, Some(("tail".parse().unwrap(), 5)));
-    assert_eq!(rig.press("?").app.wants().frames, None);
+    assert_eq!(rig.shows("RESTARTS").app.queries().frames, None);
+    assert_eq!(rig.press("6").app.queries().frames, Some(("tail".parse().unwrap(), 5)));
+    assert_eq!(rig.press("?").app.queries().frames, None);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The whole app on a made-up home: keys go in, and screens and orders come out.
+//! The whole app on a made-up home: keys go in, and screens and operations come out.
 
 mod drawing;
 mod fixture;
@@ -11,12 +11,14 @@ use ratatui::{
     layout::Rect,
     text::Span,
 };
-use towerctl_run::{Checkpoint, Home};
+use towerctl_kinds::Checkpoint;
+use towerctl_run::Home;
 
 use self::fixture::{FIXTURE, SHOWN_HOME, now};
 use crate::{
-    app::{App, Effect},
-    feeds::{Digest, LogFeed, Message, Order, Outcome},
+    app::App,
+    feeds::{LogFeed, Message, Operation, Outcome, RecentEvents},
+    screens::Effect,
 };
 
 /// An app whose feeds are run in step with its keys.
@@ -25,7 +27,7 @@ struct Rig {
     logs: LogFeed,
     size: (u16, u16),
     /// Those that would have gone to the supervisor.
-    orders: Vec<Order>,
+    operations: Vec<Operation>,
 }
 
 impl Rig {
@@ -33,7 +35,7 @@ impl Rig {
         let mut rig = Self::unconnected(size);
         rig.app.receive(Message::Overview(FIXTURE.overview.clone().into()));
         rig.app.receive(Message::Checkpoints(FIXTURE.checkpoints.clone()));
-        rig.app.receive(Message::Digest(Self::digest()));
+        rig.app.receive(Message::RecentEvents(Self::recent()));
         rig.settle();
         rig
     }
@@ -42,12 +44,15 @@ impl Rig {
         let mut app = App::new(Home::at(SHOWN_HOME));
         app.set_time(now().fixed_offset());
         app.receive(Message::Presets(Ok(FIXTURE.presets.clone())));
-        Self { app, logs: LogFeed::default(), size, orders: Vec::new() }
+        Self { app, logs: LogFeed::default(), size, operations: Vec::new() }
     }
 
-    fn digest() -> Digest {
+    fn recent() -> RecentEvents {
         let since = now() - chrono::TimeDelta::hours(9);
-        Digest { until: now(), ..Digest::gather(&FIXTURE.home, &FIXTURE.overview, since) }
+        RecentEvents {
+            until: now(),
+            ..RecentEvents::gather(&FIXTURE.home, &FIXTURE.overview, since)
+        }
     }
 
     /// Each character is a key, with `\n` for Enter, `\t` for Tab and `\x1b` for Esc.
@@ -59,30 +64,32 @@ impl Rig {
                 '\x1b' => KeyCode::Esc,
                 other => KeyCode::Char(other),
             };
-            if let Some(Effect::Order(order)) = self.app.handle(&Event::Key(KeyEvent::from(code))) {
-                self.carry_out(*order);
+            if let Some(Effect::Operation(operation)) =
+                self.app.handle(&Event::Key(KeyEvent::from(code)))
+            {
+                self.execute(*operation);
             }
             self.settle();
         }
         self
     }
 
-    fn carry_out(&mut self, order: Order) {
+    fn execute(&mut self, operation: Operation) {
         let home = &FIXTURE.home;
         let open = |reference| Checkpoint::open(home, &reference).unwrap();
-        let outcome = match order {
-            Order::Inspect(reference) => {
+        let outcome = match operation {
+            Operation::Inspect(reference) => {
                 let checkpoint = open(reference);
                 let tensors = checkpoint.tensor_statistics(home).unwrap();
                 Outcome::Inspected(checkpoint.into(), Ok(tensors))
             }
-            Order::Diff(first, second) => {
+            Operation::Diff(first, second) => {
                 let diff = open(first.clone()).diff(&open(second.clone()), home).unwrap();
                 Outcome::Compared(first, second, diff)
             }
-            Order::PrepareFork(reference) => Outcome::ForkPrepared(open(reference).into()),
-            Order::Events => Outcome::Events(Self::digest()),
-            order => return self.orders.push(order),
+            Operation::PrepareFork(reference) => Outcome::ForkPrepared(open(reference).into()),
+            Operation::Events => Outcome::Events(Self::recent()),
+            operation => return self.operations.push(operation),
         };
         self.app.receive(Message::Outcome(Ok(outcome)));
     }
@@ -91,22 +98,22 @@ impl Rig {
     fn settle(&mut self) {
         let mut delivered = None;
         self.draw();
-        while delivered.replace(self.app.wants()) != Some(self.app.wants()) {
-            let wants = self.app.wants();
-            for job in wants.courses.jobs {
-                self.app.receive(Message::Course(job.clone(), FIXTURE.courses[&job].clone()));
+        while delivered.replace(self.app.queries()) != Some(self.app.queries()) {
+            let queries = self.app.queries();
+            for job in queries.curves.jobs {
+                self.app.receive(Message::Curves(job.clone(), FIXTURE.curves[&job].clone()));
             }
-            for (job, _) in wants.trends {
+            for (job, _) in queries.trends {
                 self.app.receive(Message::Trend(job.clone(), FIXTURE.trends[&job].clone()));
             }
-            if let Some((job, worker)) = wants.frames {
+            if let Some((job, worker)) = queries.frames {
                 self.app.receive(Message::Frame(job, fixture::live_frame(worker)));
             }
-            if let Some(mut wish) = wants.log {
-                let shown = wish.selection.clone();
-                wish.selection.path =
+            if let Some(mut query) = queries.log {
+                let shown = query.selection.clone();
+                query.selection.path =
                     FIXTURE.home.path().join(shown.path.strip_prefix(SHOWN_HOME).unwrap());
-                if let (Some(mut page), _) = self.logs.read(&wish) {
+                if let (Some(mut page), _) = self.logs.read(&query) {
                     page.window.selection = shown;
                     self.app.receive(Message::Log(page.into()));
                 }

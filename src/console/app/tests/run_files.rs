@@ -4,12 +4,15 @@ use std::fmt::Write;
 
 use chrono::TimeDelta;
 use safetensors::{Dtype, tensor::TensorView};
+use towerctl_kinds::{
+    Checkpoint, Contents, Game, Kind, Layers, Manifest, Model, ModelRole, Network,
+};
 use towerctl_run::{
-    Checkpoint, CheckpointRef, Episode, Event, EventKind, Inputs, Kind, MetricLine, RunDir,
-    checkpoint::{Digest, Manifest, Model, ModelRole, Score, TRAINER_STATE_FILE, WEIGHTS_FILE},
+    CheckpointRef, Episode, Event, EventKind, Inputs, MetricLine, RunDir,
+    checkpoint::{Digest, Score, TRAINER_STATE_FILE, WEIGHTS_FILE},
     files,
     jsonl::Appender,
-    settings::{Assignment, Game, Layers, Network},
+    settings::Assignment,
 };
 
 use super::fixture::now;
@@ -68,8 +71,8 @@ pub fn write_metrics(run: &RunDir, kind: Kind, height: f64) {
 pub fn write_logs(run: &RunDir) {
     let mut episodes = Appender::open(&run.episodes_path()).unwrap();
     for number in 0..400_u32 {
-        let (start_floor, gained) =
-            (10 + number % 5, ((noise(number.into(), 4) + 0.5) * 6.0) as u32);
+        let start_floor = 10 + number % 5;
+        let gained = ((noise(number.into(), 4) + 0.5) * 6.0) as u32;
         let episode = Episode {
             time: now() - TimeDelta::seconds(29 * i64::from(400 - number)),
             step: UPDATES,
@@ -117,11 +120,13 @@ pub fn write_checkpoint(run: &RunDir, kind: Kind, step: u64, parents: Inputs) ->
     let role = if kind == Kind::Classifier { ModelRole::Classifier } else { ModelRole::Policy };
     let manifest = Manifest {
         job: run.job().clone(),
-        kind,
         step,
         created: now() - TimeDelta::minutes(1501 - step as i64),
-        game: Game::Builtin,
-        model: Some(Model { role, network: Network::Fixup }),
+        contents: Contents {
+            kind,
+            game: Game::Builtin,
+            model: Some(Model { role, network: Network::Fixup }),
+        },
         score: Some(Score {
             metric: "gained".into(),
             value: step as f64 / 440.0,

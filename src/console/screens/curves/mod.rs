@@ -7,17 +7,17 @@ use std::cell::Cell;
 
 use ratatui::buffer::Buffer;
 use strum::VariantArray;
-use towerctl_run::Kind;
+use towerctl_curves::{Axis, Curves, Interval, Scale, Smoothing, Trace, View};
+use towerctl_kinds::Kind;
 
-use super::{Pane, Place, Reaction};
+use super::{Pane, Placement, Reaction};
 use crate::{
     dialogs::Prompt,
-    feeds::{Course, CourseWish, Wants},
-    history::{Axis, Interval, Smoothing, Trace, View},
+    feeds::{CurvesQuery, Queries},
     keys::{Action, Motion},
     log::Filter,
-    widgets::{Scale, Scroll},
-    world::World,
+    store::Store,
+    widgets::Scroll,
 };
 
 /// The narrowest window, as a share of the whole run.
@@ -30,7 +30,7 @@ enum Tile {
 }
 
 #[derive(Default)]
-pub struct Curves {
+pub struct CurvesPane {
     selected: Option<Tile>,
     enlarged: bool,
     filter: Filter,
@@ -52,12 +52,12 @@ pub struct Curves {
     cells: Cell<usize>,
 }
 
-fn selected_course(world: &World) -> Option<&Course> {
-    world.courses.get(world.selected.as_ref()?).map(|course| &**course)
+fn selected_curves(store: &Store) -> Option<&Curves> {
+    store.curves.get(store.selected.as_ref()?).map(|curves| &**curves)
 }
 
-fn courses(world: &World) -> impl Iterator<Item = &Course> {
-    world.charted_jobs().into_iter().filter_map(|job| world.courses.get(&job).map(|it| &**it))
+fn charted_curves(store: &Store) -> impl Iterator<Item = &Curves> {
+    store.charted_jobs().into_iter().filter_map(|job| store.curves.get(&job).map(|it| &**it))
 }
 
 fn next<T: VariantArray + PartialEq + Copy>(present: T) -> T {
@@ -65,69 +65,72 @@ fn next<T: VariantArray + PartialEq + Copy>(present: T) -> T {
     after.nth(1).copied().unwrap_or(present)
 }
 
-impl Curves {
+impl CurvesPane {
     /// The job's featured metrics, then its clear rates, then the rest. And the selected index.
-    fn tiles(&self, world: &World) -> (Vec<Tile>, usize) {
-        let Some((job, course)) = world.job().zip(selected_course(world)) else {
+    fn tiles(&self, store: &Store) -> (Vec<Tile>, usize) {
+        let Some((job, curves)) = store.job().zip(selected_curves(store)) else {
             return (Vec::new(), 0);
         };
         let featured = &job.status.featured;
-        let first = featured.iter().filter(|name| course.history.has(name));
+        let first = featured.iter().filter(|name| curves.history.has(name));
         let mut rest: Vec<_> =
-            course.history.metrics().iter().filter(|name| !featured.contains(name)).collect();
+            curves.history.metrics().iter().filter(|name| !featured.contains(name)).collect();
         rest.sort_by_key(|name| (*name == "frames", name.contains('/')));
         let metric = |name: &String| Tile::Metric(name.clone());
         // Nearly all demonstrations are cut short, and the few others would mislead.
-        let has_rates = course.floors.episodes() > 0 && job.kind != Kind::Demos;
+        let has_rates = curves.floors.episodes() > 0 && job.kind != Kind::Demos;
         let mut tiles: Vec<_> = (first.map(metric))
             .chain(has_rates.then_some(Tile::ClearRates))
             .chain(rest.into_iter().map(metric))
             .collect();
         // A metric against itself is only a diagonal.
-        let axis = self.against(world).map_or_else(|| self.axis(world).to_string(), String::from);
+        let axis = self.against(store).map_or_else(|| self.axis(store).to_string(), String::from);
         tiles.retain(|tile| tile.name() != axis && self.filter.accepts_text(tile.name()));
         let index = tiles.iter().position(|tile| Some(tile) == self.selected.as_ref());
         (tiles, index.unwrap_or(0))
     }
 
     /// The metric to draw against, unless the selected job has none of that name.
-    fn against(&self, world: &World) -> Option<&str> {
-        let is_known = |name: &&str| selected_course(world).is_some_and(|it| it.history.has(name));
+    fn against(&self, store: &Store) -> Option<&str> {
+        let is_known = |name: &&str| selected_curves(store).is_some_and(|it| it.history.has(name));
         self.against.as_deref().filter(is_known)
     }
 
     /// The chosen metric's own chart goes, so the selection moves on to the next.
-    fn toggle_against(&mut self, world: &World) {
-        let (tiles, index) = self.tiles(world);
-        match (self.against(world), tiles.get(index)) {
+    fn toggle_against(&mut self, store: &Store) {
+        let (tiles, index) = self.tiles(store);
+        match (self.against(store), tiles.get(index)) {
             (None, Some(Tile::Metric(name))) => {
-                (self.against, self.selected) = (Some(name.clone()), tiles.get(index + 1).cloned());
+                self.against = Some(name.clone());
+                self.selected = tiles.get(index + 1).cloned();
             }
             _ => self.against = None,
         }
     }
 
     /// The chosen axis if every charted job has it, else updates.
-    fn axis(&self, world: &World) -> Axis {
-        let usable = courses(world).all(|course| course.history.usable(self.axis) == self.axis);
+    fn axis(&self, store: &Store) -> Axis {
+        let usable =
+            charted_curves(store).all(|curves| curves.history.usable(self.axis) == self.axis);
         if usable { self.axis } else { Axis::Updates }
     }
 
-    fn extent(&self, world: &World) -> Interval {
-        let axis = self.axis(world);
-        let extents = courses(world).filter_map(|course| course.history.extent(axis));
+    fn extent(&self, store: &Store) -> Interval {
+        let axis = self.axis(store);
+        let extents = charted_curves(store).filter_map(|curves| curves.history.extent(axis));
         Interval::spanning(extents)
     }
 
     /// The zoom, unless it was set for a job on whose curves it means nothing.
-    fn zoom(&self, world: &World) -> Option<Interval> {
-        let (same_axis, extent) = (self.measured_on == self.axis(world), self.extent(world));
+    fn zoom(&self, store: &Store) -> Option<Interval> {
+        let same_axis = self.measured_on == self.axis(store);
+        let extent = self.extent(store);
         self.zoom.filter(|zoom| same_axis && zoom.low < extent.high && zoom.high > extent.low)
     }
 
-    fn view(&self, world: &World, columns: usize) -> View {
-        let window = self.zoom(world).unwrap_or_else(|| self.extent(world));
-        View { axis: self.axis(world), window, columns, smoothing: self.smoothing }
+    fn view(&self, store: &Store, columns: usize) -> View {
+        let window = self.zoom(store).unwrap_or_else(|| self.extent(store));
+        View { axis: self.axis(store), window, columns, smoothing: self.smoothing }
     }
 
     fn cursor(&self, view: &View) -> Option<f64> {
@@ -141,36 +144,39 @@ impl Curves {
     }
 
     /// Shows `length` of the axis from `low`, moved as far as needed to stay within the run.
-    fn show(&mut self, low: f64, length: f64, world: &World) {
-        let extent = self.extent(world);
+    fn show(&mut self, low: f64, length: f64, store: &Store) {
+        let extent = self.extent(store);
         let low = low.min(extent.high - length).max(extent.low);
         self.zoom = (length < extent.length()).then_some(Interval { low, high: low + length });
-        self.measured_on = self.axis(world);
+        self.measured_on = self.axis(store);
     }
 
-    fn zoom_by(&mut self, factor: f64, world: &World) {
-        let view = self.view(world, 1);
+    fn reset_zoom(&mut self) {
+        self.zoom = None;
+        self.cursor = None;
+    }
+
+    fn zoom_by(&mut self, factor: f64, store: &Store) {
+        let view = self.view(store, 1);
         self.cursor = self.cursor(&view);
         let length = (view.window.length() * factor)
-            .max(self.extent(world).length() * DEEPEST_ZOOM)
+            .max(self.extent(store).length() * DEEPEST_ZOOM)
             .max(4.0);
-        self.show(
-            self.cursor.map_or(view.window.high - length, |x| x - length / 2.0),
-            length,
-            world,
-        );
+        let low = self.cursor.map_or(view.window.high - length, |x| x - length / 2.0);
+        self.show(low, length, store);
     }
 
     /// Moves from cell to cell that holds a value, and takes the window along at its edge.
-    fn move_cursor(&mut self, motion: Motion, metric: &str, world: &World) -> Option<()> {
+    fn move_cursor(&mut self, motion: Motion, metric: &str, store: &Store) -> Option<()> {
         const PAGE_CELLS: usize = 10;
-        let view = self.view(world, self.cells.get().max(1));
-        let trace = selected_course(world)?.history.trace(metric, &view);
+        let view = self.view(store, self.cells.get().max(1));
+        let trace = selected_curves(store)?.history.trace(metric, &view);
         let from = trace.nearest(self.cursor_on(&trace, &view)?)?.x;
         let index = trace.points.partition_point(|point| point.x < from);
         let beside =
             |motion: Motion| trace.points[motion.within(index, trace.points.len(), PAGE_CELLS)].x;
-        let (extent, length) = (self.extent(world), view.window.length());
+        let extent = self.extent(store);
+        let length = view.window.length();
         let to = match motion {
             Motion::Left => beside(Motion::Up),
             Motion::Right => beside(Motion::Down),
@@ -178,24 +184,21 @@ impl Curves {
             Motion::Last => extent.high,
             page => beside(page),
         };
-        self.show(
-            if view.window.contains(to) { view.window.low } else { to - length / 2.0 },
-            length,
-            world,
-        );
+        let low = if view.window.contains(to) { view.window.low } else { to - length / 2.0 };
+        self.show(low, length, store);
         self.cursor = (motion != Motion::Last).then_some(to);
         Some(())
     }
 
-    fn move_selection(&mut self, motion: Motion, world: &World) -> Option<()> {
-        let (tiles, index) = self.tiles(world);
+    fn move_selection(&mut self, motion: Motion, store: &Store) -> Option<()> {
+        let (tiles, index) = self.tiles(store);
         let across = if self.enlarged { 1 } else { self.across.get().max(1) };
         let (motion, stride) = match (motion, tiles.get(index)?) {
             (Motion::Up, _) if index < across => return Some(()),
             (Motion::Up, _) => (Motion::PageUp, across),
             (Motion::Down, _) => (Motion::PageDown, across),
             (_, Tile::Metric(name)) if self.enlarged => {
-                return self.move_cursor(motion, name, world);
+                return self.move_cursor(motion, name, store);
             }
             (Motion::Left, _) => (Motion::Up, 1),
             (Motion::Right, _) => (Motion::Down, 1),
@@ -215,26 +218,27 @@ impl Tile {
     }
 }
 
-impl Pane for Curves {
-    fn act(&mut self, action: Action, world: &mut World) -> Option<Reaction> {
+impl Pane for CurvesPane {
+    fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
         match action {
-            Action::Move(motion) => self.move_selection(motion, world)?,
+            Action::Move(motion) => self.move_selection(motion, store)?,
             Action::NextPane => {
-                let (tiles, index) = self.tiles(world);
+                let (tiles, index) = self.tiles(store);
                 self.selected = tiles.iter().cycle().nth(index + 1).cloned();
             }
             Action::Enter => self.enlarged ^= true,
             Action::Back if self.enlarged => self.enlarged = false,
             Action::Back if !self.filter.is_empty() => self.filter = Filter::default(),
             Action::Filter => return Some(Prompt::filter(&self.filter, "metric").into()),
-            Action::ZoomIn => self.zoom_by(0.5, world),
-            Action::ZoomOut => self.zoom_by(2.0, world),
-            Action::ZoomReset => (self.zoom, self.cursor) = (None, None),
-            Action::Against => self.toggle_against(world),
-            Action::Ungroup => world.ungrouped ^= true,
-            Action::Axis if self.against(world).is_some() => self.against = None,
+            Action::ZoomIn => self.zoom_by(0.5, store),
+            Action::ZoomOut => self.zoom_by(2.0, store),
+            Action::ZoomReset => self.reset_zoom(),
+            Action::Against => self.toggle_against(store),
+            Action::Ungroup => store.ungrouped ^= true,
+            Action::Axis if self.against(store).is_some() => self.against = None,
             Action::Axis => {
-                (self.axis, self.zoom, self.cursor) = (next(self.axis(world)), None, None);
+                self.axis = next(self.axis(store));
+                self.reset_zoom();
             }
             Action::LogScale => self.scale = next(self.scale),
             Action::Smooth => self.smoothing = next(self.smoothing),
@@ -244,28 +248,28 @@ impl Pane for Curves {
         Some(Reaction::None)
     }
 
-    fn accept(&mut self, _: Action, text: &str, _: &mut World) -> Result<(), String> {
+    fn accept(&mut self, _: Action, text: &str, _: &mut Store) -> Result<(), String> {
         self.filter = Filter::parse(text, &[])?;
         Ok(())
     }
 
-    fn offers(&self, action: Action, world: &World) -> bool {
+    fn offers(&self, action: Action, store: &Store) -> bool {
         match action {
-            Action::Ungroup => world.job().is_some_and(|job| job.group.is_some()),
-            Action::ZoomIn | Action::Smooth | Action::Band => self.against(world).is_none(),
+            Action::Ungroup => store.job().is_some_and(|job| job.group.is_some()),
+            Action::ZoomIn | Action::Smooth | Action::Band => self.against(store).is_none(),
             Action::Enter | Action::Filter => !self.enlarged,
             Action::ZoomOut => self.zoom.is_some(),
             _ => true,
         }
     }
 
-    fn want(&self, world: &World, wants: &mut Wants) {
-        let jobs = world.charted_jobs();
-        wants.courses =
-            CourseWish { jobs, zoom: self.zoom(world).map(|zoom| (self.measured_on, zoom)) };
+    fn add_queries(&self, store: &Store, queries: &mut Queries) {
+        let jobs = store.charted_jobs();
+        queries.curves =
+            CurvesQuery { jobs, zoom: self.zoom(store).map(|zoom| (self.measured_on, zoom)) };
     }
 
-    fn draw(&self, world: &World, place: Place, buffer: &mut Buffer) {
-        self.draw_screen(world, place, buffer);
+    fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer) {
+        self.draw_screen(store, place, buffer);
     }
 }

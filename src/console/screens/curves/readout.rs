@@ -1,19 +1,10 @@
 //! The words around an enlarged chart: what its marks mean, and the values under its cursor.
 
-use ratatui::{
-    style::Style,
-    text::{Line, Span},
-};
+use ratatui::prelude::*;
+use towerctl_curves::{Axis, Curve, Curves, Interval, MarkKind, Point, View};
 
-use super::selected_course;
-use crate::{
-    feeds::Course,
-    format,
-    history::{Axis, Interval, MarkKind, Point, View},
-    theme,
-    widgets::{Chart, Curve},
-    world::World,
-};
+use super::selected_curves;
+use crate::{format, store::Store, theme, widgets::Chart};
 
 pub fn legend(curves: &[(Curve, Style)]) -> Line<'static> {
     let mut kinds: Vec<_> =
@@ -27,34 +18,30 @@ pub fn legend(curves: &[(Curve, Style)]) -> Line<'static> {
 }
 
 /// Where `x` is, and then each series' values there, the selected job's first.
-pub fn read_out(metric: &str, x: f64, view: &View, world: &World) -> Vec<Line<'static>> {
-    let charted = world.charted();
+pub fn read_out(metric: &str, x: f64, view: &View, store: &Store) -> Vec<Line<'static>> {
+    let charted = store.charted();
     let width = |label: &str| Span::raw(label).width();
     let widest = charted.iter().map(|series| width(&series.label)).max().unwrap_or(0);
     let values = charted.iter().rev().map(|series| {
-        let trace = series.curve(metric, view, world).live;
+        let trace = series.curve(metric, view, store).live;
         let reach = view.window.length() / view.columns as f64;
         let span = Interval::around(
             trace.points.iter().flat_map(|point| [point.x - reach, point.x + reach]),
         );
         let point = trace.nearest(x).filter(|_| span.is_some_and(|span| span.contains(x)));
-        let (label, padding) = (&series.label, " ".repeat(widest - width(&series.label)));
+        let label = &series.label;
+        let padding = " ".repeat(widest - width(&series.label));
         let mut line = Line::from(Span::styled(format!(" ━ {label}{padding}  "), series.style));
-        line.extend(point.map_or(
-            vec!["-".into()],
-            if series.jobs.len() > 1 { describe_mean } else { describe },
-        ));
+        let describe = if series.jobs.len() > 1 { describe_mean } else { describe };
+        line.extend(point.map_or(vec!["-".into()], describe));
         line
     });
-    selected_course(world)
-        .map(|course| position(x, view, course))
-        .into_iter()
-        .chain(values)
-        .collect()
+    let position = selected_curves(store).map(|curves| position(x, view, curves));
+    position.into_iter().chain(values).collect()
 }
 
 /// Where the cursor is, and the most important event there.
-fn position(x: f64, view: &View, course: &Course) -> Line<'static> {
+fn position(x: f64, view: &View, curves: &Curves) -> Line<'static> {
     let place = match view.axis {
         Axis::Time => format!(" after {}", format::duration(x)),
         Axis::Frames => format!(" at frame {x:.0}"),
@@ -62,8 +49,8 @@ fn position(x: f64, view: &View, course: &Course) -> Line<'static> {
     };
     let reach = view.window.length() / view.columns as f64;
     let near =
-        |step| course.history.locate(step, view.axis).is_some_and(|mark| (mark - x).abs() <= reach);
-    let mark = course.marks.iter().filter(|mark| near(mark.step)).max_by_key(|mark| mark.kind);
+        |step| curves.history.locate(step, view.axis).is_some_and(|mark| (mark - x).abs() <= reach);
+    let mark = curves.marks.iter().filter(|mark| near(mark.step)).max_by_key(|mark| mark.kind);
     let event =
         mark.map(|mark| Span::styled(format!("  {}", mark.text), Chart::symbol(mark.kind).1));
     [Span::raw(place)].into_iter().chain(event).collect()

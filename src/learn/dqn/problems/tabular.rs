@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rand::seq::IndexedRandom;
-use towerctl_run::problems::{Mdp, MdpState, Move};
+use towerctl_kinds::problems::{Mdp, MdpState, Move};
 
 use crate::{
     Generator,
@@ -70,8 +70,8 @@ impl Tabular {
         Ok(self.mdp.at_start(&self.mdp.values(|state, options| options[actions[state]])))
     }
 
-    fn enter(&mut self, among: &[(usize, f64)], generator: &mut Generator) -> Result<Observation> {
-        self.state = among.choose_weighted(generator, |&(_, probability)| probability)?.0;
+    fn enter(&mut self, among: &[(usize, f64)], rng: &mut Generator) -> Result<Observation> {
+        self.state = among.choose_weighted(rng, |&(_, probability)| probability)?.0;
         Ok(self.observations[self.state].clone())
     }
 }
@@ -85,14 +85,14 @@ impl Environment for Tabular {
         self.mdp.discount
     }
 
-    fn reset(&mut self, generator: &mut Generator) -> Result<Observation> {
-        self.enter(&Arc::clone(&self.mdp).start, generator)
+    fn reset(&mut self, rng: &mut Generator) -> Result<Observation> {
+        self.enter(&Arc::clone(&self.mdp).start, rng)
     }
 
-    fn act(&mut self, action: usize, generator: &mut Generator) -> Result<Step> {
+    fn act(&mut self, action: usize, rng: &mut Generator) -> Result<Step> {
         let mdp = Arc::clone(&self.mdp);
         let Move { reward, next } = &mdp.states[self.state].moves[action];
-        let observation = self.enter(next, generator)?;
+        let observation = self.enter(next, rng)?;
         Ok(Step { observation, reward: *reward, terminal: mdp.states[self.state].moves.is_empty() })
     }
 }

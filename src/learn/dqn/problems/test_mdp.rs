@@ -25,9 +25,9 @@ pub struct TestMdp {
 impl TestMdp {
     /// It shows the latest `stack` cells, at most 4, and ends when its clock reaches `max_time`.
     pub fn new(side: usize, stack: usize, max_time: u64) -> Self {
-        let mut generator = stream(0, 3);
+        let mut rng = stream(0, 3);
         let images = [1..=50_u8, 100..=150, 150..=200].map(|shades| {
-            let pixel = |_| f32::from(generator.random_range(shades.clone())) / 255.0;
+            let pixel = |_| f32::from(rng.random_range(shades.clone())) / 255.0;
             (0..side * side).map(pixel).collect()
         });
         Self { side, stack, max_time, images: images.into(), state: ([0; 4], 1) }
@@ -69,11 +69,12 @@ mod tests {
 
     #[test]
     fn all_sequences_of_five_actions_give_the_reference_returns() {
-        let (mut mdp, mut generator) = (TestMdp::new(5, 4, 6), stream(0, 0));
+        let mut mdp = TestMdp::new(5, 4, 6);
+        let mut rng = stream(0, 0);
         let play = |sequence: usize| {
-            mdp.reset(&mut generator).unwrap();
+            mdp.reset(&mut rng).unwrap();
             let earn = |time: i32| {
-                let step = mdp.act(sequence >> (2 * time) & 3, &mut generator).unwrap();
+                let step = mdp.act(sequence >> (2 * time) & 3, &mut rng).unwrap();
                 assert_eq!(step.terminal, time == 4);
                 0.99_f64.powi(time) * step.reward
             };

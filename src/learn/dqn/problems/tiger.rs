@@ -31,8 +31,8 @@ impl Tiger {
         Self { shows_action, ..self }
     }
 
-    fn hear(&self, has_opened: bool, generator: &mut Generator) -> Observation {
-        let is_true = generator.random_bool(if has_opened { 0.5 } else { self.accuracy });
+    fn hear(&self, has_opened: bool, rng: &mut Generator) -> Observation {
+        let is_true = rng.random_bool(if has_opened { 0.5 } else { self.accuracy });
         [self.is_right == is_true, has_opened].map(f32::from)[..=self.shows_action.into()].into()
     }
 }
@@ -46,19 +46,20 @@ impl Environment for Tiger {
         0.95
     }
 
-    fn reset(&mut self, generator: &mut Generator) -> Result<Observation> {
-        self.is_right = generator.random();
-        Ok(self.hear(false, generator))
+    fn reset(&mut self, rng: &mut Generator) -> Result<Observation> {
+        self.is_right = rng.random();
+        Ok(self.hear(false, rng))
     }
 
-    fn act(&mut self, action: usize, generator: &mut Generator) -> Result<Step> {
+    fn act(&mut self, action: usize, rng: &mut Generator) -> Result<Step> {
         let [listening, eaten, safe] = self.rewards;
-        let (mut reward, opens) = (listening, action != Self::LISTEN);
+        let mut reward = listening;
+        let opens = action != Self::LISTEN;
         if opens {
             reward = if (action == 2) == self.is_right { eaten } else { safe };
-            self.is_right = generator.random();
+            self.is_right = rng.random();
         }
-        Ok(Step { observation: self.hear(opens, generator), reward, terminal: false })
+        Ok(Step { observation: self.hear(opens, rng), reward, terminal: false })
     }
 }
 
@@ -70,13 +71,14 @@ mod tests {
     /// The mean discounted return of opening once one side has been heard `lead` times more.
     fn counting(mut tiger: Tiger, lead: i32) -> f64 {
         const EPISODES: u32 = 4000;
-        let (mut generator, mut total) = (stream(0, 0), 0.0);
+        let mut rng = stream(0, 0);
+        let mut total = 0.0;
         let vote = |heard| if heard == Observation::from([1.0]) { 1 } else { -1 };
         for _ in 0..EPISODES {
-            let mut count = vote(tiger.reset(&mut generator).unwrap());
+            let mut count = vote(tiger.reset(&mut rng).unwrap());
             for time in 0..200 {
                 let action = if i32::abs(count) < lead { 0 } else { 1 + usize::from(count < 0) };
-                let step = tiger.act(action, &mut generator).unwrap();
+                let step = tiger.act(action, &mut rng).unwrap();
                 count = if action == Tiger::LISTEN { count + vote(step.observation) } else { 0 };
                 total += 0.95_f64.powi(time) * step.reward;
             }

@@ -5,7 +5,7 @@ use rand::RngExt;
 use tch::{Device, Kind, Tensor};
 use towerctl_learn::Generator;
 
-use super::{Domain, Outcome, Sizes};
+use super::{Domain, Feedback, Sizes};
 use crate::tensors::normal;
 
 const COLUMNS: usize = 5;
@@ -41,15 +41,15 @@ impl Domain for Gridworld {
         Sizes { entities: self.moves.len(), parameters: 1, actions: self.moves[0].len() }
     }
 
-    fn draw(&self, generator: &mut Generator) -> Result<Vec<f64>> {
+    fn draw(&self, rng: &mut Generator) -> Result<Vec<f64>> {
         let reward = |cell| {
-            let is_cliff = generator.random_bool(0.2);
+            let is_cliff = rng.random_bool(0.2);
             let mean = match cell + 1 == self.moves.len() {
                 true => 5.0,
                 false if is_cliff => -10.0,
                 false => 0.0,
             };
-            (mean + normal(generator)).clamp(-LARGEST_REWARD, LARGEST_REWARD)
+            (mean + normal(rng)).clamp(-LARGEST_REWARD, LARGEST_REWARD)
         };
         Ok((0..self.moves.len()).map(reward).collect())
     }
@@ -58,10 +58,10 @@ impl Domain for Gridworld {
         (outputs * 2.0 - 1.0) * LARGEST_REWARD
     }
 
-    fn advance(&self, theta: &[f64], state: &mut u64, action: usize, _: &mut Generator) -> Outcome {
+    fn step(&self, theta: &[f64], state: &mut u64, action: usize, _: &mut Generator) -> Feedback {
         let cell = self.moves[*state as usize][action];
         *state = cell as u64;
-        Outcome { signal: cell as i64, reward: theta[cell] }
+        Feedback { signal: cell as i64, reward: theta[cell] }
     }
 
     fn first_observation(&self, episodes: i64) -> Tensor {

@@ -21,7 +21,7 @@ pub struct Sizes {
 }
 
 /// What the agent is told after an action.
-pub struct Outcome {
+pub struct Feedback {
     /// What it sees, in the domain's own code.
     pub signal: i64,
     pub reward: f64,
@@ -33,7 +33,7 @@ pub trait Domain {
     fn sizes(&self) -> Sizes;
 
     /// The true θ of a new instance.
-    fn draw(&self, generator: &mut Generator) -> Result<Vec<f64>>;
+    fn draw(&self, rng: &mut Generator) -> Result<Vec<f64>>;
 
     /// θ from the predictor's outputs, which lie between 0 and 1.
     fn decode(&self, outputs: Tensor) -> Tensor;
@@ -43,13 +43,7 @@ pub trait Domain {
         0
     }
 
-    fn advance(
-        &self,
-        theta: &[f64],
-        state: &mut u64,
-        action: usize,
-        generator: &mut Generator,
-    ) -> Outcome;
+    fn step(&self, theta: &[f64], state: &mut u64, action: usize, rng: &mut Generator) -> Feedback;
 
     /// What the policy is shown at the start, for each episode.
     fn first_observation(&self, episodes: i64) -> Tensor;

@@ -5,7 +5,7 @@ use rand::RngExt;
 use tch::{Kind, Tensor};
 use towerctl_learn::Generator;
 
-use super::{Domain, Outcome, Sizes};
+use super::{Domain, Feedback, Sizes};
 use crate::tensors::{DOUBLE, normal};
 
 /// The chance of finding a snare that is there.
@@ -22,10 +22,10 @@ impl Domain for Snares {
         Sizes { entities: self.sites, parameters: 1, actions: self.sites }
     }
 
-    fn draw(&self, generator: &mut Generator) -> Result<Vec<f64>> {
+    fn draw(&self, rng: &mut Generator) -> Result<Vec<f64>> {
         let arrival = |_| {
-            let (mean, spread) = if generator.random_bool(0.2) { (0.8, 0.1) } else { (0.1, 0.05) };
-            (mean + spread * normal(generator)).clamp(0.0, 1.0)
+            let (mean, spread) = if rng.random_bool(0.2) { (0.8, 0.1) } else { (0.1, 0.05) };
+            (mean + spread * normal(rng)).clamp(0.0, 1.0)
         };
         Ok((0..self.sites).map(arrival).collect())
     }
@@ -34,19 +34,13 @@ impl Domain for Snares {
         outputs
     }
 
-    fn advance(
-        &self,
-        theta: &[f64],
-        state: &mut u64,
-        visited: usize,
-        generator: &mut Generator,
-    ) -> Outcome {
-        let found = *state >> visited & 1 == 1 && generator.random_bool(DETECTION);
-        *state ^= u64::from(found) << visited;
+    fn step(&self, theta: &[f64], state: &mut u64, action: usize, rng: &mut Generator) -> Feedback {
+        let found = *state >> action & 1 == 1 && rng.random_bool(DETECTION);
+        *state ^= u64::from(found) << action;
         for (site, &arrival) in theta.iter().enumerate() {
-            *state |= u64::from(generator.random::<f64>() < arrival && site != visited) << site;
+            *state |= u64::from(rng.random::<f64>() < arrival && site != action) << site;
         }
-        Outcome { signal: found.into(), reward: if found { 1.0 } else { -1.0 } }
+        Feedback { signal: found.into(), reward: if found { 1.0 } else { -1.0 } }
     }
 
     fn first_observation(&self, episodes: i64) -> Tensor {
@@ -60,7 +54,8 @@ impl Domain for Snares {
         actions: &Tensor,
         signals: &Tensor,
     ) -> (Tensor, Option<Tensor>) {
-        let (visited, found) = (actions.unsqueeze(1), signals.unsqueeze(1).to_kind(Kind::Bool));
+        let visited = actions.unsqueeze(1);
+        let found = signals.unsqueeze(1).to_kind(Kind::Bool);
         let there = belief.gather(1, &visited, false);
         let finding = &there * DETECTION;
         let missing = finding.neg() + 1.0;
@@ -77,7 +72,8 @@ mod tests {
 
     #[test]
     fn a_miss_follows_bayes_and_the_other_sites_fill_up() {
-        let (theta, belief) = (Tensor::from_slice(&[0.3, 0.2]), Tensor::full([2, 2], 0.5, DOUBLE));
+        let theta = Tensor::from_slice(&[0.3, 0.2]);
+        let belief = Tensor::full([2, 2], 0.5, DOUBLE);
         let [actions, signals] = [[0_i64, 1], [0, 1]].map(|both| Tensor::from_slice(&both));
         let (belief, likelihood) = Snares { sites: 2 }.observe(&theta, &belief, &actions, &signals);
         assert_near(&numbers(&belief), &[0.090909, 0.6, 0.65, 0.0], 1e-6);

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result};
 use rand::{RngExt, seq::IndexedRandom};
 use tch::{Kind, Tensor};
+use towerctl_kinds::{Patients, problems::Habit};
 use towerctl_learn::Generator;
-use towerctl_run::{problems::Habit, settings::Patients};
 
-use super::{Domain, Outcome, Sizes};
+use super::{Domain, Feedback, Sizes};
 use crate::tensors::DOUBLE;
 
 const SYNTHETIC_HABITS: usize = 100;
@@ -24,9 +24,9 @@ pub struct Tuberculosis {
 
 impl Tuberculosis {
     /// The authors' stand-in for their confidential data.
-    pub fn synthetic_habits(generator: &mut Generator) -> Vec<Habit> {
+    pub fn synthetic_habits(rng: &mut Generator) -> Vec<Habit> {
         let mut stays = || {
-            let [same, other]: [f64; 2] = generator.random();
+            let [same, other]: [f64; 2] = rng.random();
             (same + 0.2) / (same + 0.2 + other)
         };
         let habit = |_| Habit { stays_lapsed: stays(), stays_adhering: stays() };
@@ -34,10 +34,9 @@ impl Tuberculosis {
     }
 
     /// `None` if lapsing would help this patient to adhere.
-    fn draw_patient(&self, generator: &mut Generator) -> Option<[f64; 8]> {
-        let Habit { stays_lapsed, stays_adhering } = *self.habits.choose(generator)?;
-        let [u1, u2, u3, u4] =
-            generator.random::<[f64; 4]>().map(|u| u * self.patients.effect_size);
+    fn draw_patient(&self, rng: &mut Generator) -> Option<[f64; 8]> {
+        let Habit { stays_lapsed, stays_adhering } = *self.habits.choose(rng)?;
+        let [u1, u2, u3, u4] = rng.random::<[f64; 4]>().map(|u| u * self.patients.effect_size);
         let [lapsed, adhering, treated_lapsed, treated_adhering] = [
             stays_lapsed + u3 + u4,
             stays_adhering - u3,
@@ -59,8 +58,8 @@ impl Domain for Tuberculosis {
         Sizes { entities: self.count, parameters: 8, actions: self.count }
     }
 
-    fn draw(&self, generator: &mut Generator) -> Result<Vec<f64>> {
-        let patient = |_| (0..MAX_DRAWS).find_map(|_| self.draw_patient(generator));
+    fn draw(&self, rng: &mut Generator) -> Result<Vec<f64>> {
+        let patient = |_| (0..MAX_DRAWS).find_map(|_| self.draw_patient(rng));
         let patients: Option<Vec<_>> = (0..self.count).map(patient).collect();
         let trouble =
             "every patient of the file is likelier to adhere after a miss than after a dose";
@@ -76,20 +75,14 @@ impl Domain for Tuberculosis {
         u64::from(self.patients.start_adhering) * ((1 << self.count) - 1)
     }
 
-    fn advance(
-        &self,
-        theta: &[f64],
-        state: &mut u64,
-        treated: usize,
-        generator: &mut Generator,
-    ) -> Outcome {
+    fn step(&self, theta: &[f64], state: &mut u64, action: usize, rng: &mut Generator) -> Feedback {
         let adheres = |(patient, own): (usize, &[f64])| {
-            let row = 2 * usize::from(patient == treated) + (*state >> patient & 1) as usize;
-            u64::from(generator.random::<f64>() < own[2 * row + 1]) << patient
+            let row = 2 * usize::from(patient == action) + (*state >> patient & 1) as usize;
+            u64::from(rng.random::<f64>() < own[2 * row + 1]) << patient
         };
         *state = theta.chunks(8).enumerate().map(adheres).sum();
-        let visible = if self.patients.fully_observed { u64::MAX } else { 1 << treated };
-        Outcome { signal: (*state & visible) as i64, reward: state.count_ones().into() }
+        let visible = if self.patients.fully_observed { u64::MAX } else { 1 << action };
+        Feedback { signal: (*state & visible) as i64, reward: state.count_ones().into() }
     }
 
     fn first_observation(&self, episodes: i64) -> Tensor {
@@ -142,9 +135,10 @@ mod tests {
 
     #[test]
     fn treatment_and_yesterdays_dose_both_help_a_drawn_patient() {
-        let (domain, mut generator) = (domain(false), stream(1, 0));
+        let domain = domain(false);
+        let mut rng = stream(1, 0);
         for _ in 0..100 {
-            let own = domain.draw(&mut generator).unwrap();
+            let own = domain.draw(&mut rng).unwrap();
             assert!(own[5] >= own[1] && own[7] >= own[3], "{own:?}");
             assert!(own[1] - own[3] <= 0.05 && own[5] - own[7] <= 0.05, "{own:?}");
             assert!(own.chunks(2).all(|row| (row[0] + row[1] - 1.0).abs() < 1e-12));

@@ -1,9 +1,9 @@
-use towerctl_learn::stream;
+use towerctl_learn::{scalar, stream};
 
 use super::*;
 use crate::{
-    decision_focused::{domains::Gridworld, episodes::Arena, solvers::TabularSolver},
-    tensors::{assert_near, finite_differences, normals, number, numbers},
+    decision_focused::{domains::Gridworld, episodes::Simulator, solvers::TabularSolver},
+    tensors::{assert_near, finite_differences, normals, numbers},
 };
 
 const THETA: [f64; 2] = [0.0, 1.0];
@@ -18,13 +18,14 @@ fn at_solution<T>(
     (condition, hessian, damping): (Optimality, Hessian, f64),
     check: impl Fn(&Implicit, &Tensor, &Tensor) -> T,
 ) -> T {
-    let (solver, theta) = (&two_states(), &variable(&Tensor::from_slice(&THETA)));
+    let solver = &two_states();
+    let theta = &variable(&Tensor::from_slice(&THETA));
     let weights = solver.fixed_point(theta, 1.0);
-    let arena = Arena { domain: &solver.world, truth: theta, belief: theta, horizon: 6 };
+    let simulator = Simulator { domain: &solver.world, truth: theta, belief: theta, horizon: 6 };
     let (rollouts, _) =
-        &arena.play(2000, &mut stream(0, 0), |seen| solver.policy(&weights, 1.0, seen));
-    let (backprop, reading) =
-        (Backprop { condition, hessian }, &rollouts.read(&solver.world, theta));
+        &simulator.play(2000, &mut stream(0, 0), |seen| solver.policy(&weights, 1.0, seen));
+    let backprop = Backprop { condition, hessian };
+    let reading = &rollouts.read(&solver.world, theta);
     let implicit =
         Implicit { backprop, damping, solver, softness: 1.0, discount: 0.95, rollouts, reading };
     check(&implicit, &weights, theta)
@@ -84,7 +85,7 @@ fn the_curvature_from_blocks_is_the_whole_second_derivative() {
             let rows: Vec<_> =
                 slopes.unbind(1).iter().map(|slope| gradient(slope, &weights)).collect();
             let whole = Tensor::cat(&rows, 0);
-            assert!(number(&whole.norm()) > 0.01);
+            assert!(scalar(&whole.norm()) > 0.01);
             assert_near(&numbers(&implicit.curvature(&weights)), &numbers(&whole), 1e-9);
         });
     }
@@ -100,8 +101,8 @@ fn woodbury_gives_the_reference_values_and_equals_the_dense_solve() {
     {
         assert_near(&numbers(&woodbury(&x, &u, &v, c).unwrap()), &expected, 1e-6);
 
-        let mut generator = stream(0, 0);
-        let [x, u, v] = [&[30][..], &[30, 7], &[7, 30]].map(|shape| normals(shape, &mut generator));
+        let mut rng = stream(0, 0);
+        let [x, u, v] = [&[30][..], &[30, 7], &[7, 30]].map(|shape| normals(shape, &mut rng));
         let dense = x.matmul(&(identity(30) * c + u.matmul(&v)).inverse());
         assert_near(&numbers(&woodbury(&x, &u, &v, c).unwrap()), &numbers(&dense), 1e-9);
     }

@@ -4,21 +4,18 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use tch::{Kind, Tensor};
+use towerctl_kinds::{DecisionTask, DeepSolving, Footprint};
 use towerctl_learn::{
     Compute,
     dqn::{Backup, Observation, QLearning, QNetwork, QShape, Replay, Spaces, Step},
     stream,
 };
-use towerctl_run::{
-    Footprint,
-    settings::{DecisionTask, DeepSolving},
-};
 
-use super::{Assignment, Solver, WarmStart};
+use super::{MdpSpec, Solver, WarmStart};
 use crate::{
     decision_focused::{
         domains::Domain,
-        episodes::{Arena, Episodes},
+        episodes::{Episodes, Simulator},
     },
     tensors::numbers,
 };
@@ -48,7 +45,9 @@ impl DeepSolver {
         let layers = LAYERS.parse().map_err(anyhow::Error::msg)?;
         let shape = QShape { layers, spaces, history: 1, dueling: false };
         let untrained = QNetwork::new(shape, &mut stream(seed, 2), Compute::CPU)?;
-        let (settings, horizon, discount) = (task.solver.clone(), task.horizon, task.discount);
+        let settings = task.solver.clone();
+        let horizon = task.horizon;
+        let discount = task.discount;
         Ok(Self { domain, untrained, settings, horizon, discount })
     }
 
@@ -63,18 +62,16 @@ impl DeepSolver {
             for (time, ((action, reward), observation)) in
                 (1..=self.horizon).zip(moves.by_ref().zip(beliefs.by_ref()))
             {
-                replay.record(
-                    action as usize,
-                    Step { observation, reward, terminal: time == self.horizon },
-                );
+                let terminal = time == self.horizon;
+                replay.record(action as usize, Step { observation, reward, terminal });
             }
         }
     }
 }
 
 impl Solver for DeepSolver {
-    fn solve(&self, assignment: Assignment, warm: &mut WarmStart) -> Result<Tensor> {
-        let Assignment { theta, softness, is_demonstrator, generator, pace } = assignment;
+    fn solve(&self, assignment: MdpSpec, warm: &mut WarmStart) -> Result<Tensor> {
+        let MdpSpec { theta, softness, is_demonstrator, rng, pace } = assignment;
         let settings = &self.settings;
         let (network, steps) = match &warm.weights {
             Some(weights) => (
@@ -87,15 +84,15 @@ impl Solver for DeepSolver {
         let mut learning = QLearning::new(network, Backup::SoftDouble(softness), self.discount);
         learning.max_gradient_norm = Some(MAX_GRADIENT_NORM);
         let mut replay = warm.replay.take().unwrap_or_else(|| Replay::new(BUFFER, None, None));
-        let arena =
-            Arena { domain: &*self.domain, truth: theta, belief: theta, horizon: self.horizon };
+        let simulator =
+            Simulator { domain: &*self.domain, truth: theta, belief: theta, horizon: self.horizon };
 
         let round = EPISODES_AT_ONCE * self.horizon;
         for played in (0..steps).step_by(round) {
             pace()?;
             // From 1 to 0.05 over the first tenth.
             let epsilon = (1.0 - 9.5 * played as f64 / steps as f64).max(0.05);
-            let (episodes, beliefs) = arena.play(EPISODES_AT_ONCE, generator, |belief| {
+            let (episodes, beliefs) = simulator.play(EPISODES_AT_ONCE, rng, |belief| {
                 let values = learning
                     .online
                     .forward(&belief.to_kind(Kind::Float).unsqueeze(0), &mut Vec::new());
@@ -106,7 +103,7 @@ impl Solver for DeepSolver {
             self.store(&episodes, &beliefs, &mut replay);
             for step in played + unready + 1..=steps.min(played + round) {
                 if step.is_multiple_of(STEPS_PER_LESSON) {
-                    learning.learn(replay.sample(BATCH, 1, 0.0, generator), settings.rate);
+                    learning.learn(replay.sample(BATCH, 1, 0.0, rng), settings.rate);
                 }
                 if step.is_multiple_of(settings.target_every) {
                     learning.update_target();
@@ -143,10 +140,12 @@ impl Solver for DeepSolver {
 
 #[cfg(test)]
 mod tests {
+    use towerctl_learn::scalar;
+
     use super::*;
     use crate::{
         decision_focused::{domains::Snares, quick_task},
-        tensors::{assert_near, normals, number},
+        tensors::{assert_near, normals},
     };
 
     fn solver() -> DeepSolver {
@@ -155,38 +154,33 @@ mod tests {
 
     #[test]
     fn the_differentiable_values_are_the_networks() {
-        let (solver, beliefs) = (solver(), normals(&[3, 2, 4], &mut stream(0, 0)));
+        let solver = solver();
+        let beliefs = normals(&[3, 2, 4], &mut stream(0, 0));
         let expected = solver.untrained.forward(&beliefs.to_kind(Kind::Float), &mut Vec::new());
         for copies in [1, 2] {
             let weights =
                 solver.untrained.weights().flat().to_kind(Kind::Double).repeat([copies, 1]);
-            assert_near(
-                &numbers(&solver.action_values(&weights, &beliefs)),
-                &numbers(&expected),
-                1e-5,
-            );
+            let found = solver.action_values(&weights, &beliefs);
+            assert_near(&numbers(&found), &numbers(&expected), 1e-5);
         }
     }
 
     #[test]
     fn it_learns_to_alternate_between_the_two_rich_sites() {
-        let (solver, mut generator) = (solver(), stream(0, 0));
+        let solver = solver();
+        let mut rng = stream(0, 0);
         let theta = &Tensor::from_slice(&[0.02, 0.9, 0.02, 0.9]);
         let pace = &mut || Ok(());
-        let assignment = Assignment {
-            theta,
-            softness: 5.0,
-            is_demonstrator: false,
-            generator: &mut generator,
-            pace,
-        };
+        let assignment =
+            MdpSpec { theta, softness: 5.0, is_demonstrator: false, rng: &mut rng, pace };
         let weights = solver.solve(assignment, &mut WarmStart::default()).unwrap();
 
-        let arena = Arena { domain: &*solver.domain, truth: theta, belief: theta, horizon: 20 };
+        let simulator =
+            Simulator { domain: &*solver.domain, truth: theta, belief: theta, horizon: 20 };
         let (played, _) =
-            arena.play(100, &mut generator, |seen| solver.policy(&weights, 100.0, seen));
+            simulator.play(100, &mut rng, |seen| solver.policy(&weights, 100.0, seen));
         // Alternating earns 0.56 a step, and random visits lose 0.25.
-        let earned = number(&played.rewards.mean(None));
+        let earned = scalar(&played.rewards.mean(None));
         assert!(earned > 0.5, "{earned}");
     }
 }

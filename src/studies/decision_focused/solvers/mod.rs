@@ -17,19 +17,19 @@ pub struct WarmStart {
 }
 
 /// An MDP to solve.
-pub struct Assignment<'a> {
+pub struct MdpSpec<'a> {
     pub theta: &'a Tensor,
     pub softness: f64,
     /// For the policy that plays the logged trajectories, which deserves more steps.
     pub is_demonstrator: bool,
-    pub generator: &'a mut Generator,
+    pub rng: &'a mut Generator,
     /// Called now and then, so that the job can pause.
     pub pace: &'a mut dyn FnMut() -> Result<()>,
 }
 
 pub trait Solver {
     /// Returns w, of shape [1, weights].
-    fn solve(&self, assignment: Assignment, warm: &mut WarmStart) -> Result<Tensor>;
+    fn solve(&self, assignment: MdpSpec, warm: &mut WarmStart) -> Result<Tensor>;
 
     /// From observations of shape [times, episodes, ...] to [times, episodes, actions]. `weights`
     /// has one row for all episodes, or one for each, which gives each its own gradient.

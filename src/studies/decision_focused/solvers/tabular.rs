@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use super::{Assignment, Solver, WarmStart};
+use super::{MdpSpec, Solver, WarmStart};
 use crate::{decision_focused::domains::Gridworld, tensors::numbers};
 
 const TOLERANCE: f64 = 1e-12;
@@ -19,7 +19,8 @@ pub struct TabularSolver {
 impl TabularSolver {
     /// Q(s, a) = θ(s') + γ·V(s'), where V is the mean of Q under the policy.
     pub fn fixed_point(&self, theta: &Tensor, softness: f64) -> Tensor {
-        let (rewards, moves) = (numbers(theta), &self.world.moves);
+        let rewards = numbers(theta);
+        let moves = &self.world.moves;
         // What it is worth to step into each cell. Starting from above is the authors' choice.
         let highest = rewards.iter().copied().fold(f64::MIN, f64::max);
         let mut entering = vec![highest / (1.0 - self.discount); moves.len()];
@@ -50,13 +51,14 @@ fn soft_mean(values: impl Iterator<Item = f64> + Clone, softness: f64) -> f64 {
 }
 
 impl Solver for TabularSolver {
-    fn solve(&self, assignment: Assignment, _: &mut WarmStart) -> Result<Tensor> {
+    fn solve(&self, assignment: MdpSpec, _: &mut WarmStart) -> Result<Tensor> {
         (assignment.pace)()?;
         Ok(self.fixed_point(assignment.theta, assignment.softness))
     }
 
     fn action_values(&self, weights: &Tensor, cells: &Tensor) -> Tensor {
-        let (actions, tables) = (self.world.moves[0].len() as i64, weights.size()[0]);
+        let actions = self.world.moves[0].len() as i64;
+        let tables = weights.size()[0];
         let first_rows =
             Tensor::arange(tables, (cells.kind(), cells.device())) * self.world.moves.len() as i64;
         let rows = weights.view([-1, actions]).index_select(0, &(cells + first_rows).view([-1]));

@@ -3,13 +3,13 @@
 use std::{f64::consts::FRAC_PI_8, rc::Rc};
 
 use tch::Tensor;
+use towerctl_kinds::Formula;
 use towerctl_learn::stream;
-use towerctl_run::settings::Formula;
 
-use super::{Entry, Finite, grid_games, markov::MarkovGame};
+use super::{CatalogueGame, Finite, grid_games, markov::MarkovGame};
 use crate::{games::Game, tensors::normals};
 
-impl Entry {
+impl CatalogueGame {
     /// `seed` draws the synthetic data of the games that have any.
     pub fn from_formula(formula: Formula, seed: u64) -> Self {
         let near = |start: &[f64], guesses: &[&[f64]], game| Self {
@@ -17,7 +17,8 @@ impl Entry {
             guesses: guesses.iter().map(|guess| guess.to_vec()).collect(),
             ..Self::new(game)
         };
-        let (samples, sizes) = (Samples::draw(seed), formula.sizes());
+        let samples = Samples::draw(seed);
+        let sizes = formula.sizes();
         match formula {
             Formula::GeneralSum => near(&[0.0, 1.0], &[&[-0.7, 1.2], &[1.5, -0.4]], torus()),
             Formula::Soccer => {
@@ -81,10 +82,11 @@ pub(in crate::games) struct Samples {
 
 impl Samples {
     pub fn draw(seed: u64) -> Self {
-        let (count, generator) = (Formula::SAMPLES as i64, &mut stream(seed, 1));
-        let points = normals(&[count, 2], generator);
+        let count = Formula::SAMPLES as i64;
+        let rng = &mut stream(seed, 1);
+        let points = normals(&[count, 2], rng);
         let heights =
-            affine(&points, &Tensor::from_slice(&[2.0, -1.0, 0.5])) + normals(&[count], generator);
+            affine(&points, &Tensor::from_slice(&[2.0, -1.0, 0.5])) + normals(&[count], rng);
         Self { points, heights }
     }
 

@@ -1,6 +1,6 @@
 //! Soccer and hunters, after Chasnov's masuite. Cells count by rows.
 
-use super::markov::{MarkovGame, Turn, tuples};
+use super::markov::{MarkovGame, Transition, tuples};
 
 /// Up, down, left and right. Any further action stays.
 const MOVES: usize = 4;
@@ -53,7 +53,7 @@ pub fn soccer() -> MarkovGame {
                 }
             }
             let prize = prize(cells[carrier]);
-            Turn {
+            Transition {
                 probability: 0.5,
                 next: (prize == 0.0).then_some((cells, carrier)),
                 rewards: vec![prize, -prize],
@@ -68,7 +68,8 @@ pub fn soccer() -> MarkovGame {
 /// The hunters move, and then the prey takes the step that leaves it furthest from the nearest.
 /// A state is the hunters' cells and the prey's.
 pub fn hunters(count: usize, side: usize) -> MarkovGame {
-    let (grid, diagonal) = (Grid { rows: side, columns: side }, side as f64 * 2_f64.sqrt());
+    let grid = Grid { rows: side, columns: side };
+    let diagonal = side as f64 * 2_f64.sqrt();
     let placings = tuples(side * side, count + 1).map(|cells| (cells[1..].to_vec(), cells[0]));
     let states: Vec<_> = placings.filter(|(hunters, prey)| !hunters.contains(prey)).collect();
 
@@ -76,7 +77,11 @@ pub fn hunters(count: usize, side: usize) -> MarkovGame {
         let hunters: Vec<_> =
             hunters.iter().zip(actions).map(|(&cell, &action)| grid.step(cell, action)).collect();
         if hunters.contains(prey) {
-            return vec![Turn { probability: 1.0, next: None, rewards: vec![diagonal; count] }];
+            return vec![Transition {
+                probability: 1.0,
+                next: None,
+                rewards: vec![diagonal; count],
+            }];
         }
         let safety = |cell| {
             hunters.iter().map(|&hunter| grid.distance(hunter, cell)).fold(f64::MAX, f64::min)
@@ -86,7 +91,7 @@ pub fn hunters(count: usize, side: usize) -> MarkovGame {
             escapes.fold(*prey, |best, cell| if safety(cell) > safety(best) { cell } else { best });
         let rewards =
             hunters.iter().map(|&cell| 0.01 * (diagonal - grid.distance(cell, prey))).collect();
-        vec![Turn { probability: 1.0, next: Some((hunters, prey)), rewards }]
+        vec![Transition { probability: 1.0, next: Some((hunters, prey)), rewards }]
     };
     MarkovGame::new(&states, |_| true, (count, MOVES), 0.95, play)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use tch::Tensor;
-use towerctl_run::problems::{Controller, Matrix};
+use towerctl_kinds::problems::{Controller, Matrix};
 
 use crate::{
     games::verdict::spectral_radius,
@@ -15,7 +15,8 @@ pub fn costs(
     initial: Option<&Matrix>,
     players: Vec<Controller>,
 ) -> impl Fn(&[Tensor], u64) -> Result<Vec<Tensor>> + use<> {
-    let (side, a) = (a.len() as i64, Tensor::from_slice2(a));
+    let side = a.len() as i64;
+    let a = Tensor::from_slice2(a);
     let initial = initial.map_or_else(|| identity(side), |initial| Tensor::from_slice2(initial));
     move |vectors, _| {
         let gains: Vec<_> = vectors.iter().map(|vector| vector.view([-1, side])).collect();

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use tch::Tensor;
+use towerctl_learn::scalar;
 
 use super::{Finite, log_policy};
-use crate::tensors::{DOUBLE, identity, number, numbers};
+use crate::tensors::{DOUBLE, identity, numbers};
 
 /// Enough for the discounts in use to leave nothing of the start.
 const SWEEPS: usize = 500;
 
 /// One way that a state and a joint action can turn out.
-pub struct Turn<State> {
+pub struct Transition<State> {
     pub probability: f64,
     /// `None` ends the game.
     pub next: Option<State>,
@@ -38,7 +39,7 @@ impl MarkovGame {
         may_start: impl Fn(&State) -> bool,
         (players, actions): (usize, usize),
         discount: f64,
-        play: impl Fn(&State, &[usize]) -> Vec<Turn<State>>,
+        play: impl Fn(&State, &[usize]) -> Vec<Transition<State>>,
     ) -> Self {
         let numbers: BTreeMap<_, _> = states.iter().zip(0_i64..).collect();
         let (mut from, mut nexts, mut probabilities) = (Vec::new(), Vec::new(), Vec::new());
@@ -60,13 +61,15 @@ impl MarkovGame {
         let start = Tensor::from_slice(&Vec::from_iter(
             states.iter().map(|state| f64::from(may_start(state))),
         ));
-        let (start, probabilities) = (&start / start.sum(None), Tensor::from_slice(&probabilities));
+        let start = &start / start.sum(None);
+        let probabilities = Tensor::from_slice(&probabilities);
         Self { actions, discount, start, states: from, nexts, probabilities, choices, rewards }
     }
 
     /// f_i = -d₀ᵀ(I - γP)⁻¹r_i
     pub fn costs(&self, vectors: &[Tensor]) -> Vec<Tensor> {
-        let (count, chances) = (self.start.size()[0], self.chances(vectors, None));
+        let count = self.start.size()[0];
+        let chances = self.chances(vectors, None);
         let states = Tensor::from_slice(&self.states);
         let cells = Tensor::from_slice(&self.nexts) * count + &states;
         let flows = Tensor::zeros([(count + 1) * count], DOUBLE).index_add(0, &cells, &chances);
@@ -88,8 +91,8 @@ impl MarkovGame {
 
     /// By value iteration against the others' policies.
     fn best_return(&self, player: usize, vectors: &[Tensor]) -> f64 {
-        let (chances, start) =
-            (numbers(&self.chances(vectors, Some(player))), numbers(&self.start));
+        let chances = numbers(&self.chances(vectors, Some(player)));
+        let start = numbers(&self.start);
         let mut values = vec![0.0; start.len() + 1];
         for _ in 0..SWEEPS {
             let mut options = vec![0.0; start.len() * self.actions];
@@ -113,7 +116,7 @@ impl MarkovGame {
 impl Finite for MarkovGame {
     fn exploitability(&self, vectors: &[Tensor], _: u64) -> f64 {
         let gain =
-            |(player, cost): (usize, &Tensor)| self.best_return(player, vectors) + number(cost);
+            |(player, cost): (usize, &Tensor)| self.best_return(player, vectors) + scalar(cost);
         self.costs(vectors).iter().enumerate().map(gain).sum()
     }
 }

@@ -3,10 +3,11 @@
 use std::f64::consts::TAU;
 
 use tch::Tensor;
-use towerctl_run::problems::Mixer;
+use towerctl_kinds::problems::Mixer;
+use towerctl_learn::scalar;
 
 use super::{Finite, log_policy};
-use crate::tensors::{DOUBLE, number};
+use crate::tensors::DOUBLE;
 
 pub struct MatrixGame {
     pub sharpness: f64,
@@ -26,10 +27,8 @@ impl MatrixGame {
                     let logarithm = log_policy(&(vector * self.sharpness));
                     logarithm.exp().dot(&logarithm) * weight
                 });
-            ridges.chain(entropies).fold(
-                self.action_costs(index, &policies, step).dot(&policies[index]),
-                |sum, term| sum + term,
-            )
+            let expected = self.action_costs(index, &policies, step).dot(&policies[index]);
+            ridges.chain(entropies).fold(expected, |sum, term| sum + term)
         };
         self.players.iter().enumerate().map(cost).collect()
     }
@@ -67,7 +66,7 @@ impl Finite for MatrixGame {
         let policies = self.policies(vectors);
         let gain = |(player, policy): (usize, &Tensor)| {
             let costs = self.action_costs(player, &policies, step);
-            number(&(costs.dot(policy) - costs.min()))
+            scalar(&(costs.dot(policy) - costs.min()))
         };
         policies.iter().enumerate().map(gain).sum()
     }

@@ -10,11 +10,11 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use tch::Tensor;
-use towerctl_run::problems::{Costs, GameFile, QuadraticCost};
+use towerctl_kinds::problems::{Costs, GameFile, QuadraticCost};
 
 use super::Game;
 
-pub struct Entry {
+pub struct CatalogueGame {
     pub game: Game,
     pub start: Vec<f64>,
     /// Points near its equilibria.
@@ -34,7 +34,7 @@ pub trait Finite {
     }
 }
 
-impl Entry {
+impl CatalogueGame {
     fn new(game: Game) -> Self {
         let start = vec![0.0; game.sizes().iter().sum()];
         Self { game, start, guesses: Vec::new(), finite: None, varies_with_time: false }

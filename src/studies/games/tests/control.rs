@@ -17,7 +17,7 @@ fn gradient_play_finds_the_reference_gains() {
 
 #[test]
 fn the_scalar_game_has_the_reference_gradients_spectrum_and_leaders_gains() {
-    let Entry { game, guesses, .. } = entry("linear-quadratic");
+    let CatalogueGame { game, guesses, .. } = entry("linear-quadratic");
     let idle = game.at(&[0.0; 2], 0).unwrap();
     assert_near(&idle.costs(), &[5.263158, 10.526316], TOLERANCE);
     assert_near(&numbers(&idle.form()), &[-49.861496; 2], TOLERANCE);
@@ -34,7 +34,8 @@ fn the_scalar_game_has_the_reference_gradients_spectrum_and_leaders_gains() {
 fn a_nash_equilibrium_repels_policy_gradient_unless_the_start_is_spread_out() {
     let GameChoice::BuiltIn(source) = task("game", "lq-repelling").game else { panic!("no file") };
     let verdict_for = |source: &str| {
-        let Entry { game, guesses, .. } = Entry::from_file(GameFile::parse(source).unwrap());
+        let CatalogueGame { game, guesses, .. } =
+            CatalogueGame::from_file(GameFile::parse(source).unwrap());
         let nash = nash_near(&game, &guesses[0], 0).unwrap();
         assert_near(&nash, &[0.471728, 0.384047, 0.057122, 0.600684], TOLERANCE);
         (Verdict::at(&game.at(&nash, 0).unwrap(), &[1.0], TOLERANCE).unwrap(), nash)
@@ -48,7 +49,7 @@ fn a_nash_equilibrium_repels_policy_gradient_unless_the_start_is_spread_out() {
         "differential Nash, stable"
     );
 
-    let Entry { game, start, .. } = entry("lq-repelling");
+    let CatalogueGame { game, start, .. } = entry("lq-repelling");
     let distance =
         |x: &[f64]| x.iter().zip(&nash).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
     let mut learner = Learner::new(&start);

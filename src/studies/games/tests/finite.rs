@@ -5,9 +5,9 @@ use tch::Tensor;
 use super::*;
 
 /// The exploitability at `x`, and each player's chance of its first action.
-fn measure(entry: &Entry, x: &[f64], step: u64) -> (f64, Vec<f64>) {
-    let (finite, vectors) =
-        (entry.finite.as_ref().unwrap(), entry.game.split(&Tensor::from_slice(x)));
+fn measure(entry: &CatalogueGame, x: &[f64], step: u64) -> (f64, Vec<f64>) {
+    let finite = entry.finite.as_ref().unwrap();
+    let vectors = entry.game.split(&Tensor::from_slice(x));
     (finite.exploitability(&vectors, step), finite.first_actions(&vectors))
 }
 
@@ -17,7 +17,8 @@ fn logit(chance: f64) -> f64 {
 
 #[test]
 fn the_bimatrix_game_has_the_reference_equilibrium() {
-    let (entry, x) = (entry("matrix"), rest("matrix", Rule::Simultaneous));
+    let entry = entry("matrix");
+    let x = rest("matrix", Rule::Simultaneous);
     assert_near(&x, &[0.703802, 0.842375], TOLERANCE);
     assert_near(&measure(&entry, &x, 0).1, &[0.971224, 0.985398], TOLERANCE);
     let verdict = judge(&entry.game, &x, &[5.113233, -2.501931]);
@@ -34,7 +35,7 @@ fn a_mixed_equilibrium_is_degenerate_and_cannot_be_exploited_and_entropy_makes_i
              [[player]]\nactions = 2\nagainst.2 = [[3, 0], [1, 2]]\nentropy = [{entropy}, 0]
              [[player]]\nactions = 2\nagainst.1 = [[0, 4], [3, 2]]\nentropy = [0, {entropy}]"
         );
-        let entry = Entry::from_file(GameFile::parse(&source).unwrap());
+        let entry = CatalogueGame::from_file(GameFile::parse(&source).unwrap());
         let x = nash_near(&entry.game, &[-0.3, 0.1], 0).unwrap();
         let verdict = Verdict::at(&entry.game.at(&x, 0).unwrap(), &[1.0], TOLERANCE).unwrap();
         (measure(&entry, &x, 0), verdict.nash.outcome)
@@ -66,8 +67,8 @@ fn soccer_is_fair_and_play_makes_either_grid_game_harder_to_exploit() {
     let soccer = entry("soccer");
     assert_near(&soccer.game.at(&soccer.start, 0).unwrap().costs(), &[0.0; 2], 1e-9);
 
-    let hunters =
-        Entry::from_formula(towerctl_run::settings::Formula::Hunters { count: 3, side: 2 }, 0);
+    let formula = towerctl_kinds::Formula::Hunters { count: 3, side: 2 };
+    let hunters = CatalogueGame::from_formula(formula, 0);
     for (entry, rate) in [(soccer, 0.5), (hunters, 50.0)] {
         let mut learner = Learner::new(&entry.start);
         advance(&mut learner, 100, &entry.game, Rule::Simultaneous, rate);

@@ -5,13 +5,10 @@ mod finite;
 mod random;
 mod smooth;
 
-use towerctl_run::{
-    Kind,
-    problems::GameFile,
-    settings::{Assignment, DynamicsTask, GameChoice, Layers, Task},
-};
+use towerctl_kinds::{DynamicsTask, GameChoice, Kind, Layers, Task, problems::GameFile};
+use towerctl_run::settings::Assignment;
 
-use super::{catalogue::Entry, *};
+use super::{catalogue::CatalogueGame, *};
 use crate::tensors::{assert_near, numbers};
 
 const TOLERANCE: f64 = 1e-6;
@@ -25,10 +22,10 @@ fn task(key: &str, value: &str) -> DynamicsTask {
     }
 }
 
-fn entry(name: &str) -> Entry {
+fn entry(name: &str) -> CatalogueGame {
     match task("game", name).game {
-        GameChoice::BuiltIn(source) => Entry::from_file(GameFile::parse(source).unwrap()),
-        GameChoice::Formula(formula) => Entry::from_formula(formula, 0),
+        GameChoice::BuiltIn(source) => CatalogueGame::from_file(GameFile::parse(source).unwrap()),
+        GameChoice::Formula(formula) => CatalogueGame::from_formula(formula, 0),
         GameChoice::File(path) => panic!("{path:?}"),
     }
 }
@@ -45,7 +42,8 @@ fn advance(learner: &mut Learner, steps: u64, game: &Game, rule: Rule, rate: f64
 
 /// Where the rule comes to rest from the game's start, at the preset's rates.
 fn rest(name: &str, rule: Rule) -> Vec<f64> {
-    let (entry, rates) = (entry(name), task("game", name).rates);
+    let entry = entry(name);
+    let rates = task("game", name).rates;
     let mut learner = Learner::new(&entry.start);
     while learner.step(&entry.game, rule, &rates).unwrap() > 1e-9 {
         assert!(learner.steps < 5000, "{rule:?} has not come to rest on {name}: {:?}", learner.x);

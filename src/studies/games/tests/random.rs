@@ -35,14 +35,15 @@ proptest! {
     #[test]
     fn operators_and_verdicts_agree_with_the_closed_forms(seed: u64, first in 1..4_i64, second in 1..4_i64, zero_sum: bool, lift in 0.0..4.0) {
         tch::set_num_threads(1);
-        let (total, generator) = (first + second, &mut stream(seed, 0));
+        let total = first + second;
+        let rng = &mut stream(seed, 0);
         let part = |tensor: &Tensor, axis, player| match player {
             0 => tensor.narrow(axis, 0, first),
             _ => tensor.narrow(axis, first, second),
         };
         let mut draw = || {
-            let square = normals(&[total, total], generator);
-            Cost { q: (&square + square.tr()) / 2.0 + identity(total) * lift, b: normals(&[total], generator) }
+            let square = normals(&[total, total], rng);
+            Cost { q: (&square + square.tr()) / 2.0 + identity(total) * lift, b: normals(&[total], rng) }
         };
         let mut costs = [draw(), draw()];
         if zero_sum {
@@ -61,7 +62,7 @@ proptest! {
 
         let jacobian = Tensor::cat(&[0, 1].map(|own| part(&costs[own].q, 0, own)), 0);
         let offset = Tensor::cat(&[0, 1].map(|own| part(&costs[own].b, 0, own)), 0);
-        let x = normals(&[total], generator);
+        let x = normals(&[total], rng);
         let point = game.at(&numbers(&x), 0).unwrap();
         assert_same(&point.form(), &(jacobian.matmul(&x) + &offset));
         assert_same(point.jacobian(), &jacobian);

@@ -99,11 +99,8 @@ fn the_updates_on_game_b_have_the_reference_spectral_radii() {
     assert_eq!([verdict.nash.outcome, verdict.stackelberg[0].outcome], [Outcome::Degenerate; 2]);
     assert_eq!(verdict.headline(), "degenerate");
     assert_eq!(judge(&game, &[0.0, 1.0], &[0.0; 2]).headline(), "none");
-    assert_near(
-        &rest("bilinear", Rule::Stackelberg { leader: 0, regularization: 1.0 }),
-        &[0.0; 2],
-        TOLERANCE,
-    );
+    let rule = Rule::Stackelberg { leader: 0, regularization: 1.0 };
+    assert_near(&rest("bilinear", rule), &[0.0; 2], TOLERANCE);
 }
 
 #[test]
@@ -139,7 +136,7 @@ fn game_d_has_the_reference_quantities_and_profits() {
 
 #[test]
 fn game_e_has_both_pairs_of_equilibria() {
-    let Entry { game, guesses, .. } = entry("general-sum");
+    let CatalogueGame { game, guesses, .. } = entry("general-sum");
     let expected = [
         ([-0.783306, 1.182281], [-0.525228, 1.246464]),
         ([1.568704, -0.396883], [1.310626, -0.461066]),
@@ -160,7 +157,7 @@ fn game_e_has_both_pairs_of_equilibria() {
 
 #[test]
 fn the_leaders_hessian_on_game_e_is_the_curvature_along_the_best_response() {
-    let Entry { game, guesses, .. } = entry("general-sum");
+    let CatalogueGame { game, guesses, .. } = entry("general-sum");
     let x = stackelberg_near(&game, 0, &guesses[0], 0).unwrap();
     let cost_after_response = |by: f64| {
         let mut learner = Learner::new(&[x[0] + by, x[1]]);
@@ -190,7 +187,8 @@ fn one_player_finds_a_strict_minimum_and_regression_that_of_the_normal_equations
     assert_near(&rest("optimisation", rule("momentum")), &[1.0, 1.0], TOLERANCE);
 
     for name in ["classification", "adversarial"] {
-        let (game, x) = (entry(name).game, rest(name, Rule::Simultaneous));
+        let game = entry(name).game;
+        let x = rest(name, Rule::Simultaneous);
         let end = game.at(&x, 0).unwrap();
         assert!(end.costs()[0] < 0.5 && x[0] > 1.0 && x[1] < 0.0, "{x:?}");
         assert_eq!(Verdict::at(&end, &[1.0], TOLERANCE).unwrap().nash.outcome, Outcome::Holds);

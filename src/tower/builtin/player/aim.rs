@@ -9,7 +9,7 @@ use super::reflexes::is_deadly;
 use crate::builtin::body;
 use crate::builtin::floor::{DoorState, PropKind, Space, SpaceKind, Wall};
 use crate::builtin::geometry::{Heading, Rect, Side};
-use crate::builtin::render::Thing;
+use crate::builtin::render::Object;
 use crate::builtin::rules::Game;
 
 /// How far it walks into a room before it looks around.
@@ -26,7 +26,7 @@ const AT_DOOR: f32 = 1.0;
 const BOX_BERTH: f32 = 2.7;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct PlayerMemory {
     /// The floor's number and clock at the last step, which tell when a new floor has begun.
     last_moment: (u32, u32),
     /// The spaces entered on this floor, in order.
@@ -39,7 +39,7 @@ pub struct Memory {
 /// What is forgotten on leaving a space.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Visit {
-    seen: Vec<Thing>,
+    seen: Vec<Object>,
     entered_at: Vec2,
     has_walked_in: bool,
     /// It will try a locked door before it has a key, as a clone that has missed the key does.
@@ -49,8 +49,8 @@ struct Visit {
     search_steps: u32,
 }
 
-impl Memory {
-    pub fn update(&mut self, game: &Game, visible: &[Thing], random: &mut ChaCha8Rng) {
+impl PlayerMemory {
+    pub fn update(&mut self, game: &Game, visible: &[Object], rng: &mut ChaCha8Rng) {
         let (number, ticks) = self.last_moment;
         if game.number != number || game.floor.ticks <= ticks {
             *self = Self::default();
@@ -58,7 +58,7 @@ impl Memory {
         self.last_moment = (game.number, game.floor.ticks);
         if self.trail.last() != Some(&game.body.space) {
             self.trail.push(game.body.space);
-            let is_hasty = random.random_bool(HASTE_CHANCE) && !is_deadly(game);
+            let is_hasty = rng.random_bool(HASTE_CHANCE) && !is_deadly(game);
             self.visit = Visit { entered_at: game.body.position, is_hasty, ..Visit::default() };
         }
         for thing in visible {
@@ -73,12 +73,13 @@ impl Memory {
         let room = game.body.space;
         game.floor
             .find(room, kind)
-            .filter(|_| self.visit.seen.contains(&Thing::Prop { room, kind }))
+            .filter(|_| self.visit.seen.contains(&Object::Prop { room, kind }))
     }
 
     /// `None` asks for a look around.
     pub fn aim(&mut self, game: &Game) -> Option<Vec2> {
-        let (space, position) = (&game.floor.spaces[game.body.space], game.body.position);
+        let space = &game.floor.spaces[game.body.space];
+        let position = game.body.position;
         if space.kind == SpaceKind::Passage {
             return self.way_on(game, space).map(|side| through(space, side, position));
         }
@@ -106,7 +107,7 @@ impl Memory {
             return self.work_puzzle(game, room, pushed);
         }
         if let Some(side) =
-            room.side_with(Wall::Exit).filter(|_| self.visit.seen.contains(&Thing::Exit))
+            room.side_with(Wall::Exit).filter(|_| self.visit.seen.contains(&Object::Exit))
         {
             return Some(room.bounds.middle_of(side));
         }
@@ -117,7 +118,7 @@ impl Memory {
                 DoorState::Locked => game.keys > 0,
                 DoorState::Boxed => false,
             };
-            opens && self.visit.seen.contains(&Thing::Door(door))
+            opens && self.visit.seen.contains(&Object::Door(door))
         })?;
         Some(self.leave(room, side, game))
     }
@@ -128,7 +129,7 @@ impl Memory {
             self.visit.is_hasty
                 && game.keys == 0
                 && game.floor.doors[door].state == DoorState::Locked
-                && self.visit.seen.contains(&Thing::Door(door))
+                && self.visit.seen.contains(&Object::Door(door))
         })?;
         let door = room.bounds.middle_of(side);
         if door.distance(game.body.position) > AT_DOOR {

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use self::aim::Memory;
+use self::aim::PlayerMemory;
 use super::Tower;
 use super::body::Body;
 use crate::Action;
@@ -23,7 +23,7 @@ const WIDEST_RUNNING_TURN: f32 = 50.0;
 const KNOCK_CHANCE: f64 = 0.015;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Turn {
+enum Rotation {
     Left = 1,
     Right = 2,
 }
@@ -31,16 +31,16 @@ enum Turn {
 #[derive(Clone, Copy, Debug)]
 struct Stride {
     runs: bool,
-    turn: Option<Turn>,
+    turn: Option<Rotation>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ScriptedPlayer {
     random: ChaCha8Rng,
-    memory: Memory,
+    memory: PlayerMemory,
     /// A search goes on the same way, which holds in a mirrored recording too.
-    last_turn: Turn,
-    knock: Turn,
+    last_turn: Rotation,
+    knock: Rotation,
     knock_steps_left: u8,
 }
 
@@ -50,7 +50,7 @@ impl ScriptedPlayer {
         let turn = random_turn(&mut random);
         Self {
             random,
-            memory: Memory::default(),
+            memory: PlayerMemory::default(),
             last_turn: turn,
             knock: turn,
             knock_steps_left: 0,
@@ -86,14 +86,15 @@ impl ScriptedPlayer {
     }
 }
 
-fn random_turn(random: &mut ChaCha8Rng) -> Turn {
-    if random.random() { Turn::Left } else { Turn::Right }
+fn random_turn(random: &mut ChaCha8Rng) -> Rotation {
+    if random.random() { Rotation::Left } else { Rotation::Right }
 }
 
 fn steer(body: &Body, aim: glam::Vec2) -> Stride {
-    let (forward, toward) = (body.heading.direction(), aim - body.position);
+    let forward = body.heading.direction();
+    let toward = aim - body.position;
     let leftward = forward.perp_dot(toward).atan2(forward.dot(toward)).to_degrees();
-    let turn = if leftward > 0.0 { Turn::Left } else { Turn::Right };
+    let turn = if leftward > 0.0 { Rotation::Left } else { Rotation::Right };
     Stride {
         runs: leftward.abs() < WIDEST_RUNNING_TURN,
         turn: (leftward.abs() > STRAIGHT_ENOUGH).then_some(turn),

@@ -3,8 +3,8 @@
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::aim::Memory;
-use super::{Stride, Turn};
+use super::aim::PlayerMemory;
+use super::{Rotation, Stride};
 use crate::builtin::body::{self, SPEED, TICK_SECONDS};
 use crate::builtin::floor::PropKind;
 use crate::builtin::geometry::Ray;
@@ -28,14 +28,19 @@ pub fn is_deadly(game: &Game) -> bool {
         .any(|prop| matches!(prop.kind, PropKind::Pit | PropKind::Hazard))
 }
 
-pub fn should_jump(game: &Game, memory: &Memory, stride: Stride, random: &mut ChaCha8Rng) -> bool {
+pub fn should_jump(
+    game: &Game,
+    memory: &PlayerMemory,
+    stride: Stride,
+    random: &mut ChaCha8Rng,
+) -> bool {
     let body = &game.body;
     if body.flight.is_some() {
         return false;
     }
     let heading = match stride.turn {
-        Some(Turn::Left) => body.heading.left(),
-        Some(Turn::Right) => body.heading.right(),
+        Some(Rotation::Left) => body.heading.left(),
+        Some(Rotation::Right) => body.heading.right(),
         None => body.heading,
     };
     let path = Ray::new(body.position, heading.direction());

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::camera::{Camera, FOCAL_LENGTH, HORIZON, rows_between};
 use super::texture::{Light, Packed, Texture, fixed, is_opaque};
-use super::{Thing, View};
+use super::{Object, View};
 use crate::Frame;
 use crate::builtin::geometry::{Ray, Rect};
 
@@ -22,7 +22,7 @@ const RUNS: [(f32, u32); Frame::SIDE] = {
     runs
 };
 
-/// Which [`Thing`] a pixel shows. It is kept in the top byte of the pixel's colour.
+/// Which [`Object`] a pixel shows. It is kept in the top byte of the pixel's colour.
 #[derive(Clone, Copy)]
 pub struct Owner(u32);
 
@@ -55,7 +55,8 @@ impl Column {
 
     /// Adds its pixels below the bars to the counts by owner.
     fn count_owners(&self, counts: &mut [u32; 256]) {
-        let (scene, owner) = (&self.colours[Frame::BAR_ROWS..], |colour: Packed| colour >> 24);
+        let scene = &self.colours[Frame::BAR_ROWS..];
+        let owner = |colour: Packed| colour >> 24;
         if owner(scene.iter().fold(0, |all, colour| all | colour)) != Owner::SCENERY.0 {
             for run in scene.chunk_by(|&above, &below| owner(above) == owner(below)) {
                 counts[owner(run[0]) as usize] += run.len() as u32;
@@ -68,7 +69,7 @@ pub struct Canvas<'a> {
     pub camera: &'a Camera,
     rays: Vec<Ray>,
     columns: Vec<Column>,
-    things: Vec<Thing>,
+    things: Vec<Object>,
 }
 
 impl<'a> Canvas<'a> {
@@ -83,7 +84,7 @@ impl<'a> Canvas<'a> {
         self.rays[column]
     }
 
-    pub fn owner(&mut self, thing: Thing) -> Owner {
+    pub fn owner(&mut self, thing: Object) -> Owner {
         let index = self.things.iter().position(|&known| known == thing).unwrap_or_else(|| {
             self.things.push(thing);
             self.things.len() - 1
@@ -108,7 +109,9 @@ impl<'a> Canvas<'a> {
         let level = paint.texture.level(footprint);
         let first = (camera.row(extent.start, depth) - rows.start as f32 - 0.5) * footprint;
         // Rounded down, so that the last row cannot wrap to the texture's top.
-        let (x, mut y, descent) = (fixed(across), fixed(first.min(0.9999)), fixed(footprint));
+        let x = fixed(across);
+        let mut y = fixed(first.min(0.9999));
+        let descent = fixed(footprint);
         let column = &mut self.columns[column];
         for row in rows {
             column.cover(row, depth, level.texel(x, y), paint);
@@ -147,10 +150,12 @@ impl<'a> Canvas<'a> {
 
     /// Replaces the ground between two depths with a black void, which anything may be drawn over.
     pub fn dig(&mut self, column: usize, depths: &Range<f32>, owner: Owner) {
-        let (column, nearest_ground) = (&mut self.columns[column], depths.start);
+        let column = &mut self.columns[column];
+        let nearest_ground = depths.start;
         for row in self.camera.level_rows(0.0, depths) {
             if column.depths[row] >= nearest_ground {
-                (column.colours[row], column.depths[row]) = (owner.0, f32::INFINITY);
+                column.colours[row] = owner.0;
+                column.depths[row] = f32::INFINITY;
             }
         }
     }

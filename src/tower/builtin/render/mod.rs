@@ -3,18 +3,18 @@
 //! The camera looks down by shifting the horizon rather than by tilting. Upright surfaces then stay
 //! upright on screen, and one ray on the ground plane serves a whole column of pixels.
 
+mod appearance;
 mod art;
 mod camera;
 mod canvas;
-mod look;
 mod props;
 mod spaces;
 mod texture;
 mod themes;
 
+pub use self::appearance::Appearance;
 use self::camera::Camera;
 use self::canvas::Canvas;
-pub use self::look::Look;
 use super::floor::{DoorState, Floor, PropKind};
 use super::rules::Game;
 use crate::{Frame, Label};
@@ -23,18 +23,18 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug)]
 pub struct View {
     pub frame: Frame,
-    pub visible: Vec<Thing>,
+    pub visible: Vec<Object>,
 }
 
 /// Something whose pixels are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Thing {
+pub enum Object {
     Exit,
     Door(usize),
     Prop { room: usize, kind: PropKind },
 }
 
-impl Thing {
+impl Object {
     pub fn label(self, floor: &Floor) -> Option<Label> {
         Some(match self {
             Self::Exit => Label::Goal,

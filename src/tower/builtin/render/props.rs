@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use glam::{Vec2, Vec3};
 
-use super::Thing;
+use super::Object;
+use super::appearance::Lighting;
 use super::art::ART;
 use super::camera::{FOCAL_LENGTH, NEAR, pixels_between};
 use super::canvas::{Canvas, Owner, Paint};
-use super::look::Lighting;
 use super::spaces::WALL_HEIGHT;
 use super::texture::{Light, Texture};
 use crate::Frame;
@@ -39,60 +39,38 @@ pub fn draw(canvas: &mut Canvas, game: &Game, lighting: &Lighting, spaces_in_vie
 
 fn draw_prop(canvas: &mut Canvas, prop: &Prop, step: u32, lighting: &Lighting) {
     let &Prop { kind, room, bounds } = prop;
-    let owner = canvas.owner(Thing::Prop { room, kind });
+    let owner = canvas.owner(Object::Prop { room, kind });
     let glowing = |texture| Paint { texture, light: Light::FULL, owner };
     let bob = 0.1 * Heading::new(step).direction().y;
     let hovering = |low: f32, high: f32| low + bob..high + bob;
     let height = kind.solid_height().unwrap_or(0.0);
     let vivid_sides =
         |side: Side| Light::new(Vec3::splat(if side.outward().x == 0.0 { 0.92 } else { 0.8 }));
+    let mut picture = |half_width, heights, texture| {
+        draw_picture(canvas, bounds.centre, half_width, heights, glowing(texture))
+    };
     match kind {
-        PropKind::Key => {
-            draw_picture(canvas, bounds.centre, 0.85, hovering(0.7, 3.25), glowing(&ART.key));
-        }
-        PropKind::Orb => {
-            draw_picture(canvas, bounds.centre, 0.75, hovering(1.0, 2.5), glowing(&ART.orb));
-        }
-        PropKind::Hazard => draw_picture(
-            canvas,
-            bounds.centre,
-            0.8,
-            0.0..1.6,
-            glowing(&ART.hazard[step as usize % 2]),
-        ),
+        PropKind::Key => picture(0.85, hovering(0.7, 3.25), &ART.key),
+        PropKind::Orb => picture(0.75, hovering(1.0, 2.5), &ART.orb),
+        PropKind::Hazard => picture(0.8, 0.0..1.6, &ART.hazard[step as usize % 2]),
         PropKind::Hurdle => {
             draw_box(canvas, bounds, height, 0.0..height, 1.5, glowing(&ART.hurdle), vivid_sides);
         }
         PropKind::Box => {
-            draw_box(
-                canvas,
-                bounds,
-                height,
-                0.0..height,
-                2.0 * bounds.half.x,
-                glowing(&ART.pushed_box),
-                vivid_sides,
-            );
+            let paint = glowing(&ART.pushed_box);
+            draw_box(canvas, bounds, height, 0.0..height, 2.0 * bounds.half.x, paint, vivid_sides);
         }
         PropKind::Block => {
-            let paint = Paint {
-                texture: &lighting.surfaces.wall,
-                light: lighting.sunlit,
-                owner: Owner::SCENERY,
-            };
+            let texture = &lighting.surfaces.wall;
+            let paint = Paint { texture, light: lighting.sunlit, owner: Owner::SCENERY };
             draw_box(canvas, bounds, height, 0.0..WALL_HEIGHT / 2.0, TILE / 2.0, paint, |side| {
                 lighting.wall(side)
             });
         }
         PropKind::Target => {
             draw_mark(canvas, bounds, glowing(&ART.target));
-            draw_picture(
-                canvas,
-                bounds.centre,
-                0.75,
-                hovering(2.0, 3.6),
-                glowing(&ART.target_marker),
-            );
+            let marker = glowing(&ART.target_marker);
+            draw_picture(canvas, bounds.centre, 0.75, hovering(2.0, 3.6), marker);
         }
         PropKind::Undo => draw_mark(canvas, bounds, glowing(&ART.undo)),
         PropKind::Pit => draw_pit(canvas, bounds, glowing(&ART.pit_side)),
@@ -107,13 +85,8 @@ fn draw_body(canvas: &mut Canvas, body: &Body, step: u32, lighting: &Lighting) {
     };
     if body.position.distance(canvas.camera.eye) > NEAREST_BODY {
         let paint = Paint { texture: pose, light: lighting.sunlit, owner: Owner::SCENERY };
-        draw_picture(
-            canvas,
-            body.position,
-            body::RADIUS,
-            body.height..body.height + body::HEIGHT,
-            paint,
-        );
+        let heights = body.height..body.height + body::HEIGHT;
+        draw_picture(canvas, body.position, body::RADIUS, heights, paint);
     }
 }
 
@@ -145,13 +118,8 @@ fn draw_box(
             let paint = Paint { light: side_light(side.opposite()), ..paint };
             canvas.upright(column, depths.start, 0.0..height, extent.clone(), across, paint);
         }
-        canvas.level(
-            column,
-            height,
-            depths,
-            Rect::square(bounds.centre, texture_width / 2.0),
-            paint,
-        );
+        let tile = Rect::square(bounds.centre, texture_width / 2.0);
+        canvas.level(column, height, depths, tile, paint);
     });
 }
 

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::Thing;
+use super::Object;
+use super::appearance::Lighting;
 use super::art::{ART, FRAMED_HALF_WIDTH, FRAMED_HEIGHT};
 use super::camera::NEAR;
 use super::canvas::{Canvas, Owner, Paint};
-use super::look::Lighting;
 use super::texture::{Light, Texture};
 use crate::Frame;
 use crate::builtin::floor::{
@@ -23,13 +23,8 @@ pub fn draw(canvas: &mut Canvas, floor: &Floor, lighting: &Lighting) -> Vec<bool
         let mut entered = 0.0;
         for crossing in floor.crossings(canvas.camera.space, canvas.ray(column)) {
             in_view[crossing.space] = true;
-            draw_ground(
-                canvas,
-                column,
-                &floor.spaces[crossing.space],
-                entered..crossing.distance,
-                lighting,
-            );
+            let space = &floor.spaces[crossing.space];
+            draw_ground(canvas, column, space, entered..crossing.distance, lighting);
             draw_wall(canvas, column, floor, crossing, lighting);
             entered = crossing.distance;
         }
@@ -51,9 +46,8 @@ fn draw_ground(
         canvas.level(column, DOOR_HEIGHT, depths.clone(), tile, paint(lighting.indoors));
         return canvas.level(column, 0.0, depths, tile, paint(lighting.indoors));
     }
-    let sunlit = canvas
-        .ray(column)
-        .within(Rect { centre: space.bounds.centre + lighting.shadow, ..space.bounds });
+    let lit_area = Rect { centre: space.bounds.centre + lighting.shadow, ..space.bounds };
+    let sunlit = canvas.ray(column).within(lit_area);
     let start = sunlit.start.max(depths.start).min(depths.end);
     let end = sunlit.end.max(start).min(depths.end);
     let stretches = [
@@ -74,8 +68,9 @@ fn draw_wall(
     lighting: &Lighting,
 ) {
     let Crossing { space, side, offset, distance } = crossing;
-    let (kind, wall, depth) =
-        (floor.spaces[space].kind, floor.spaces[space].wall(side), distance.max(NEAR));
+    let kind = floor.spaces[space].kind;
+    let wall = floor.spaces[space].wall(side);
+    let depth = distance.max(NEAR);
     if kind == SpaceKind::Passage && floor.opening(space, side).is_some() {
         return;
     }
@@ -98,11 +93,11 @@ fn draw_wall(
     canvas.upright(column, depth, stone_from..top, 0.0..WALL_HEIGHT, 0.5 + offset / TILE, paint);
 }
 
-fn door_picture(floor: &Floor, wall: Wall) -> Option<(&'static Texture, Option<Thing>)> {
+fn door_picture(floor: &Floor, wall: Wall) -> Option<(&'static Texture, Option<Object>)> {
     match wall {
         Wall::Plain => None,
         Wall::Entrance => Some((&ART.entrance, None)),
-        Wall::Exit => Some((&ART.exit, Some(Thing::Exit))),
+        Wall::Exit => Some((&ART.exit, Some(Object::Exit))),
         Wall::Door { door, .. } => {
             let texture = match floor.doors[door].state {
                 DoorState::Closed | DoorState::Released => &ART.closed_door,
@@ -110,7 +105,7 @@ fn door_picture(floor: &Floor, wall: Wall) -> Option<(&'static Texture, Option<T
                 DoorState::Boxed => &ART.boxed_door,
                 DoorState::Open => &ART.open_door,
             };
-            Some((texture, Some(Thing::Door(door))))
+            Some((texture, Some(Object::Door(door))))
         }
     }
 }

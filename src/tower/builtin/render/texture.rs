@@ -93,10 +93,8 @@ fn blur(finest: &[Vec4], factor: usize) -> Level {
         let sum: Vec4 = (0..factor * factor)
             .map(|inner| finest[corner + inner / factor * SIDE + inner % factor])
             .sum();
-        pack(
-            (sum.truncate() / sum.w.max(1.0))
-                .extend((1.1 * sum.w / (factor * factor) as f32).min(1.0)),
-        )
+        let opacity = (1.1 * sum.w / (factor * factor) as f32).min(1.0);
+        pack((sum.truncate() / sum.w.max(1.0)).extend(opacity))
     };
     let blocks: Vec<_> = (0..side * side).map(average).collect();
     Level(from_fn(|x| from_fn(|y| blocks[x / factor * side + y / factor])))

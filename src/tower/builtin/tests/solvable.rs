@@ -25,14 +25,16 @@ fn route(floor: &Floor, space: usize, goal: usize, came_from: usize) -> Option<S
 
 /// A rough length of the way to the next reward: a key, the puzzle, a door or the exit.
 fn distance_to_go(game: &Game) -> f32 {
-    let (floor, body) = (&game.floor, &game.body);
+    let floor = &game.floor;
+    let body = &game.body;
     if let Some((pushed, target)) =
         floor.find(body.space, PropKind::Box).zip(floor.find(body.space, PropKind::Target))
     {
         return body.position.distance(pushed.centre) + 3.0 * pushed.centre.distance(target.centre);
     }
     let (goal, point) = next_goal(floor);
-    let (mut space, mut waypoints) = (body.space, vec![body.position]);
+    let mut space = body.space;
+    let mut waypoints = vec![body.position];
     while let Some(side) = route(floor, space, goal, space) {
         waypoints.push(floor.spaces[space].bounds.middle_of(side));
         space = floor.spaces[space].doors().find(|&(other, ..)| other == side).unwrap().2;
@@ -43,11 +45,8 @@ fn distance_to_go(game: &Game) -> f32 {
 }
 
 fn next_goal(floor: &Floor) -> (usize, Vec2) {
-    let key = floor
-        .props
-        .iter()
-        .find(|prop| prop.kind == PropKind::Key)
-        .map(|key| (key.room, key.bounds.centre));
+    let key = floor.props.iter().find(|prop| prop.kind == PropKind::Key);
+    let key = key.map(|key| (key.room, key.bounds.centre));
     let exit = floor.spaces.iter().enumerate().find_map(|(index, space)| {
         Some((index, space.bounds.middle_of(space.side_with(Wall::Exit)?)))
     });
@@ -57,7 +56,8 @@ fn next_goal(floor: &Floor) -> (usize, Vec2) {
 /// Best-first search, which returns the reward in tenths for a way that clears the floor in time.
 fn solve(start: Game) -> Option<u32> {
     let number = start.number;
-    let (mut states, mut tried) = (vec![start], HashSet::new());
+    let mut states = vec![start];
+    let mut tried = HashSet::new();
     let mut frontier = BinaryHeap::from([(0, Reverse(0), 0)]);
     while let Some((tenths, _, index)) = frontier.pop().filter(|_| states.len() < MOST_STATES) {
         for action in MOVES.map(Action::from_policy) {
@@ -71,11 +71,8 @@ fn solve(start: Game) -> Option<u32> {
             let pushed =
                 game.floor.find(body.space, PropKind::Box).map(|pushed| pushed.centre.as_ivec2());
             if game.end.is_none() && body.height >= 0.0 && tried.insert((cell, pushed)) {
-                frontier.push((
-                    tenths,
-                    Reverse((100.0 * distance_to_go(&game)) as u32),
-                    states.len(),
-                ));
+                let distance = (100.0 * distance_to_go(&game)) as u32;
+                frontier.push((tenths, Reverse(distance), states.len()));
                 states.push(game);
             }
         }

@@ -3,12 +3,12 @@
 use std::fs;
 
 use tempfile::TempDir;
-use towerctl_run::settings::{Assignment, Layers};
-use towerctl_run::{Home, Kind, Settings};
+use towerctl_kinds::{Data, DataUse, Layers};
+use towerctl_kinds::{Kind, Settings};
+use towerctl_run::Home;
+use towerctl_run::settings::Assignment;
 use towerctl_tower::Labels;
-use towerctl_tower::data::{
-    Destination, SCRIPTED_VERSION, check_job, needs_demos, write_label, write_own_label,
-};
+use towerctl_tower::data::{Destination, SCRIPTED_VERSION, write_label, write_own_label};
 
 use crate::{TEST_UID, TRAIN_UID, assert_says, record, shade};
 
@@ -27,6 +27,11 @@ fn scripted_home() -> (TempDir, Home) {
     (folder, home)
 }
 
+fn data(settings: &Settings) -> &Data {
+    let DataUse::Reads(data, _) = settings.task.needs().data else { panic!("it reads no data") };
+    data
+}
+
 fn settings(home: &Home, kind: Kind, typed: &[&str]) -> Settings {
     let mut typed: Vec<Assignment> = typed.iter().map(|text| text.parse().unwrap()).collect();
     typed.extend((kind == Kind::Classifier).then(|| Assignment::new("method", "mixmatch")));
@@ -34,7 +39,7 @@ fn settings(home: &Home, kind: Kind, typed: &[&str]) -> Settings {
 }
 
 fn check(home: &Home, kind: Kind, typed: &[&str]) -> anyhow::Result<Vec<String>> {
-    check_job(&settings(home, kind, typed), home)
+    settings(home, kind, typed).task.check(home)
 }
 
 #[test]
@@ -76,8 +81,7 @@ fn demos_stay_away_from_a_users_data_and_from_unity() {
     let (_folder, home) = scripted_home();
     let allowed = |typed: &[&str]| {
         let demos = settings(&home, Kind::Demos, typed);
-        assert_eq!(needs_demos(&demos, &home), check_job(&demos, &home).is_ok());
-        needs_demos(&demos, &home)
+        demos.task.check(&home).is_ok()
     };
     assert!(allowed(&[]));
     assert!(!allowed(&["data.labels=elsewhere"]));
@@ -110,19 +114,19 @@ fn scripted_data_never_stands_in_for_unity_or_shares_a_folder() {
 fn a_take_after_the_demos_goes_beside_them_and_only_new_jobs_switch_to_it() {
     let (_folder, home) = scripted_home();
     let earlier = settings(&home, Kind::Clone, &[]);
-    let destination = Destination::for_recordings(&earlier.shared.data, &home).unwrap();
+    let destination = Destination::for_recordings(data(&earlier), &home).unwrap();
     record(&destination.folder, TRAIN_UID, "builtin");
 
     let later = settings(&home, Kind::Clone, &[]);
-    assert_eq!(earlier.with(&[]).unwrap().shared.data.recordings_dir(&home), home.recordings_dir());
-    assert_eq!(later.shared.data.recordings_dir(&home), home.own_recordings_dir());
+    assert_eq!(data(&earlier.with(&[]).unwrap()).recordings_dir(&home), home.recordings_dir());
+    assert_eq!(data(&later).recordings_dir(&home), home.own_recordings_dir());
     assert!(check(&home, Kind::Classifier, &[]).is_ok());
-    assert!(!needs_demos(&later, &home));
+    assert!(settings(&home, Kind::Demos, &[]).task.check(&home).is_err());
 
     let named =
         settings(&home, Kind::Clone, &[&format!("data.labels={}", home.labels_dir().display())]);
     assert_says(
-        Destination::for_labels(&named.shared.data, &home).unwrap_err(),
+        Destination::for_labels(data(&named), &home).unwrap_err(),
         &["holds scripted data"],
     );
 }

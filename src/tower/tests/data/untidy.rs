@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use image::{DynamicImage, RgbImage};
-use towerctl_run::{Home, settings::Data};
+use towerctl_kinds::Data;
+use towerctl_run::Home;
 use towerctl_tower::data::{
     DataSets, LabelSet, Recording, RecordingSet, Split, SplitStats, write_own_label,
 };

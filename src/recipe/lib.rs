@@ -1,0 +1,37 @@
+//! The tower's networks, and the algorithms that train and evaluate them.
+
+mod augment;
+mod classifier;
+mod clone;
+mod demos;
+mod dqn;
+mod episodes;
+mod eval;
+mod frame_store;
+mod memory;
+mod network;
+mod ppo;
+mod predict;
+#[cfg(test)]
+mod reference;
+mod segments;
+mod serve;
+mod vec_env;
+mod workers;
+
+pub use classifier::ClassifierTraining;
+pub use clone::Cloning;
+pub use demos::Demos;
+pub use dqn::TowerEnv;
+pub use eval::TowerEval;
+use memory::{Detection, Memory};
+use network::{Classifier, Policy};
+pub use ppo::Ppo;
+pub use predict::{Prediction, predict};
+pub use serve::serve;
+
+/// Evaluating a network keeps no activations, so this many frames fit wherever training does.
+const INFERENCE_BATCH: usize = 128;
+
+const NO_TEST_SPLIT: &str =
+    "the test split is empty, so there is no test loss and stop.patience never applies";

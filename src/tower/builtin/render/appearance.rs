@@ -1,0 +1,69 @@
+//! The theme and the sun that a floor is drawn with.
+
+use glam::{Vec2, Vec3};
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+use super::camera::HORIZON;
+use super::texture::{Light, Packed, colour, pack};
+use super::themes::{Surfaces, Theme};
+use crate::Frame;
+use crate::builtin::geometry::{Heading, Side};
+
+/// The share of full sunlight that reaches shaded ground.
+const SHADE: f32 = 0.75;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Appearance {
+    theme: Theme,
+    /// From the foot of a wall to the end of its shadow.
+    shadow: Vec2,
+    sunlight: Vec3,
+}
+
+/// A [`Appearance`] worked out for drawing.
+pub struct Lighting {
+    pub surfaces: &'static Surfaces,
+    pub shadow: Vec2,
+    pub sunlit: Light,
+    pub shaded: Light,
+    pub indoors: Light,
+    pub sky: [Packed; Frame::SIDE],
+    walls: [Light; 4],
+}
+
+impl Appearance {
+    pub fn draw(number: u32, random: &mut ChaCha8Rng) -> Self {
+        let theme = Theme::draw(number, random);
+        let shadow = Heading::new(random.random_range(0..Heading::COUNT)).direction()
+            * random.random_range(1.5..5.0);
+        let tint = Vec3::from_array(std::array::from_fn(|_| random.random_range(0.93..1.0)));
+        Self { theme, shadow, sunlight: tint * random.random_range(0.88..1.08) }
+    }
+
+    pub fn lighting(&self) -> Lighting {
+        let light = |strength: f32| Light::new(self.sunlight * strength);
+        let (high_sky, low_sky) = (colour(0x8FA9C4), colour(0xE4E6E2));
+        let sky =
+            |row: usize| high_sky.lerp(low_sky, (row as f32 / HORIZON).min(1.0)) * self.sunlight;
+        Lighting {
+            surfaces: self.theme.surfaces(),
+            shadow: self.shadow,
+            sunlit: light(1.0),
+            shaded: light(SHADE),
+            indoors: light(0.56),
+            sky: std::array::from_fn(|row| pack(sky(row).extend(0.0))),
+            walls: Side::ALL.map(|side| {
+                light(0.87 + 0.15 * side.outward().dot(self.shadow.normalize_or_zero()))
+            }),
+        }
+    }
+}
+
+impl Lighting {
+    /// The light on an upright surface that is seen by looking toward `side`.
+    pub fn wall(&self, side: Side) -> Light {
+        self.walls[side as usize]
+    }
+}
