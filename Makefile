@@ -71,7 +71,10 @@ acceptance:
 	$(MAKE) -j1 --keep-going $(ACCEPTANCE_PARTS)
 
 acceptance-quick: build
-	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" quick baselines ppo shortcuts
+	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" quick frozen baselines ppo shortcuts
+
+acceptance-seeds: build
+	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" seeds
 
 acceptance-cpu: build
 	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" cpu phases

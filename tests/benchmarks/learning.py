@@ -2,10 +2,12 @@
 
 Usage: learning.py PATH/TO/towerctl PART...
 
-The parts share one home. With LEARNING_HOME it is kept, and finished jobs are not run again.
+All parts but `seeds` share one home. With LEARNING_HOME it is kept, and finished jobs are not run again.
 """
 
+import csv
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -37,12 +39,31 @@ class Trial:
     def status(self, job: str) -> Any:
         return json.loads(Path(self.home, "runs", job, "status.json").read_text())
 
+    def curve(self, job: str, metric: str) -> list[float]:
+        rows = csv.DictReader(self.towerctl(f"metrics {job} --name {metric}").splitlines())
+        return [float(row["value"]) for row in rows]
+
+    def start(self, kind: str, name: str, settings: str) -> None:
+        changes = "".join(f" --set {setting}" for setting in settings.split())
+        self.towerctl(f"start {kind} --name {name}{changes}")
+
+    def wait_for_step(self, job: str, step: int) -> None:
+        while (view := self.jobs()[job])["step"] < step:
+            if view["state"] == "failed":
+                sys.exit(f"{job} failed: {view['reason']}")
+            time.sleep(0.5)
+
+    def close(self) -> None:
+        for name, job in self.jobs().items():
+            if job["pid"]:
+                self.towerctl(f"park {name}")
+        self.towerctl("supervisor stop")
+
     def run(self, kind: str, jobs: dict[str, str]) -> None:
         """Runs jobs side by side, each given by its name and its settings."""
         threads = max(1, len(os.sched_getaffinity(0)) // len(jobs))
         for name in jobs.keys() - self.jobs().keys():
-            changes = "".join(f" --set {setting}" for setting in jobs[name].split())
-            self.towerctl(f"start {kind} --name {name} --set threads={threads}{changes}")
+            self.start(kind, name, f"threads={threads} {jobs[name]}")
         for name in jobs:
             self.towerctl(f"wait {name}")
 
@@ -72,7 +93,7 @@ class Trial:
 
 
 def quick(trial: Trial) -> None:
-    trial.pipeline("quick", least_floor=5, most_minutes=15)
+    trial.pipeline("quick", least_floor=16, most_minutes=10)
     files = [*Path(trial.home).glob("recordings/*/*"), *Path(trial.home).glob("labels/*")]
     gigabytes = sum(512 * file.stat().st_blocks for file in files) / 1e9
     trial.expect("GB of data", gigabytes, gigabytes < 1)
@@ -84,8 +105,52 @@ def quick(trial: Trial) -> None:
     trial.expect("least lead of a label over always-absent", lead, lead > 0)
 
 
+def seeds(trial: Trial) -> None:
+    """The quick pipeline from an empty home, on each of six training seeds."""
+    floors = []
+    for seed in range(6):
+        with tempfile.TemporaryDirectory() as home:
+            alone = Trial(trial.program, home)
+            started = time.monotonic()
+            try:
+                alone.towerctl(f"pipeline --wait --set seed={seed}")
+                minutes = (time.monotonic() - started) / 60
+                floors.append(alone.floor("eval"))
+            finally:
+                alone.close()
+        trial.expect(f"seed {seed}, minutes", minutes, minutes <= 10)
+        trial.expect(f"seed {seed}, mean floor", floors[-1], floors[-1] >= 16)
+    print(f"mean {statistics.fmean(floors):.2f}, deviation {statistics.stdev(floors):.2f}")
+
+
+def frozen(trial: Trial) -> None:
+    """The floor curve of a fine-tune that cannot learn, against its prior's evaluation."""
+    # From here some episodes end within 50 steps, and others last for over 1,000.
+    game = "env.start_floor.min=15 env.start_floor.max=15"
+    trial.run("eval", {"frozen-eval": f"from=prior episodes=500 {game}"})
+    truth = trial.status("frozen-eval")["metrics"]
+    trial.floor("frozen-eval")
+    for games, steps, updates in (8, 256, 60), (512, 32, 44):
+        job = f"frozen-{games}"
+        rollout = f"env.workers={games} steps={steps} stop.updates={updates} checkpoint.updates=8"
+        learning = "rate=0 final_rate=none minibatches=1 batch=2"
+        trial.start("finetune", job, f"{game} {rollout} {learning}")
+        trial.wait_for_step(job, updates * 2 // 3)
+        trial.towerctl(f"kill {job}")
+        trial.towerctl(f"resume {job}")
+        trial.towerctl(f"wait {job}")
+        floors = trial.curve(job, "floor")
+        margins = trial.curve(job, "floor_margin")
+        errors = [
+            abs(floor - truth["mean_floor"]) / math.hypot(margin, truth["floor_margin"]) * 1.96
+            for floor, margin in zip(floors, margins, strict=True)
+        ]
+        print(f"{job}: {len(floors)} points, from {min(floors):.2f} to {max(floors):.2f}")
+        trial.expect("largest error, in standard errors", max(errors), max(errors) < 3)
+
+
 def cpu(trial: Trial) -> None:
-    trial.pipeline("cpu", least_floor=11, most_minutes=90)
+    trial.pipeline("cpu", least_floor=16, most_minutes=90)
 
 
 def baselines(trial: Trial) -> None:
@@ -120,14 +185,14 @@ def shortcuts(trial: Trial) -> None:
         "bf16": "cache_labels=true precision=bf16",
     }
     # Fewer would not do, as two seeds of one way can be a floor apart.
-    seeds = range(6)
+    training_seeds = range(6)
     for way, settings in ways.items():
-        jobs = {f"{way}-{seed}": f"{batches} {settings} seed={seed}" for seed in seeds}
+        jobs = {f"{way}-{seed}": f"{batches} {settings} seed={seed}" for seed in training_seeds}
         trial.run("clone", jobs)
         trial.run("eval", {f"{job}-eval": f"from={job}:latest" for job in jobs})
 
     def mean(way: str, job: str, metric: str) -> float:
-        figures = [trial.status(job.format(way, seed))["metrics"][metric] for seed in seeds]
+        figures = [trial.status(job.format(way, seed))["metrics"][metric] for seed in training_seeds]
         print(f"{way}, {metric} by seed:", *(f"{figure:.3f}" for figure in figures))
         return statistics.fmean(figures)
 
@@ -139,7 +204,7 @@ def shortcuts(trial: Trial) -> None:
 
 
 PARTS: dict[str, Callable[[Trial], None]] = {
-    part.__name__: part for part in (quick, cpu, baselines, phases, ppo, shortcuts)
+    part.__name__: part for part in (quick, seeds, frozen, cpu, baselines, phases, ppo, shortcuts)
 }
 
 
@@ -150,10 +215,7 @@ def main(program: str, *parts: str) -> None:
             for part in parts:
                 PARTS[part](trial)
         finally:
-            for name, job in trial.jobs().items():
-                if job["pid"]:
-                    trial.towerctl(f"park {name}")
-            trial.towerctl("supervisor stop")
+            trial.close()
     if trial.misses:
         sys.exit(f"missed: {', '.join(trial.misses)}")
 
