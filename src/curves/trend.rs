@@ -11,31 +11,32 @@ const SAMPLES: u64 = 8;
 const SAMPLE_VALUES: usize = 32;
 const SAMPLE_BYTES: u64 = 128 * 1024;
 
-/// `length` is that of the file. A roll-back is noticed only where one sample ends at a lower step
-/// than the one before, so a short abandoned branch can still show.
+/// `length` is that of the file. Only the sampled lines are read, so an abandoned branch still shows
+/// if its roll-back lies between two samples and the later one has passed its steps.
 pub fn trend(path: &Path, length: u64, metric: &str) -> Vec<f64> {
-    let mut samples: Vec<(u64, f64)> = Vec::new();
+    // The steps and values of each sample.
+    let mut samples: Vec<Vec<(u64, f64)>> = vec![Vec::new(); SAMPLES as usize];
+    let mut previous = 0;
     for index in 0..SAMPLES {
         let [start, end] = [index, index + 1].map(|edge| length * edge / SAMPLES);
-        let mut last = MetricLine::default();
-        let mut values = Vec::new();
         // The first line is read from its middle, and so fails to parse.
-        let read = Follower::from_offset(path.to_owned(), start).read_lines_to(|text, offset| {
-            if let Ok(line) = MetricLine::parse(text)
-                && let Some(value) = line.get(metric)
-            {
-                last.step = line.step;
-                values.push(value);
+        let visit = |text: &[u8], offset| {
+            if let Ok(line) = MetricLine::parse(text) {
+                if let Some(from) = abandons_from(&line, previous) {
+                    samples.iter_mut().for_each(|sample| sample.retain(|&(step, _)| step < from));
+                }
+                previous = line.step;
+                samples[index as usize].extend(line.get(metric).map(|value| (line.step, value)));
             }
-            let more = values.len() < SAMPLE_VALUES && offset < end.min(start + SAMPLE_BYTES);
+            let is_full = samples[index as usize].len() >= SAMPLE_VALUES;
+            let more = !is_full && offset < end.min(start + SAMPLE_BYTES);
             if more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        if read.is_ok() && !values.is_empty() {
-            if let Some(from) = samples.last().and_then(|&(step, _)| abandons_from(&last, step)) {
-                samples.retain(|&(step, _)| step < from);
-            }
-            samples.push((last.step, values.iter().sum::<f64>() / values.len() as f64));
-        }
+        };
+        Follower::from_offset(path.to_owned(), start).read_lines_to(visit).ok();
     }
-    samples.into_iter().map(|(_, mean)| mean).collect()
+    samples.retain(|sample| !sample.is_empty());
+    let mean = |sample: &Vec<(u64, f64)>| {
+        sample.iter().map(|(_, value)| value).sum::<f64>() / sample.len() as f64
+    };
+    samples.iter().map(mean).collect()
 }

@@ -60,9 +60,9 @@ impl Choices {
         Ok(choices)
     }
 
-    /// Each as `key=value`.
-    pub fn values(&self) -> impl Iterator<Item = String> {
-        self.variables.iter().chain(&self.typed).map(|(key, text)| format!("{key}={text}"))
+    /// Each key with its text.
+    pub fn values(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.variables.iter().chain(&self.typed).map(|(key, text)| (key.as_str(), text.as_str()))
     }
 
     pub fn settings(&self, home: &Home, phase: Phase) -> Result<Settings, SettingsError> {

@@ -208,7 +208,7 @@ impl Workload for DqnTask {
             rate: None,
             checkpoints: Reads::OwnKind,
             game: env.map(|env| env.game),
-            env: env,
+            env,
             data: DataUse::None,
             problem_file: match &self.problem {
                 Problem::File(path) => Some(path),

@@ -111,11 +111,13 @@ pub(crate) struct Spec {
     /// The keys that can be changed while it runs.
     pub adjustable: &'static [&'static str],
     /// The key that says what the job works on, and the values that presets can have a table for.
-    pub subject: Option<(&'static str, fn() -> Vec<&'static str>)>,
+    pub subject: Option<Subject>,
     /// Which of the recipe's networks its checkpoints hold.
     pub trains: Option<ModelRole>,
     pub read: fn(&Reader) -> Read<Task>,
 }
+
+type Subject = (&'static str, fn() -> Vec<&'static str>);
 
 /// What the supervisor does for any job.
 const SUPERVISED: &[&str] = &[

@@ -74,10 +74,10 @@ impl Steering {
             KeyCode::Right => self.tapped.turn = Some(TurnDirection::Right),
             KeyCode::Char(' ') => self.tapped.jumps = true,
             KeyCode::Char('a') => {
-                self.quarter_turn = Some((TurnDirection::Left, QUARTER_TURN_STEPS))
+                self.quarter_turn = Some((TurnDirection::Left, QUARTER_TURN_STEPS));
             }
             KeyCode::Char('d') => {
-                self.quarter_turn = Some((TurnDirection::Right, QUARTER_TURN_STEPS))
+                self.quarter_turn = Some((TurnDirection::Right, QUARTER_TURN_STEPS));
             }
             _ => return false,
         }

@@ -2,7 +2,8 @@
 
 Usage: learning.py PATH/TO/towerctl PART...
 
-All parts but `seeds` share one home. With LEARNING_HOME it is kept, and finished jobs are not run again.
+All parts but `seeds` share one home. With LEARNING_HOME it is kept, and finished jobs are not
+run again.
 """
 
 import csv
@@ -192,7 +193,9 @@ def shortcuts(trial: Trial) -> None:
         trial.run("eval", {f"{job}-eval": f"from={job}:latest" for job in jobs})
 
     def mean(way: str, job: str, metric: str) -> float:
-        figures = [trial.status(job.format(way, seed))["metrics"][metric] for seed in training_seeds]
+        figures = [
+            trial.status(job.format(way, seed))["metrics"][metric] for seed in training_seeds
+        ]
         print(f"{way}, {metric} by seed:", *(f"{figure:.3f}" for figure in figures))
         return statistics.fmean(figures)
 

@@ -117,6 +117,7 @@ fn the_pipeline_keeps_its_settings_until_they_are_changed_and_says_what_a_change
     assert_eq!([planned("stop.time"), planned("rate")], ["14d", "2e-5"]);
 
     let said = sandbox.ok("pipeline --preset quick");
+    assert!(said.contains(" low.rate=2e-5 "), "{said}");
     assert!(
         said.contains("low: stop.time 14d → none") && said.contains("No longer set: guard.disk"),
         "{said}"

@@ -194,7 +194,7 @@ fn an_eval_launches_only_the_games_that_it_needs_and_four_at_a_time() {
     // The first game has played its episode, and is no longer listed.
     let listed = || Vec::from_iter(workers(&sandbox).iter().map(|worker| worker["id"].clone()));
     wait_until("the workers that have work", || listed() == [1, 2, 3, 4, 5, 6, 7]);
-    wait_until("the launches", || launched() >= 1 + 4);
+    wait_until("the launches", || launched() > 4);
     assert_eq!(launched(), 1 + 4);
 
     fs::write(sandbox.path().join("loaded"), "").unwrap();

@@ -40,7 +40,7 @@ pub fn with_backward(
     let state = Box::into_raw(Box::<Backward>::new(Some(Box::new(backward)))).cast();
     // SAFETY: the tensors outlive the call, and the node becomes the only owner of `state`.
     unsafe {
-        towerctl_set_backward(output.as_ptr(), inputs.as_ptr(), inputs.len(), state, run, free)
+        towerctl_set_backward(output.as_ptr(), inputs.as_ptr(), inputs.len(), state, run, free);
     };
     output
 }

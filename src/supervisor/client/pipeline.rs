@@ -158,13 +158,29 @@ fn describe_kept(
     before: &BTreeMap<Phase, Choices>,
     after: &BTreeMap<Phase, Choices>,
 ) -> Vec<String> {
-    let [before, after] = [before, after]
-        .map(|choices| BTreeSet::from_iter(choices.values().flat_map(Choices::values)));
+    let [before, after] = [before, after].map(as_typed);
     let (kept, dropped): (Vec<_>, Vec<_>) =
         before.into_iter().partition(|value| after.contains(value));
     let lists = [("Kept from earlier", kept), ("No longer set", dropped)];
     let lists = lists.into_iter().filter(|(_, values)| !values.is_empty());
     lists.map(|(heading, values)| format!("{heading}: {}.", values.join(" "))).collect()
+}
+
+/// Each value as `--set` takes it: after its phase, unless all phases with that key share it.
+fn as_typed(choices: &BTreeMap<Phase, Choices>) -> BTreeSet<String> {
+    let is_shared = |key: &str, text: &str| {
+        let has_key = |phase: &Phase| phase.kind().fields().iter().any(|field| field.key == key);
+        let mut others = choices.iter().filter(|(phase, _)| has_key(phase));
+        others.all(|(_, other)| other.values().any(|value| value == (key, text)))
+    };
+    let mut typed = BTreeSet::new();
+    for (phase, chosen) in choices {
+        for (key, text) in chosen.values() {
+            let scope = if is_shared(key, text) { String::new() } else { format!("{phase}.") };
+            typed.insert(format!("{scope}{key}={text}"));
+        }
+    }
+    typed
 }
 
 fn describe_start(after: &PipelineView, before: &PipelineView, phases: Phases) -> String {

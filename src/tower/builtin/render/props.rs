@@ -47,7 +47,7 @@ fn draw_prop(canvas: &mut Canvas, prop: &Prop, step: u32, lighting: &Lighting) {
     let vivid_sides =
         |side: Side| Light::new(Vec3::splat(if side.outward().x == 0.0 { 0.92 } else { 0.8 }));
     let mut picture = |half_width, heights, texture| {
-        draw_picture(canvas, bounds.centre, half_width, heights, glowing(texture))
+        draw_picture(canvas, bounds.centre, half_width, heights, glowing(texture));
     };
     match kind {
         PropKind::Key => picture(0.85, hovering(0.7, 3.25), &ART.key),
