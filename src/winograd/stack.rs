@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use fearless_simd::{Level, Simd, dispatch};
-use rayon::prelude::*;
 
 use crate::{
     convolution::{Convolution, Filter},
@@ -69,12 +68,12 @@ impl Stack {
 
     fn forward_all(&self, images: &[f32], threads: usize, keep: bool) -> Vec<Vec<Group>> {
         let size = self.side * self.side * self.channels;
-        let shares = images.par_chunks((images.len() / size).div_ceil(threads).max(1) * size);
+        let shares = images.chunks((images.len() / size).div_ceil(threads).max(1) * size);
         let forward = |group: &[f32]| {
             let images = Images::padded(group, self.side, self.channels);
             dispatch!(self.level, simd => self.forward(simd, images, keep))
         };
-        shares.map(|share| share.chunks(GROUP * size).map(forward).collect()).collect()
+        in_parallel(shares, |share| share.chunks(GROUP * size).map(forward).collect())
     }
 
     fn forward(&self, simd: impl Simd, mut images: Images, keep: bool) -> Group {
@@ -115,7 +114,7 @@ impl Trace {
             output.values.copy_from_slice(own.expect("a gradient for each output"));
         }
         let backward = |share| dispatch!(stack.level, simd => stack.backward(simd, share));
-        let partial_sums: Vec<_> = shares.into_par_iter().map(backward).collect();
+        let partial_sums = in_parallel(shares, backward);
         let merge = |mut totals: Vec<Filter>, parts: Vec<Filter>| {
             for (total, part) in totals.iter_mut().zip(parts) {
                 add(&mut total.weight, &part.weight);
@@ -129,6 +128,25 @@ impl Trace {
 
 fn outputs(shares: &[Vec<Group>]) -> Vec<f32> {
     shares.iter().flatten().map(|group| group.output.values.as_slice()).collect::<Vec<_>>().concat()
+}
+
+/// The first task runs on this thread, which is awake and has the data in its cache.
+fn in_parallel<T: Send, R: Send>(
+    tasks: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let tasks: Vec<_> = tasks.into_iter().collect();
+    let mut results: Vec<_> = tasks.iter().map(|_| None).collect();
+    rayon::in_place_scope(|scope| {
+        let work = &work;
+        let mut pairs = tasks.into_iter().zip(&mut results);
+        let first = pairs.next();
+        pairs.for_each(|(task, result)| scope.spawn(move |_| *result = Some(work(task))));
+        if let Some((task, result)) = first {
+            *result = Some(work(task));
+        }
+    });
+    results.into_iter().flatten().collect()
 }
 
 #[cfg(test)]
