@@ -127,11 +127,11 @@ def seeds(trial: Trial) -> None:
 def frozen(trial: Trial) -> None:
     """The floor curve of a fine-tune that cannot learn, against its prior's evaluation."""
     # From here some episodes end within 50 steps, and others last for over 1,000.
-    game = "env.start_floor.min=15 env.start_floor.max=15"
+    game = "env.start_floor.min=15 env.start_floor.max=15 env.total_floors=19"
     trial.run("eval", {"frozen-eval": f"from=prior episodes=500 {game}"})
     truth = trial.status("frozen-eval")["metrics"]
     trial.floor("frozen-eval")
-    for games, steps, updates in (8, 256, 60), (512, 32, 44):
+    for games, steps, updates in (8, 256, 60), (512, 32, 56):
         job = f"frozen-{games}"
         rollout = f"env.workers={games} steps={steps} stop.updates={updates} checkpoint.updates=8"
         learning = "rate=0 final_rate=none minibatches=1 batch=2"

@@ -31,6 +31,8 @@ fn long_run() -> Sandbox {
 #[test]
 fn retention_thins_the_history_and_nothing_removes_what_is_wanted() {
     let sandbox = long_run();
+    // A new supervisor thins before it answers, so the listing has settled.
+    sandbox.ok("supervisor stop");
     let wanted = [41, 43, 45, 77, 198, 199, 200];
     let steps = sandbox.saved_steps("long");
     assert!(wanted.iter().all(|step| steps.contains(step)), "{steps:?}");

@@ -29,7 +29,11 @@ fn ppo_and_prierarchy_raise_the_return() {
 #[test]
 fn the_classifier_cloning_and_the_discriminator_learn_from_demonstrations() {
     let sandbox = Sandbox::tiny();
-    start(&sandbox, "demos", "stop.updates=24 steps=80 labels=40 env.start_floor.max=1");
+    start(
+        &sandbox,
+        "demos",
+        "stop.updates=24 steps=80 labels=40 env.start_floor.min=0 env.start_floor.max=1",
+    );
     let gain = |job| {
         let losses = sandbox.curve(job, "test_loss");
         losses[losses.len() - 1] / losses[0]
