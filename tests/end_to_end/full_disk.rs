@@ -104,7 +104,8 @@ fn a_trainer_parks_and_stays_parked() {
 
         let job = sandbox.job("dqn");
         assert!(job["state"] == "parked" && job["restarts"] == 0, "{lack:?}: {job}");
-        assert!(job["reason"].as_str().unwrap().contains("Free some space"), "{job}");
+        // The guard may see the disk filling before a write fails.
+        assert!(job["reason"].as_str().unwrap().contains(", then resume"), "{job}");
     }
 }
 
