@@ -24,7 +24,11 @@ def main(version: str, faults_folder: str, *flags: str) -> None:
     reply = exchange(next(game))
     while reply.header.status == 200:
         if faults.take("garbage"):
-            channel.unary_unary(dialect.METHOD)(b"\xff" * 64)
+            try:
+                channel.unary_unary(dialect.METHOD)(b"\xff" * 64)
+            except grpc.RpcError:
+                # A traceback would push the fault's name out of the end of the log.
+                sys.exit(1)
         reply = exchange(game.send(reply))
     print(f"closed with status {reply.header.status}")
 
