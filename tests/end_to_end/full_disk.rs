@@ -113,6 +113,11 @@ fn a_trainer_parks_and_stays_parked() {
 fn a_phase_that_is_done_gets_its_tag_when_there_is_room_and_is_not_trained_again() {
     let sandbox = SmallDisk::mount();
     sandbox.make_tiny();
+    // Elsewhere, since the supervisor deletes files in these, which would make room for the tag.
+    for folder in ["catalog", "runs", "secrets"] {
+        fs::create_dir(sandbox.path().join(folder)).unwrap();
+        symlink(sandbox.path().join(folder), sandbox.home().path().join(folder)).unwrap();
+    }
     sandbox.ok("pipeline --phase demos --wait");
     sandbox.ok("pipeline --phase classifier --set stop.updates=20");
     sandbox.ok("supervisor stop");
