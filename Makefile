@@ -22,7 +22,7 @@ WHEEL_TARGET ?= target/wheel
 # Every target of this file whose name starts with acceptance-.
 ACCEPTANCE_PARTS := $(shell sed -n 's/^\(acceptance-[a-z-]*\):.*/\1/p' Makefile)
 .PHONY: run build wheel test lint chromium peers acceptance $(ACCEPTANCE_PARTS)
-.PHONY: bench bench-catalog bench-console bench-data bench-dqn
+.PHONY: bench bench-catalog bench-console bench-data bench-dqn bench-import
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -56,6 +56,9 @@ bench: build peers
 
 bench-dqn: build peers
 	PYTHONPATH="$(PEERS_TORCH)" "$(PEERS)/bin/python" -B tests/benchmarks/dqn_speed.py "$(RELEASE)/towerctl"
+
+bench-import: build peers
+	"$(PEERS)/bin/python" -B tests/benchmarks/import_speed.py "$(RELEASE)/towerctl"
 
 bench-data: build
 	tests/benchmarks/large_data_set.sh "$(RELEASE)/towerctl"

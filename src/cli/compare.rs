@@ -15,7 +15,7 @@ const USUAL_METRICS: usize = 2;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The groups of `start --sweep`, or single jobs
+    /// The groups of `--sweep`, or single jobs
     #[arg(required = true, value_name = "GROUP")]
     names: Vec<JobName>,
     /// A metric whose last value is compared. Repeat it for more [default: the first two featured]

@@ -31,7 +31,7 @@ pub enum Command {
     Stop(Target),
     /// End a job at once. Work since its last checkpoint is lost
     Kill(Target),
-    /// Change a job's learning rate, kl_weight or entropy_weight while it runs
+    /// Change a job's learning rate, kl_weight or entropy_weight while it runs, or any job's headline
     Adjust {
         #[command(flatten)]
         target: Target,
@@ -69,6 +69,9 @@ pub struct Target {
 
 fn adjustment(text: &str) -> Result<JobAction, &'static str> {
     let Assignment { key, value } = text.parse()?;
+    if key == "headline" {
+        return Ok(JobAction::Headline { metric: value });
+    }
     let value = value.parse().ok().filter(|value: &f64| value.is_finite());
     Ok(JobAction::Adjust { key, value: value.ok_or("the value must be a number")? })
 }

@@ -60,7 +60,7 @@ impl Arguments {
 
 fn settings(home: &Home) -> Result<String> {
     let layers = Layers::load(home, None)?;
-    layers.phases()?;
+    layers.recipe()?;
     Kind::startable().try_for_each(|kind| layers.job(kind).map(drop))?;
     Ok(format!("valid, with the preset {}", layers.preset_name()))
 }
@@ -81,7 +81,7 @@ fn disk(home: &Home) -> Result<String> {
 /// Tries each device that some job would use on this machine.
 fn device(home: &Home) -> Result<String> {
     let layers = Layers::load(home, None)?;
-    let mut jobs: Vec<_> = layers.phases()?.into_values().collect();
+    let mut jobs = layers.recipe()?;
     for kind in Kind::startable() {
         jobs.push(layers.job(kind)?);
     }

@@ -53,7 +53,7 @@ struct Cli {
 enum Command {
     /// Queue a job
     Start(start::Arguments),
-    /// Run the remaining phases of the recipe
+    /// Run the remaining phases of the recipe, or of a pipeline of yours
     Pipeline(pipeline::Arguments),
     /// Queue any program as a job
     Exec(exec::Arguments),
@@ -83,7 +83,7 @@ enum Command {
     Data(data::Command),
     #[command(flatten)]
     Play(play::Command),
-    /// Turn a log of name=value lines into a finished job with curves
+    /// Turn event files, CSV, JSON or printed logs into jobs with curves
     ImportLog(import_log::Arguments),
     /// Play the built-in tower for an ML-Agents trainer, in place of Unity's binary
     ServeTower(serve_tower::Arguments),
@@ -102,6 +102,9 @@ enum Command {
     Completions(completions::Arguments),
     /// Print the man page, or write one for each command
     Man(man::Arguments),
+    /// Keep reading logs into the job that runs this. Only `import-log --follow` starts it
+    #[command(hide = true)]
+    Follow { paths: Vec<PathBuf> },
     /// Be the parent of one job. Only the supervisor and Slurm run this
     #[command(hide = true)]
     Keep {
@@ -140,6 +143,7 @@ impl Cli {
             Command::Supervisor(command) => command.run(home),
             Command::Completions(command) => command.run(),
             Command::Man(command) => command.run(),
+            Command::Follow { paths } => import_log::follow(&paths),
             Command::Keep { job, slurm } => {
                 keep(&home.run(&job), if slurm { StartedBy::Slurm } else { StartedBy::Supervisor })
             }

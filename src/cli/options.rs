@@ -1,6 +1,6 @@
 //! Options that several commands share.
 
-use std::path::Path;
+use std::{num::NonZero, path::Path};
 
 use anyhow::{Result, ensure};
 use clap::{
@@ -8,8 +8,8 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use towerctl_kinds::{Kind, Layers, preset_names};
-use towerctl_run::{Home, JobName, RunDir, settings::Assignment};
-use towerctl_supervisor::{Client, Started};
+use towerctl_run::{Home, JobName, RunDir, Sweep, settings::Assignment};
+use towerctl_supervisor::{Client, Schedule, Started};
 
 use crate::{output, wait};
 
@@ -43,9 +43,30 @@ pub struct NewJob {
     /// Show its progress until it has finished, and fail unless it is done
     #[arg(long)]
     wait: bool,
+    /// Start only once this job or group is done. Repeat it for more
+    #[arg(long, value_name = "JOB")]
+    after: Vec<JobName>,
+    /// Run one at a time, in order, with the other jobs of this queue
+    #[arg(long, value_name = "NAME")]
+    queue: Option<JobName>,
+}
+
+#[derive(Args)]
+pub struct Sweeps {
+    /// Queue a group with a job for each value, as in rate=0.1,0.2 or seed=1..10. Repeat it for a
+    /// grid. With the name of a group, it adds the jobs that the group lacks
+    #[arg(long, value_name = "KEY=A,B,C")]
+    pub sweep: Vec<Sweep>,
+    /// How many of the group's jobs run at once [default: one for each core, or all under Slurm]
+    #[arg(long, value_name = "N", requires = "sweep")]
+    pub parallel: Option<NonZero<usize>>,
 }
 
 impl NewJob {
+    pub fn schedule(&self, client: &mut Client) {
+        client.set_schedule(Schedule { after: self.after.clone(), queue: self.queue.clone() });
+    }
+
     pub fn announce(&self, client: &mut Client, started: &Started) -> Result<()> {
         output::warn(&started.warnings);
         say!("queued {}", started.name)?;

@@ -4,11 +4,11 @@ use std::num::NonZero;
 
 use anyhow::Result;
 use clap::Args;
-use towerctl_kinds::Kind;
-use towerctl_run::{Home, Sweep, settings::Assignment};
-use towerctl_supervisor::Client;
+use towerctl_kinds::{Kind, Layers};
+use towerctl_run::{Home, settings::Assignment};
+use towerctl_supervisor::{Client, GroupOrder};
 
-use crate::options::{self, NewJob, Preset};
+use crate::options::{self, NewJob, Preset, Sweeps};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -19,28 +19,33 @@ pub struct Arguments {
     from: Option<String>,
     #[command(flatten)]
     preset: Preset,
-    /// Queue a group with a job for each value, as in rate=0.1,0.2 or seed=1..10. Repeat it for a grid
-    #[arg(long, value_name = "KEY=A,B,C")]
-    sweep: Vec<Sweep>,
-    /// How many of the group's jobs run at once [default: one for each core, or all under Slurm]
-    #[arg(long, value_name = "N", requires = "sweep")]
-    parallel: Option<NonZero<usize>>,
+    #[command(flatten)]
+    sweeps: Sweeps,
     #[command(flatten)]
     job: NewJob,
 }
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
-        let from = self.from.map(|reference| Assignment::new("from", reference));
-        let layers = self.preset.layers(&home)?.with(from.as_slice());
+        let Self { kind, from, preset, sweeps, job } = self;
+        let layers = Layers::load(&home, preset.preset.as_deref())?;
+        let mut changes = preset.changes.set;
+        changes.extend(from.map(|reference| Assignment::new("from", reference)));
         let mut client = Client::new(home);
-        let name = self.job.name.clone();
-        let started = match &self.sweep[..] {
-            [] => client.start(name, layers.job(self.kind)?)?,
-            sweeps => {
-                client.sweep(name, self.kind, &layers, sweeps, self.parallel.map(NonZero::get))?
-            }
+        job.schedule(&mut client);
+        let name = job.name.clone();
+        let started = match &sweeps.sweep[..] {
+            [] => client.start(name, layers.with(&changes).job(kind)?)?,
+            swept => client.sweep(GroupOrder {
+                name,
+                kind,
+                layers: &layers,
+                changes: &changes,
+                command: &[],
+                sweeps: swept,
+                parallel: sweeps.parallel.map(NonZero::get),
+            })?,
         };
-        self.job.announce(&mut client, &started)
+        job.announce(&mut client, &started)
     }
 }

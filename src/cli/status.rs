@@ -3,6 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
+use towerctl_curves::sources::WHAT_IS_READ;
+use towerctl_kinds::Kind;
 use towerctl_run::{Home, JobName};
 use towerctl_supervisor::{Client, JobView};
 
@@ -31,7 +33,9 @@ impl Arguments {
         match &jobs[..] {
             _ if self.json => output::json(&jobs.iter().map(to_json).collect::<Vec<_>>()),
             [job] if self.job.is_some() => describe(job),
-            [] => say!("No jobs. `towerctl pipeline` runs the whole recipe."),
+            [] => say!(
+                "No jobs. `towerctl exec` runs a program of yours, and `towerctl pipeline` the recipe."
+            ),
             _ => list(&jobs),
         }
     }
@@ -72,6 +76,8 @@ fn to_json(job: &JobView) -> Value {
         "restarts": job.restarts,
         "archived": job.archived,
         "phase": job.phase,
+        "after": job.schedule.after,
+        "queue": job.schedule.queue,
         "group": job.group,
         "created": job.created,
         "saved_step": job.saved_step,
@@ -81,6 +87,7 @@ fn to_json(job: &JobView) -> Value {
         "seconds_left": status.seconds_left,
         "inputs": job.inputs,
         "usage": job.usage,
+        "headline": status.featured.iter().find(|name| status.metrics.contains_key(*name)),
         "metrics": status.metrics,
         "sample_sizes": status.sample_sizes,
         "workers": status.workers,
@@ -118,6 +125,8 @@ fn describe(job: &JobView) -> Result<()> {
         ("state", format!("{} since {}", job.state, output::local_time(job.since))),
         ("note", joined(&job.reason, "")),
         ("group", joined(&job.group, "")),
+        ("after", joined(&job.schedule.after, ", ")),
+        ("queue", joined(&job.schedule.queue, "")),
         ("command", job.command.join(" ")),
         ("step", job.step.to_string()),
         ("progress", joined(progress(job), "")),
@@ -138,6 +147,8 @@ fn describe(job: &JobView) -> Result<()> {
         say!("")?;
         let rows = status.metrics.keys().map(|name| [name.clone(), or_dash(value(job, name))]);
         output::headed(["METRIC", "VALUE"], rows)?;
+    } else if job.kind == Kind::Exec {
+        say!("\nIt has no curves. {WHAT_IS_READ}.")?;
     }
     if status.workers.is_empty() {
         return Ok(());

@@ -1,47 +1,62 @@
-//! The rule for roll-backs, and reading a metrics file by it in bounded memory.
+//! Reading a whole metrics file, a line at a time.
 
 use std::{collections::VecDeque, io, ops::ControlFlow, path::Path};
 
-use towerctl_run::{MetricLine, jsonl::Follower};
+use towerctl_run::{MetricLine, Source, jsonl::Follower};
 
-/// Roll-backs held in memory at once. A file with more is scanned again for the next batch.
-const MAX_ROLL_BACKS: usize = if cfg!(test) { 2 } else { 1 << 20 };
-
-/// If `line` is a roll-back, the step from which it abandons all earlier lines. `previous` is the
-/// step of the line before it.
-///
-/// The trainer announces a return to a checkpoint. A user's program just reports a lower step.
-pub fn abandons_from(line: &MetricLine, previous: u64) -> Option<u64> {
-    if line.resumed {
-        Some(line.step.saturating_add(1))
-    } else {
-        (line.step < previous).then_some(line.step)
-    }
-}
+use crate::{
+    per_curve::PerCurve,
+    track::{Effect, Track},
+};
 
 /// Visits every line that can be parsed, abandoned or not.
 pub fn all_lines<E: From<io::Error>>(
     path: &Path,
     mut visit: impl FnMut(MetricLine) -> Result<(), E>,
 ) -> Result<(), E> {
-    read_from(path, 0, |line, _| visit(line))
+    read_up_to(path, u64::MAX, |line, _| visit(line))
 }
 
-/// Visits the lines that no roll-back has abandoned.
+/// Visits each line with those of its values that count.
 pub fn live_lines<E: From<io::Error>>(
     path: &Path,
     mut visit: impl FnMut(MetricLine) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut ahead = roll_backs(path, 0, 0)?;
-    let mut may_be_more = ahead.len() == MAX_ROLL_BACKS;
-    read_from(path, 0, |line, end| {
-        ahead.pop_front_if(|next| next.offset <= end);
-        if ahead.is_empty() && may_be_more {
-            ahead = roll_backs(path, end, line.step)?;
-            may_be_more = ahead.len() == MAX_ROLL_BACKS;
+    let mut fates = PerCurve::<Fate>::unabridged();
+    let mut length = 0;
+    read_up_to(path, u64::MAX, |line, end| {
+        length = end;
+        if let Some(marker) = line.marker {
+            for fate in &mut fates.items {
+                if let Some(from) = fate.track.mark(marker, line.step) {
+                    fate.abandon(from, end);
+                }
+            }
         }
-        if ahead.front().is_none_or(|next| line.step < next.from) { visit(line) } else { Ok(()) }
+        for (name, _) in &line.values {
+            if let Some(fate) = fates.entry(name)
+                && fate.track.take(line.source, line.step) == Effect::RollsBack
+            {
+                fate.abandon(line.step, end);
+            }
+        }
+        io::Result::Ok(())
+    })?;
+    read_up_to(path, length, |mut line, end| {
+        let MetricLine { step, source, .. } = line;
+        line.values
+            .retain(|(name, _)| fates.entry(name).is_some_and(|it| it.keeps(source, step, end)));
+        visit(line)
     })
+}
+
+/// What becomes of one curve, as a first pass over the file has found.
+#[derive(Default)]
+struct Fate {
+    track: Track,
+    /// Without those that a later one goes back as far as. So their steps rise, and the next one
+    /// alone decides whether a point is abandoned.
+    roll_backs: VecDeque<RollBack>,
 }
 
 struct RollBack {
@@ -50,33 +65,38 @@ struct RollBack {
     from: u64,
 }
 
-/// The first roll-backs after `start`, without those that a later one goes back as far as. So
-/// their steps rise, and the next one alone decides whether a line is abandoned.
-fn roll_backs(path: &Path, start: u64, mut previous: u64) -> io::Result<VecDeque<RollBack>> {
-    let mut found = VecDeque::<RollBack>::new();
-    read_from(path, start, |line, offset| {
-        if let Some(from) = abandons_from(&line, previous) {
-            found.truncate(found.partition_point(|earlier| earlier.from < from));
-            if found.len() < MAX_ROLL_BACKS {
-                found.push_back(RollBack { offset, from });
-            }
-        }
-        previous = line.step;
-        io::Result::Ok(())
-    })?;
-    Ok(found)
+impl Fate {
+    fn abandon(&mut self, from: u64, offset: u64) {
+        self.roll_backs.truncate(self.roll_backs.partition_point(|earlier| earlier.from < from));
+        self.roll_backs.push_back(RollBack { offset, from });
+    }
+
+    fn keeps(&mut self, source: Source, step: u64, offset: u64) -> bool {
+        while self.roll_backs.pop_front_if(|next| next.offset <= offset).is_some() {}
+        self.track.source == Some(source)
+            && self.roll_backs.front().is_none_or(|next| step < next.from)
+    }
 }
 
 /// Visits each line with the offset at which it ends, until that fails.
-fn read_from<E: From<io::Error>>(
+fn read_up_to<E: From<io::Error>>(
     path: &Path,
-    start: u64,
+    length: u64,
     mut visit: impl FnMut(MetricLine, u64) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut outcome = Ok(());
-    Follower::from_offset(path.to_owned(), start).read_lines_to(|text, end| {
-        outcome = MetricLine::parse(text).map_or(Ok(()), |line| visit(line, end));
-        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    let mut time_of_text = None;
+    Follower::new(path.to_owned()).read_lines_to(|text, end| {
+        if let Some(mut line) = MetricLine::parse(text).ok().filter(|_| end <= length) {
+            // Of lines that were printed in one instant, only the first has its time.
+            if line.source == Source::Text {
+                line.time = line.time.or(time_of_text);
+                time_of_text = line.time;
+            }
+            outcome = visit(line, end);
+        }
+        let goes_on = outcome.is_ok() && end < length;
+        if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     outcome
 }

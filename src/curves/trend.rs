@@ -4,7 +4,7 @@ use std::{ops::ControlFlow, path::Path};
 
 use towerctl_run::{MetricLine, jsonl::Follower};
 
-use crate::reader::abandons_from;
+use crate::track::{Effect, Track};
 
 const SAMPLES: u64 = 8;
 /// A sample is the mean of this many values, or of those that [`SAMPLE_BYTES`] hold.
@@ -16,17 +16,24 @@ const SAMPLE_BYTES: u64 = 128 * 1024;
 pub fn trend(path: &Path, length: u64, metric: &str) -> Vec<f64> {
     // The steps and values of each sample.
     let mut samples: Vec<Vec<(u64, f64)>> = vec![Vec::new(); SAMPLES as usize];
-    let mut previous = 0;
+    let mut track = Track::default();
     for index in 0..SAMPLES {
         let [start, end] = [index, index + 1].map(|edge| length * edge / SAMPLES);
         // The first line is read from its middle, and so fails to parse.
         let visit = |text: &[u8], offset| {
             if let Ok(line) = MetricLine::parse(text) {
-                if let Some(from) = abandons_from(&line, previous) {
+                let value = line.get(metric);
+                let effect = value.map(|_| track.take(line.source, line.step));
+                let abandoned = match effect {
+                    Some(Effect::RollsBack) => Some(line.step),
+                    Some(Effect::Replaces) => Some(0),
+                    _ => line.marker.and_then(|marker| track.mark(marker, line.step)),
+                };
+                if let Some(from) = abandoned {
                     samples.iter_mut().for_each(|sample| sample.retain(|&(step, _)| step < from));
                 }
-                previous = line.step;
-                samples[index as usize].extend(line.get(metric).map(|value| (line.step, value)));
+                let value = value.filter(|_| effect != Some(Effect::Ignored));
+                samples[index as usize].extend(value.map(|value| (line.step, value)));
             }
             let is_full = samples[index as usize].len() >= SAMPLE_VALUES;
             let more = !is_full && offset < end.min(start + SAMPLE_BYTES);

@@ -26,13 +26,12 @@ impl Choices {
     pub fn new(
         earlier: Option<&Self>,
         home: &Home,
-        phase: Phase,
+        phase: &Phase,
         preset: Option<&str>,
         changes: &[Assignment],
     ) -> Result<Self, SettingsError> {
         let preset = preset.or(earlier.map(|earlier| &*earlier.preset));
         let layers = Layers::load(home, preset)?.with(changes);
-        layers.check_typed_for_phases()?;
         let preset = layers.preset_name().to_owned();
 
         let mut variables = earlier.map(|earlier| earlier.variables.clone()).unwrap_or_default();
@@ -48,7 +47,7 @@ impl Choices {
         settings: Option<&Settings>,
         home: &Home,
         preset: &str,
-        phase: Phase,
+        phase: &Phase,
     ) -> Result<Self, SettingsError> {
         let mut choices = Self::new(None, home, phase, Some(preset), &[])?;
         let usual = choices.settings(home, phase)?;
@@ -65,14 +64,14 @@ impl Choices {
         self.variables.iter().chain(&self.typed).map(|(key, text)| (key.as_str(), text.as_str()))
     }
 
-    pub fn settings(&self, home: &Home, phase: Phase) -> Result<Settings, SettingsError> {
-        self.under(Layers::load(home, Some(&self.preset))?, phase)
+    pub fn settings(&self, home: &Home, phase: &Phase) -> Result<Settings, SettingsError> {
+        self.under(&Layers::load(home, Some(&self.preset))?, phase)
     }
 
     /// The same without reading files, where `layers` are those of its preset.
-    pub fn under(&self, layers: Layers, phase: Phase) -> Result<Settings, SettingsError> {
+    pub fn under(&self, layers: &Layers, phase: &Phase) -> Result<Settings, SettingsError> {
         let kept = self.variables.iter().chain(&self.typed);
         let kept: Vec<_> = kept.map(|(key, text)| Assignment::new(key, text)).collect();
-        layers.with(&kept).resolve(phase.kind(), Some(phase))
+        layers.phase(phase, &kept)
     }
 }

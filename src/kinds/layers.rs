@@ -12,7 +12,7 @@ use towerctl_run::{
 };
 
 use crate::{
-    Kind, Phase, Settings,
+    Kind, Phase, Pipeline, Settings,
     problems::{FILE, is_file},
     recipe::unity_defaults,
 };
@@ -33,7 +33,8 @@ const PRESETS: &[(&str, &[&str])] = &[
 
 /// What can stand before a key: a kind, a phase, or a kind and its subject, as in `dqn.tiger`.
 static SCOPES: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let mut scopes: Vec<_> = Phase::all().map(|phase| phase.to_string()).collect();
+    let mut scopes: Vec<_> =
+        Pipeline::recipe().phases.iter().map(|phase| phase.name.to_string()).collect();
     for kind in Kind::VARIANTS {
         scopes.push(kind.to_string());
         if let Some((_, subjects)) = kind.spec().subject {
@@ -60,11 +61,11 @@ pub fn preset_names() -> impl Iterator<Item = &'static str> {
 
 /// A job as far as settings go: its kind, and its phase if it has one.
 #[derive(Clone, Copy)]
-struct Target(Kind, Option<Phase>);
+struct Target<'a>(Kind, Option<&'a str>);
 
-impl Target {
-    fn phases() -> impl Iterator<Item = Self> {
-        Phase::all().map(|phase| Self(phase.kind(), Some(phase)))
+impl<'a> Target<'a> {
+    fn of(phase: &'a Phase) -> Self {
+        Self(phase.kind, phase.scope())
     }
 
     /// `None` if the entry is for other jobs. Within a layer, the higher rank wins.
@@ -73,7 +74,7 @@ impl Target {
         match entry.scope.split_once('.') {
             None if entry.scope.is_empty() => Some(0),
             None if entry.scope == kind.name() => Some(1),
-            None => phase.filter(|phase| phase.name() == entry.scope).map(|_| 2),
+            None => phase.filter(|phase| *phase == entry.scope).map(|_| 2),
             Some((of_kind, _)) => (of_kind == kind.name()).then_some(2),
         }
     }
@@ -99,7 +100,7 @@ impl Layers {
         let (named, config): (Vec<_>, Vec<_>) =
             read_config(&home.config_path())?.into_iter().partition(names_preset);
         let alone = Kind::startable().chain([Kind::Exec]).map(|kind| Target(kind, None));
-        check_apply(&config, alone.chain(Target::phases()))?;
+        check_apply(&config, alone.chain(Pipeline::recipe().phases.iter().map(Target::of)))?;
 
         let layers = match (preset, named.first()) {
             (None, Some(entry)) => Self::named_by(entry)?,
@@ -127,8 +128,12 @@ impl Layers {
     /// Adds what the user typed, on top.
     #[must_use]
     pub fn with(self, assignments: &[Assignment]) -> Self {
+        self.with_paths_from(Path::new("."), assignments)
+    }
+
+    fn with_paths_from(self, base: &Path, assignments: &[Assignment]) -> Self {
         let typed = |it: &Assignment| entry(&it.key, it.value.clone(), Origin::Typed);
-        self.under(assignments.iter().map(typed), Path::new("."))
+        self.under(assignments.iter().map(typed), base)
     }
 
     pub fn preset_name(&self) -> &'static str {
@@ -138,13 +143,18 @@ impl Layers {
     /// The settings of a job on its own. Every typed key must apply to it.
     pub fn job(&self, kind: Kind) -> Result<Settings, SettingsError> {
         check_apply(self.typed(), [Target(kind, None)])?;
-        self.resolve(kind, None)
+        self.resolve(Target(kind, None))
     }
 
-    /// The settings of each phase. Every typed key must apply to at least one.
-    pub fn phases(&self) -> Result<BTreeMap<Phase, Settings>, SettingsError> {
-        self.check_typed_for_phases()?;
-        Phase::all().map(|phase| Ok((phase, self.resolve(phase.kind(), Some(phase))?))).collect()
+    /// The settings of a phase: those of its file, and `typed` on top.
+    pub fn phase(&self, phase: &Phase, typed: &[Assignment]) -> Result<Settings, SettingsError> {
+        let layers = self.clone().with_paths_from(&phase.folder, &phase.settings);
+        layers.with(typed).resolve(Target::of(phase))
+    }
+
+    /// The settings of each phase of the recipe.
+    pub fn recipe(&self) -> Result<Vec<Settings>, SettingsError> {
+        Pipeline::recipe().phases.iter().map(|phase| self.phase(phase, &[])).collect()
     }
 
     /// For a command that is no job, from the keys that have no scope.
@@ -157,18 +167,22 @@ impl Layers {
         T::read(&Reader::new(entries.collect(), fields))
     }
 
-    pub(crate) fn check_typed_for_phases(&self) -> Result<(), SettingsError> {
-        check_apply(self.typed(), Target::phases())
+    /// Every typed key must apply to at least one of the phases.
+    pub fn check_typed_for<'a>(
+        &self,
+        phases: impl IntoIterator<Item = &'a Phase>,
+    ) -> Result<(), SettingsError> {
+        check_apply(self.typed(), phases.into_iter().map(Target::of))
     }
 
     /// The keys and texts from some origins that apply to the phase. The later of two wins.
     pub(crate) fn given(
         &self,
-        phase: Phase,
+        phase: &Phase,
         is_wanted: impl Fn(&Origin) -> bool,
     ) -> impl Iterator<Item = (String, String)> {
-        let fields = phase.kind().fields();
-        let entries = self.entries(Target(phase.kind(), Some(phase))).into_iter();
+        let fields = phase.kind.fields();
+        let entries = self.entries(Target::of(phase)).into_iter();
         entries
             .filter(move |entry| {
                 is_wanted(&entry.origin) && fields.iter().any(|it| it.key == entry.key)
@@ -176,12 +190,9 @@ impl Layers {
             .map(|entry| (entry.key.clone(), entry.text.clone()))
     }
 
-    pub(crate) fn resolve(
-        &self,
-        kind: Kind,
-        phase: Option<Phase>,
-    ) -> Result<Settings, SettingsError> {
-        let mut entries = self.entries(Target(kind, phase));
+    fn resolve(&self, target: Target) -> Result<Settings, SettingsError> {
+        let kind = target.0;
+        let mut entries = self.entries(target);
         let values = Reader::new(entries.clone(), kind.fields()).values();
         let subject =
             kind.subject_key().map(|key| if is_file(&values[key]) { FILE } else { &values[key] });
@@ -295,9 +306,9 @@ fn read_config(path: &Path) -> Result<Vec<Entry>, SettingsError> {
 }
 
 /// Refuses an entry that none of the `targets` takes.
-fn check_apply<'a>(
+fn check_apply<'a, 'b>(
     entries: impl IntoIterator<Item = &'a Entry>,
-    targets: impl IntoIterator<Item = Target>,
+    targets: impl IntoIterator<Item = Target<'b>>,
 ) -> Result<(), SettingsError> {
     let targets: Vec<_> = targets.into_iter().map(|target| (target, target.0.fields())).collect();
     entries.into_iter().try_for_each(|entry| {

@@ -22,13 +22,13 @@ pub use choices::Choices;
 pub use decision::{Backprop, DecisionTask, DeepSolving, Domain, Hessian, Optimality, Patients};
 pub use dqn::{DqnOptions, DqnTask, Misfit, Problem};
 pub use dynamics::{DynamicsTask, Formula, GameChoice, Opening, Rule};
-pub use exec::ExecTask;
+pub use exec::{CurveSettings, ExecTask, Logdir};
 pub use footprint::Footprint;
 pub use inputs::{InputError, resolve_inputs};
 pub use kind::{DataSet, DataUse, Kind, Needs, Task};
 pub use layers::{DEFAULT_PRESET, Layers, preset_names};
 pub use model::{Contents, ImportedWeights, Layer, Model, ModelRole, Network, export};
-pub use pipeline::Phase;
+pub use pipeline::{Phase, PhaseName, Pipeline};
 pub use rate::Rate;
 pub use recipe::{
     ClassifierTask, CloneTask, DemosTask, EvalTask, Gail, MixMatch, Play, Player, PpoTask,

@@ -58,9 +58,16 @@ impl Settings {
     }
 
     /// Whether the job may start again unasked, after an end that was no fault of its own. A command
-    /// starts from nothing and may overwrite its results, so only its user can allow that.
+    /// may start from nothing and overwrite its results, so only its user can allow that.
     pub fn may_run_again(&self) -> bool {
-        self.kind != Kind::Exec || self.shared.restart.limit > 0
+        let Task::Exec(task) = &self.task else { return true };
+        self.shared.restart.limit > 0 || task.resume_arguments.is_some()
+    }
+
+    /// The number of cards that a command has asked for, if it has.
+    pub fn gpu_count(&self) -> Option<usize> {
+        let Task::Exec(task) = &self.task else { return None };
+        task.gpu_count
     }
 
     /// Whether the job queues for a GPU, here or in Slurm. A trainer opens CUDA only if so.
@@ -69,6 +76,7 @@ impl Settings {
         let asks_slurm = slurm.as_ref().and_then(Slurm::asks_for_gpus);
         match (&self.task, device) {
             (_, Some(Device::Cpu)) => false,
+            _ if let Some(count) = self.gpu_count() => count > 0,
             (Task::Exec(_), _) => *gpu_memory_bytes > 0 || asks_slurm == Some(true),
             (task, Some(Device::Cuda(_))) => task.needs().gpu,
             (task, None) => task.needs().gpu && asks_slurm != Some(false),

@@ -77,11 +77,14 @@ impl TensorBoard {
         let mut record = Vec::new();
         for part in [&(payload.len() as u64).to_le_bytes()[..], &payload] {
             record.extend(part);
-            let checksum = crc32c::crc32c(part).rotate_right(15).wrapping_add(0xa282_ead8);
-            record.extend(checksum.to_le_bytes());
+            record.extend(record_checksum(part));
         }
         self.0.write_all(&record).context("cannot write the TensorBoard file")
     }
+}
+
+pub fn record_checksum(part: &[u8]) -> [u8; 4] {
+    crc32c::crc32c(part).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
 impl Event {

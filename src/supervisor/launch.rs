@@ -23,8 +23,9 @@ pub struct Launch {
     /// The value of [`LAUNCH_VARIABLE`].
     pub id: String,
     boot: String,
-    /// The card that the queue picked, by NVML's index.
-    pub gpu: Option<usize>,
+    /// The cards that the queue picked, by NVML's index.
+    #[serde(default)]
+    pub gpus: Vec<usize>,
     /// The machine of the supervisor that made it.
     host: Option<String>,
     pub batch: Option<Batch>,
@@ -88,9 +89,9 @@ impl KeeperLock {
 }
 
 impl Launch {
-    pub fn new(gpu: Option<usize>, batch: Option<Batch>) -> Self {
+    pub fn new(gpus: Vec<usize>, batch: Option<Batch>) -> Self {
         let id = format!("{}-{}", std::process::id(), chrono::Utc::now().timestamp_micros());
-        Self { id, boot: boot_id(), gpu, host: Some(host_name()), batch }
+        Self { id, boot: boot_id(), gpus, host: Some(host_name()), batch }
     }
 
     /// The launch whose keeper holds the job's lock, for when the record of it is lost.
@@ -98,7 +99,7 @@ impl Launch {
         if !KeeperLock::is_held(run) {
             return None;
         }
-        let mut launch = Self::new(None, None);
+        let mut launch = Self::new(Vec::new(), None);
         if let Some(kept) = KeeperFile::read(run) {
             if !kept.keeper.is_alive() {
                 launch.boot.clear();
@@ -136,6 +137,7 @@ impl Launch {
         caller: Caller,
         lock: KeeperLock,
     ) -> Result<Child> {
+        let cards = Vec::from_iter(self.gpus.iter().map(ToString::to_string)).join(",");
         Command::new(towerctl)
             .args(["keep", "--home"])
             .arg(run.home().path())
@@ -143,7 +145,8 @@ impl Launch {
             .env_clear()
             .envs(caller.variables)
             .env(LAUNCH_VARIABLE, &self.id)
-            .envs(self.gpu.map(|index| (GPU_VARIABLE, index.to_string())))
+            .env_remove(GPU_VARIABLE)
+            .envs((!cards.is_empty()).then_some((GPU_VARIABLE, cards)))
             .current_dir("/")
             .stdin(lock.0)
             .stdout(Stdio::null())
@@ -172,5 +175,5 @@ impl Launch {
     }
 }
 
-/// Tells a job which card the queue picked for it.
+/// Tells a job which cards the queue picked for it.
 pub const GPU_VARIABLE: &str = "TOWERCTL_GPU";

@@ -20,13 +20,13 @@ mod shutdown;
 mod slurm;
 mod socket;
 
-pub use client::{Client, Overview, PipelineStarted};
+pub use client::{Client, GroupOrder, Overview, PipelineStarted, WhichPipeline};
 pub use daemon::{Mode, supervise};
 pub use error::Error;
 pub use keeper::{StartedBy, keep};
 pub use programs::trainer_command;
 pub use protocol::{
     CheckpointView, DiskView, GpuView, JobAction, JobState, JobView, MachineView, PROTOCOL,
-    PhaseState, PhaseView, Phases, PipelineView, Pruning, Receipt, SlurmView, Started,
+    PhaseState, PhaseView, Phases, PipelineView, Pruning, Receipt, Schedule, SlurmView, Started,
     SupervisorView, Usage,
 };

@@ -7,6 +7,7 @@ use std::{
 use procfs::process::{Process, Stat, all_processes};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
+use towerctl_run::Exit;
 
 /// Every process of a job inherits this variable, whose value names the launch.
 pub const LAUNCH_VARIABLE: &str = "TOWERCTL_LAUNCH";
@@ -68,6 +69,16 @@ pub fn boot_id() -> String {
 
 pub fn signal_name(number: i32) -> &'static str {
     signal_hook::low_level::signal_name(number).unwrap_or("a signal")
+}
+
+pub fn describe_exit(exit: &Exit) -> String {
+    match (exit.code, exit.signal.unwrap_or(0)) {
+        (Some(code), _) => format!("it exited with status {code}"),
+        (_, signal_hook::consts::SIGKILL) => {
+            "it was killed by SIGKILL, which the kernel also sends when memory runs out".to_owned()
+        }
+        (_, signal) => format!("it was killed by {}", signal_name(signal)),
+    }
 }
 
 /// Signals each process. A frozen one is thawed, or it would never act on the signal.

@@ -1,4 +1,4 @@
-//! Where the trainer is, and whether it has the libtorch that it needs.
+//! Whether a job's program is there: a user's own, or the trainer with the libtorch that it needs.
 
 use std::{
     env, fs,
@@ -12,6 +12,32 @@ use anyhow::{Context, Result, bail, ensure};
 const LIBTORCH_RELEASE: &str = "2.11.";
 const ADVICE: &str = "Run `pip install torch==2.11.0`: into the environment of towerctl's wheel, or \
                       else anywhere, and set LIBTORCH to its torch folder";
+
+/// Refuses a command whose program or script is missing, for a job that will run in `directory`.
+pub(crate) fn check_command(command: &[String], directory: &Path) -> Result<()> {
+    let (program, arguments) = command.split_first().context("name the command to run")?;
+    let is_runnable = |path: PathBuf| {
+        let path = directory.join(path);
+        path.is_file() && rustix::fs::access(&path, rustix::fs::Access::EXEC_OK).is_ok()
+    };
+    let is_found = match program.contains('/') {
+        true => is_runnable(program.into()),
+        false => env::split_paths(&env::var_os("PATH").unwrap_or("/bin:/usr/bin".into()))
+            .any(|folder| is_runnable(folder.join(program))),
+    };
+    ensure!(
+        is_found,
+        "cannot start {program:?}: there is no such program, or it is not executable"
+    );
+    let name = program.rsplit('/').next().unwrap_or_default();
+    if ["python", "bash", "sh", "torchrun"].iter().any(|interpreter| name.starts_with(interpreter))
+        && let Some(script) = arguments.iter().find(|it| !it.starts_with("--") && *it != "-u")
+        && (script.ends_with(".py") || script.ends_with(".sh"))
+    {
+        ensure!(directory.join(script).is_file(), "cannot start {program:?}: there is no {script}");
+    }
+    Ok(())
+}
 
 /// Runs `towerctl-train`, which sits beside this program.
 pub fn trainer_command() -> Result<Command> {

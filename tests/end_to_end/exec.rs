@@ -17,7 +17,7 @@ fn printed_and_appended_numbers_become_curves() {
     sandbox.shell(
         "job",
         r#"echo '{"step": 1, "=own": 5}' >> "$TOWERCTL_RUN_DIR/metrics.jsonl"
-           echo 'step 1: test=0.5'; echo 'start=10 floor=3'; printf 'step 2: test=0.25'"#,
+           echo 'step 1: loss=0.5'; echo 'start=10 floor=3'; printf 'step 2: loss=0.25'"#,
     );
     sandbox.ok("wait job");
 
@@ -28,11 +28,11 @@ fn printed_and_appended_numbers_become_curves() {
     };
     let points: Vec<_> = csv.lines().map(without_time).collect();
     let expected =
-        "step name value|1 '=own 5.0|1 test 0.5|1 start 10.0|1 gained 3.0|1 floor 13.0|2 test 0.25";
+        "step name value|1 '=own 5.0|1 loss 0.5|1 start 10.0|1 gained 3.0|1 floor 13.0|2 loss 0.25";
     assert_eq!(points.join("|"), expected);
     let job = sandbox.job("job");
     assert_eq!((&job["step"], &job["exit_code"]), (&2.into(), &0.into()));
-    assert_eq!(job["metrics"]["test"], 0.25);
+    assert_eq!(job["metrics"]["loss"], 0.25);
 }
 
 #[test]
@@ -65,8 +65,6 @@ fn a_failing_command_is_not_run_twice_and_says_why() {
     sandbox.run("wait job").fails(1, "exited with status 3\n  | the cause");
     let job = sandbox.job("job");
     assert_eq!((&job["exit_code"], &job["restarts"]), (&3.into(), &0.into()));
-
-    sandbox.run("exec --wait -- no-such-program").fails(1, "cannot start \"no-such-program\"");
 }
 
 #[test]
@@ -87,16 +85,17 @@ fn the_users_command_hears_of_any_failure_with_the_jobs_variables_and_as_data() 
     // This supervisor lacks the variable that the command needs.
     sandbox.ok("status");
 
-    Ran::of(with_guard_command(&mut sandbox.command("exec")).arg("$(touch ran)")).ok();
+    let program = ["python3", "-c", "raise Exception('$(touch ran)')"];
+    Ran::of(with_guard_command(&mut sandbox.command("exec")).arg("--").args(program)).ok();
 
-    wait_until("the alert", || sandbox.heard().contains("cannot start \"$(touch ran)\""));
+    wait_until("the alert", || sandbox.heard().contains("Exception: $(touch ran)"));
     assert!(!sandbox.path().join("ran").exists());
 }
 
 #[test]
 fn an_appended_line_that_is_no_metric_is_reported_once() {
     let sandbox = Sandbox::new();
-    let line = r#"echo '{"step": 1, "phase": "train"}' >> "$TOWERCTL_RUN_DIR/metrics.jsonl""#;
+    let line = r#"echo '{"loss": 1}' >> "$TOWERCTL_RUN_DIR/metrics.jsonl""#;
     sandbox.shell("job", &format!("{line}; {line}"));
     sandbox.ok("wait job");
     let [warning] = &sandbox.said("job", EventKind::Warning)[..] else { panic!("not one warning") };

@@ -1,4 +1,4 @@
-//! Weights from the real `torch.save`, and logs of the published scripts.
+//! Weights from the real `torch.save`.
 
 use std::fs;
 
@@ -63,6 +63,10 @@ fn saved_weights_give_the_reference_logits_in_every_format() {
         ("classifier-2019.pkl", "classifier"),
         ("policy.pkl", "policy-2019"),
         ("wrapped.pkl", "policy-2019"),
+        ("tuple.pkl", "policy-2019"),
+        ("tuple-2019.pkl", "policy-2019"),
+        ("compiled.pkl", "policy-2019"),
+        ("dumped.pkl", "policy-2019"),
         ("exported.safetensors", "policy-2019"),
     ] {
         let ran = sandbox.run(&format!("checkpoints import {file}"));
@@ -72,6 +76,8 @@ fn saved_weights_give_the_reference_logits_in_every_format() {
             "{file}"
         );
     }
+    sandbox.run("checkpoints import cluttered.pkl").fails(0, "not run: argparse.Namespace");
+    assert!(stored(&sandbox, "cluttered") == stored(&sandbox, "policy"));
     sandbox.ok("checkpoints import halved.pkl");
     let mixed = sandbox.run("checkpoints import exported.safetensors --classifier halved:latest");
     mixed.fails(0, "trained with a classifier other than");
@@ -103,6 +109,7 @@ fn bad_weights_are_refused_by_cause_and_leave_nothing() {
         ("diverged.pkl", "critic.bias holds NaN"),
         ("calling.pkl", "calls \"posix.mkdir\""),
         ("calling-2019.pkl", "calls \"posix.mkdir\""),
+        ("calling-dumped.pkl", "calls \"posix.mkdir\""),
         ("policy.pkl", "Import that first with --tag classifier"),
         ("absent.pkl", "No such file"),
     ] {
@@ -110,40 +117,5 @@ fn bad_weights_are_refused_by_cause_and_leave_nothing() {
     }
 
     assert!(!sandbox.path().join("code-ran").exists());
-    assert_eq!(sandbox.json("status"), serde_json::json!([]));
-}
-
-#[test]
-fn a_log_with_restarts_becomes_curves_on_one_axis() {
-    let sandbox = Sandbox::new();
-    let log = "start=10 floor=3\nstep 0: clipped=0.1 entropy=1.2 explained=0.8 kl=0.1\n\
-               step 1: clipped=0.1 entropy=1.1 explained=0.8 kl=0.2\nTraceback\n\
-               step 0: clipped=0.1 entropy=1.0 explained=0.8 kl=0.3";
-    fs::write(sandbox.path().join("tail.log"), log).unwrap();
-    let windows = format!("\u{feff}{}\r\n", log.replace('\n', "\r\n"));
-    fs::write(sandbox.path().join("my log.txt"), windows).unwrap();
-
-    sandbox.ok("import-log tail.log");
-    Ran::of(sandbox.command("import-log --name windows").arg("my log.txt")).ok();
-
-    let curves = sandbox.ok("metrics tail --name entropy --name floor");
-    let expected =
-        "step,time,name,value\n0,,floor,13.0\n0,,entropy,1.2\n1,,entropy,1.1\n2,,entropy,1.0\n";
-    assert_eq!(curves, expected);
-    assert_eq!(sandbox.ok("metrics windows"), sandbox.ok("metrics tail"));
-    let job = sandbox.job("tail");
-    assert_eq!((&job["state"], &job["step"]), (&"done".into(), &2.into()));
-    assert_eq!(job["metrics"]["frames"], 3.0 * 4096.0);
-    assert!(sandbox.ok("logs tail").contains("Traceback"));
-}
-
-#[test]
-fn a_file_without_numbers_makes_no_job() {
-    let sandbox = Sandbox::new();
-    fs::write(sandbox.path().join("notes.txt"), "nothing to plot\n").unwrap();
-    sandbox.run("import-log notes.txt").fails(1, "name=value");
-    fs::write(sandbox.path().join("save.pkl"), b"\x80\0a=1\n").unwrap();
-    sandbox.run("import-log save.pkl").fails(1, "not UTF-8 text");
-    sandbox.run("import-log absent.log").fails(1, "absent.log");
     assert_eq!(sandbox.json("status"), serde_json::json!([]));
 }

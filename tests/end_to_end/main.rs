@@ -18,18 +18,23 @@ mod episodes;
 mod evaluation;
 mod exec;
 mod format_1;
+mod frameworks;
 #[cfg(feature = "tmpfs")]
 mod full_disk;
 mod hosts;
+mod import_log;
 mod imports;
 mod labeler;
 mod learning;
 mod linking;
 mod mishaps;
+mod own_checkpoints;
+mod own_curves;
 mod pipeline;
 mod recorder;
 mod refusals;
 mod resume;
+mod schedules;
 mod secrets;
 mod shutdown;
 #[cfg(feature = "slurm")]

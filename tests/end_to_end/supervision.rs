@@ -19,14 +19,6 @@ fn edit(path: &Path, change: impl FnOnce(&mut Value)) {
     fs::write(path, document.to_string()).unwrap();
 }
 
-fn reboot(sandbox: &Sandbox, jobs: &[&str]) {
-    sandbox.kill_everything();
-    for job in jobs {
-        let record = sandbox.run_dir(job).path().join("job.json");
-        edit(&record, |record| record["launch"]["boot"] = "an earlier boot".into());
-    }
-}
-
 fn connect(sandbox: &Sandbox) -> UnixStream {
     UnixStream::connect(sandbox.home().path().join("supervisor.sock")).unwrap()
 }
@@ -70,7 +62,7 @@ fn a_reboot_resumes_what_was_running_and_leaves_the_rest_alone() {
     signal(parent_of(pids[1]).unwrap(), Signal::TERM);
     sandbox.wait_for_state("shut-down", "parked");
 
-    reboot(&sandbox, &jobs);
+    sandbox.reboot(&jobs);
 
     let states = jobs.map(|job| sandbox.job(job)["state"].clone());
     assert_eq!(states, ["running", "running", "parked", "parked"]);
@@ -85,7 +77,7 @@ fn a_reboot_does_not_run_a_command_again_unless_its_user_allows_restarts() {
     signal(parent_of(pids[1]).unwrap(), Signal::TERM);
     sandbox.wait_for_state("shut-down", "parked");
 
-    reboot(&sandbox, &jobs);
+    sandbox.reboot(&jobs);
 
     assert_eq!(jobs.map(|job| sandbox.job(job)["state"].clone()), ["parked", "parked"]);
     assert!(sandbox.ok("status cut-off").contains("the machine restarted, and restart.limit is 0"));

@@ -6,8 +6,10 @@ The good weights and the recording are those from which reference-values.json wa
 import json
 import math
 import os
+import pickle
 import sys
-from collections import OrderedDict
+from argparse import Namespace
+from collections import Counter, OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -81,14 +83,26 @@ def main(folder: str) -> None:
         "headless": headless,
         "diverged": policy | {"critic.bias": torch.tensor([math.nan])},
         "calling": classifier | {"extra": MakesAFolder()},
+        "cluttered": {
+            "model": policy,
+            "best": np.float64(0.9),
+            "generator": np.random.get_state(),
+            "arguments": Namespace(out=Path("runs")),
+            "milestones": Counter([3, 5]),
+        },
+        "tuple": (policy, {"epoch": 3}),
+        "compiled": {name.replace("cnn.", "cnn._orig_mod."): it for name, it in policy.items()},
     }.items():
         torch.save(content, f"{name}.pkl")
+    Path("dumped.pkl").write_bytes(pickle.dumps(odd))
+    Path("calling-dumped.pkl").write_bytes(pickle.dumps([policy, MakesAFolder()]))
 
     # As in 2019: the older format, with every storage marked as the GPU's.
     torch.serialization.register_package(0, lambda _: "cuda:0", lambda *_: None)
     for name, old in {
         "classifier": classifier,
         "policy": policy,
+        "tuple": (policy, 3),
         "calling": MakesAFolder(),
     }.items():
         torch.save(old, f"{name}-2019.pkl", _use_new_zipfile_serialization=False)

@@ -8,7 +8,9 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Context, Result};
 use clap::{Args, builder::PossibleValuesParser};
 use serde::Serialize;
-use towerctl_kinds::{Layers, Model, ModelRole, Phase, RunFile, Settings, Task, preset_names};
+use towerctl_kinds::{
+    Layers, Model, ModelRole, Phase, Pipeline, RunFile, Settings, Task, preset_names,
+};
 use towerctl_run::{Home, RunDir, settings::Assignment};
 
 use self::scratch::Scratch;
@@ -76,24 +78,25 @@ impl Arguments {
         if self.json { output::json(&results) } else { print(&results) }
     }
 
-    fn settings(&self, phase: Phase, own: Option<&str>) -> Result<Settings> {
+    fn settings(&self, phase: &Phase, own: Option<&str>) -> Result<Settings> {
         let mut ours = vec![Assignment::new("stop.time", humantime::format_duration(self.time))];
         for text in SETTINGS.into_iter().chain(own) {
             ours.push(text.parse().map_err(anyhow::Error::msg)?);
         }
         let layers = Layers::preset(&self.preset)?.with(&ours).with(&self.changes.set);
-        Ok(layers.phases()?[&phase].clone())
+        layers.check_typed_for(&Pipeline::recipe().phases)?;
+        Ok(layers.phase(phase, &[])?)
     }
 
     fn measure(&self, home: &Home) -> Result<Results> {
-        let demos = "demos".parse()?;
+        let demos = Pipeline::recipe().named("demos")?;
         let mut scratch = Scratch::create(home)?;
         let (mut last_run, _) = scratch.run("demos", demos, self.settings(demos, None)?)?;
         let mut phases = Vec::new();
         let mut classifier = 0.0;
         for (name, phase, own) in TRIALS {
             output::note(&format!("timing {name}"));
-            let phase = phase.parse()?;
+            let phase = Pipeline::recipe().named(phase)?;
             let settings = self.settings(phase, own)?;
             let (run, checkpoint) = scratch.run(name, phase, settings.clone())?;
             let model: Model =

@@ -26,7 +26,7 @@ impl Scratch {
     pub fn run(
         &mut self,
         name: &str,
-        phase: Phase,
+        phase: &'static Phase,
         settings: Settings,
     ) -> Result<(RunDir, Checkpoint)> {
         let inputs = resolve_inputs(&settings, |tag| {
@@ -37,7 +37,7 @@ impl Scratch {
         self.ask_trainer("run", &run)?;
         let last = Checkpoint::list(&run)?.pop().context("the job saved nothing")?;
         let last = Checkpoint::open(&self.home, &last)?;
-        self.tagged.extend(phase.tag().map(|tag| (tag, last.clone())));
+        self.tagged.extend(phase.tag.as_deref().map(|tag| (tag, last.clone())));
         Ok((run, last))
     }
 

@@ -23,6 +23,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, client: &mut Client, derive: Derive) -> Result<()> {
         let name = self.job.name.clone();
+        self.job.schedule(client);
         let started = derive(client, &self.one.checkpoint, name, &self.changes.set)?;
         self.job.announce(client, &started)
     }

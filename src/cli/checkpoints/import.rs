@@ -28,6 +28,10 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, client: &mut Client) -> Result<()> {
         let weights = ImportedWeights::read(&self.file)?;
+        if !weights.passed_over.is_empty() {
+            let types = output::joined(&weights.passed_over, ", ");
+            output::note(&format!("passed over, and not run: {types}"));
+        }
         let Model { role, network } = weights.model;
         let classifier = (role == ModelRole::Policy).then(|| self.classifier(client, &weights));
         let classifier = classifier.transpose()?;

@@ -35,7 +35,7 @@ pub fn to_json(home: &Home, view: &CheckpointView) -> Value {
         "id": id,
         "job": job,
         "step": step,
-        "path": view.reference.path(home),
+        "path": view.external.clone().unwrap_or_else(|| view.reference.path(home)),
         "tags": view.tags,
         "parents": view.parents.values().map(|parent| &parent.id).collect::<Vec<_>>(),
         "lineage": view.parents,
@@ -73,5 +73,7 @@ pub fn notes(view: &CheckpointView) -> String {
         (view.pinned, "pinned"),
         (!view.can_resume, "weights only"),
     ];
-    output::joined(notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| note), ", ")
+    let notes = notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| (*note).into());
+    let file = view.external.as_ref().and_then(|path| path.file_name());
+    output::joined(notes.chain(file.map(|name| name.to_string_lossy())), ", ")
 }

@@ -27,9 +27,13 @@ impl Arguments {
             output::warn(&[format!("{error:#}")]);
             Vec::new()
         });
+        let file = checkpoint.external_file(client.home()).ok();
         let manifest = checkpoint.manifest;
         if self.json {
             let mut object = list::to_json(client.home(), &view);
+            if let Some(file) = file {
+                object["path"] = json!(file);
+            }
             object["settings"] = json!(manifest.settings);
             object["files"] = json!(manifest.files);
             object["tensors"] = json!(tensors);
@@ -42,13 +46,16 @@ impl Arguments {
             ("step", view.reference.step.to_string()),
             ("saved", output::local_time(view.created)),
             ("model", joined(model, "")),
-            ("game", manifest.contents.game.to_string()),
+            ("game", joined(view.external.is_none().then_some(manifest.contents.game), "")),
             ("score", joined(&view.score, "")),
             ("size", output::size(view.bytes)),
             ("tags", view.tags.join(", ")),
             ("notes", list::notes(&view)),
             ("needed by", joined(&view.dependants, ", ")),
-            ("folder", view.reference.path(client.home()).display().to_string()),
+            match file.or(view.external.clone()) {
+                Some(file) => ("file", file.display().to_string()),
+                None => ("folder", view.reference.path(client.home()).display().to_string()),
+            },
         ])?;
         if !view.parents.is_empty() {
             say!("\nLINEAGE")?;

@@ -19,8 +19,8 @@ impl Figure {
     ) -> DrawResult<B> {
         let histories =
             || self.series.iter().flat_map(|series| &series.jobs).map(|job| &job.history);
-        let extents = histories().filter(|history| history.has(metric));
-        let window = Interval::spanning(extents.filter_map(|history| history.extent(self.axis)));
+        let extents = histories().filter_map(|history| history.extent_for(metric, self.axis));
+        let window = Interval::spanning(extents);
         let view = View {
             axis: self.axis,
             window,

@@ -44,6 +44,15 @@ impl Pager {
             ),
             fact("folder", checkpoint.path(&store.home).display().to_string()),
         ];
+        if let Some(external) = &manifest.external {
+            lines = vec![
+                fact("file", external.path.display().to_string()),
+                fact(
+                    "saved",
+                    format!("{age} ago by the program, {}", format::bytes(external.bytes)),
+                ),
+            ];
+        }
         lines.extend(manifest.score.as_ref().map(|score| fact("score", score.to_string())));
         let dependants =
             listed.map(|view| joined(&view.dependants, ", ")).filter(|jobs| !jobs.is_empty());

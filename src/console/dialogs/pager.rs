@@ -7,7 +7,7 @@ use ratatui::{
     prelude::*,
     widgets::{Scrollbar, ScrollbarOrientation, ScrollbarState},
 };
-use towerctl_kinds::Phase;
+use towerctl_kinds::PhaseName;
 use towerctl_run::JobName;
 use towerctl_supervisor::{PhaseState, PhaseView, Phases};
 
@@ -32,7 +32,7 @@ enum Page {
     Job(JobName),
     Machine,
     /// The last line waits for the data check, and Enter places the operation.
-    Phase(Phase, Vec<Line<'static>>, Box<Operation>),
+    Phase(PhaseName, Vec<Line<'static>>, Box<Operation>),
 }
 
 pub struct Pager {
@@ -70,12 +70,13 @@ impl Pager {
             ));
         }
         lines.push(fact("data", "checking…"));
-        let operation = Operation::Pipeline(Phases::Only(view.phase), preset.layers.preset_name());
+        let operation =
+            Operation::Pipeline(Phases::Only(view.phase.clone()), preset.layers.preset_name());
         let title = format!("Start {} with preset {}", view.phase, preset.layers.preset_name());
-        Self::new(title, Page::Phase(view.phase, lines, operation.into()))
+        Self::new(title, Page::Phase(view.phase.clone(), lines, operation.into()))
     }
 
-    pub fn show_data_check(&mut self, checked: Phase, outcome: Result<Vec<String>, String>) {
+    pub fn show_data_check(&mut self, checked: PhaseName, outcome: Result<Vec<String>, String>) {
         if let Page::Phase(phase, lines, _) = &mut self.subject
             && let Some(last) = lines.last_mut().filter(|_| *phase == checked)
         {

@@ -1,7 +1,7 @@
 //! What the pages about a job, a phase and the machine say.
 
 use ratatui::text::{Line, Span};
-use towerctl_run::{Inputs, JobName, settings::Stop};
+use towerctl_run::{Inputs, JobName, secrets::hide_secrets, settings::Stop};
 use towerctl_supervisor::{JobView, PhaseState, PhaseView, SupervisorView, Usage};
 
 use crate::{
@@ -109,7 +109,11 @@ pub fn machine(store: &Store) -> Vec<Line<'static>> {
 
 /// What a phase does, reads and runs on, and when it stops.
 pub fn phase_plan(view: &PhaseView, preset: &Preset, store: &Store) -> Vec<Line<'static>> {
-    let settings = preset.settings(view.phase, &store.overview.pipeline);
+    let phase = &view.definition;
+    let settings = match preset.settings(phase, &store.overview.pipeline) {
+        Ok(settings) => settings,
+        Err(problem) => return vec![Line::styled(problem, theme::BAD)],
+    };
     // A job under way may have been given other settings than the preset's.
     let job = view.job.as_ref().and_then(|job| store.overview.job(job));
     let job = job.filter(|job| view.state == PhaseState::Running && !job.status.device.is_empty());
@@ -119,12 +123,18 @@ pub fn phase_plan(view: &PhaseView, preset: &Preset, store: &Store) -> Vec<Line<
         (None, 0) => "auto: the CPU, since no GPU was found".to_owned(),
         (None, _) => format!("auto: a GPU with {} free", bytes(settings.shared.gpu_memory_bytes)),
     };
-    let mut lines = vec![fact("does", view.phase.kind().summary())];
+    let mut lines = vec![match &phase.command[..] {
+        [] => fact("does", phase.kind.summary()),
+        command => fact("runs", hide_secrets(command).join(" ")),
+    }];
     lines.extend(view.reason.clone().map(|reason| fact(&view.state.to_string(), reason)));
     lines.extend(inputs(&view.inputs));
     let device = job.map_or(planned, |job| job.status.device.clone());
-    lines.extend([fact("device", device), fact("stops", stops)]);
-    lines.extend(view.phase.tag().map(|tag| fact("leaves", format!("a checkpoint tagged {tag}"))));
+    lines
+        .extend((phase.command.is_empty() || settings.wants_gpu()).then(|| fact("device", device)));
+    lines.push(fact("stops", stops));
+    lines
+        .extend(phase.tag.as_ref().map(|tag| fact("leaves", format!("a checkpoint tagged {tag}"))));
     lines
 }
 

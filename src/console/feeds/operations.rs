@@ -10,13 +10,13 @@ use std::{
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
-use towerctl_kinds::{Checkpoint, Phase, Settings};
+use towerctl_kinds::{Checkpoint, PhaseName, Settings};
 use towerctl_run::{
     CheckpointRef, Home, JobName,
     checkpoint::{Diff, TensorStatistics},
     settings::Assignment,
 };
-use towerctl_supervisor::{Client, JobAction, Phases, Started};
+use towerctl_supervisor::{Client, JobAction, Phases, Started, WhichPipeline};
 
 use super::{Message, Outbox, RecentEvents};
 use crate::format::joined;
@@ -41,7 +41,7 @@ pub enum Operation {
     Diff(CheckpointRef, CheckpointRef),
     /// Read the settings that a fork would start from.
     PrepareFork(CheckpointRef),
-    CheckData(Phase, Box<Settings>),
+    CheckData(PhaseName, Box<Settings>),
     Events,
 }
 
@@ -63,7 +63,7 @@ pub enum Outcome {
     Compared(CheckpointRef, CheckpointRef, Diff),
     ForkPrepared(Box<Checkpoint>),
     /// The warnings, or why the phase cannot start.
-    DataChecked(Phase, Result<Vec<String>, String>),
+    DataChecked(PhaseName, Result<Vec<String>, String>),
     Events(RecentEvents),
 }
 
@@ -142,7 +142,8 @@ impl Executor {
                 Outcome::Started(launch.start(name.clone(), &mut client)?)
             }
             Operation::Pipeline(phases, preset) => {
-                let started = client.run_pipeline(*phases, Some(preset), &[])?;
+                let started =
+                    client.run_pipeline(WhichPipeline::Present, phases, Some(preset), &[])?;
                 done([started.notes, started.warnings].concat().join(" "))
             }
             Operation::Tag(checkpoint, tag) => {
@@ -183,7 +184,7 @@ impl Executor {
             Operation::PrepareFork(checkpoint) => Outcome::ForkPrepared(open(checkpoint)?.into()),
             Operation::CheckData(phase, settings) => {
                 let checked = settings.task.check(client.home());
-                Outcome::DataChecked(*phase, checked.map_err(|error| format!("{error:#}")))
+                Outcome::DataChecked(phase.clone(), checked.map_err(|error| format!("{error:#}")))
             }
             Operation::Events => {
                 let yesterday = Utc::now() - TimeDelta::days(1);

@@ -21,7 +21,6 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 #[derive(Debug)]
 pub struct Preset {
     pub layers: Layers,
-    pub phases: BTreeMap<Phase, Settings>,
 }
 
 #[derive(Debug)]
@@ -33,11 +32,11 @@ pub struct Presets {
 
 impl Preset {
     /// What the phase's next job would get: under this preset, what was chosen for it before.
-    pub fn settings(&self, phase: Phase, pipeline: &PipelineView) -> Settings {
+    pub fn settings(&self, phase: &Phase, pipeline: &PipelineView) -> Result<Settings, String> {
         let chosen =
-            pipeline.choices.get(&phase).filter(|it| it.preset == self.layers.preset_name());
-        let kept = chosen.and_then(|choices| choices.under(self.layers.clone(), phase).ok());
-        kept.unwrap_or_else(|| self.phases[&phase].clone())
+            pipeline.choices.get(&phase.name).filter(|it| it.preset == self.layers.preset_name());
+        let kept = chosen.and_then(|choices| choices.under(&self.layers, phase).ok());
+        kept.map_or_else(|| self.layers.phase(phase, &[]), Ok).map_err(|error| error.to_string())
     }
 }
 
@@ -45,7 +44,8 @@ impl Presets {
     pub fn load(home: &Home) -> Result<Self, SettingsError> {
         let preset = |name| {
             let layers = Layers::load(home, Some(name))?;
-            Ok(Preset { phases: layers.phases()?, layers })
+            layers.recipe()?;
+            Ok(Preset { layers })
         };
         let usual = Layers::load(home, None)?.preset_name();
         Ok(Self {

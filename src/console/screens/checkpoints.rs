@@ -208,7 +208,9 @@ fn labels(view: &CheckpointView) -> Line<'static> {
     ];
     let flags = flags.into_iter().filter(|(is_set, ..)| *is_set);
     let flags = flags.map(|(_, word, style)| Span::styled(word, style));
-    tags.chain(flags).flat_map(|label| [" ".into(), label]).skip(1).collect()
+    let file = view.external.as_ref().and_then(|path| path.file_name());
+    let file = file.map(|name| Span::styled(name.to_string_lossy().into_owned(), theme::DIM));
+    tags.chain(flags).chain(file).flat_map(|label| [" ".into(), label]).skip(1).collect()
 }
 
 fn row(view: &CheckpointView, place: Placement, store: &Store) -> [Line<'static>; COLUMNS.len()] {

@@ -1,10 +1,9 @@
-//! The recipe's phases, what each is waiting for, and the keys that start them.
+//! A pipeline's phases, what each is waiting for, and the keys that start them.
 
 use ratatui::{
     layout::Constraint::{Fill, Length},
     prelude::*,
 };
-use towerctl_kinds::Phase;
 use towerctl_supervisor::{PhaseState, PhaseView, Phases};
 
 use super::{Pane, Placement, Reaction, cell, draw_without_job};
@@ -15,7 +14,7 @@ use crate::{
     keys::{self, Action, Motion, Scope, Screen},
     store::{Store, headline_text},
     theme,
-    widgets::{Column, Table, hint, put, rule, wrap},
+    widgets::{Column, Scroll, Table, fact, hint, put, rule, wrap},
 };
 
 const COLUMNS: [Column; 6] = [
@@ -27,9 +26,13 @@ const COLUMNS: [Column; 6] = [
     Column::text("NOTE", 2),
 ];
 
+/// The recipe's phases are always shown whole.
+const MIN_ROWS: u16 = 6;
+
 #[derive(Default)]
 pub struct PipelinePane {
     selected: usize,
+    scroll: Scroll,
     /// Index of the preset that the user chose here.
     chosen: Option<usize>,
 }
@@ -45,7 +48,12 @@ impl PipelinePane {
     }
 
     fn phase<'a>(&self, store: &'a Store) -> Option<&'a PhaseView> {
-        store.overview.pipeline.phases.get(self.selected)
+        store.overview.pipeline.phases.get(self.cursor(store))
+    }
+
+    /// Another pipeline may have fewer phases.
+    fn cursor(&self, store: &Store) -> usize {
+        self.selected.min(store.overview.pipeline.phases.len().saturating_sub(1))
     }
 
     fn preset_line(&self, store: &Store) -> Line<'static> {
@@ -76,10 +84,10 @@ impl Pane for PipelinePane {
             }
             (Action::Enter, Ok((_, preset))) => {
                 let view = self.phase(store)?;
-                let check = Operation::CheckData(
-                    view.phase,
-                    preset.settings(view.phase, &store.overview.pipeline).into(),
-                );
+                let check = match preset.settings(&view.definition, &store.overview.pipeline) {
+                    Ok(settings) => Operation::CheckData(view.phase.clone(), settings.into()),
+                    Err(problem) => return Some(Reaction::Error(problem)),
+                };
                 Reaction::Open(
                     Box::new(Pager::phase(view, preset, store).into()),
                     Some(check.into()),
@@ -92,8 +100,8 @@ impl Pane for PipelinePane {
                 Reaction::None
             }
             (Action::Move(motion), _) => {
-                self.selected =
-                    motion.within(self.selected, Phase::all().len(), Phase::all().len());
+                let count = store.overview.pipeline.phases.len();
+                self.selected = motion.within(self.cursor(store), count, self.scroll.page());
                 store.selected = self.phase(store)?.job.clone().or(store.selected.take());
                 Reaction::None
             }
@@ -114,9 +122,9 @@ impl Pane for PipelinePane {
     }
 
     fn enter(&mut self, store: &mut Store) {
-        let phase = store.job().and_then(|job| job.phase);
-        self.selected =
-            Phase::all().position(|found| Some(found) == phase).unwrap_or(self.selected);
+        let phase = store.job().and_then(|job| job.phase.as_ref());
+        let mut phases = store.overview.pipeline.phases.iter();
+        self.selected = phases.position(|view| Some(&view.phase) == phase).unwrap_or(self.selected);
     }
 
     fn offers(&self, action: Action, store: &Store) -> bool {
@@ -131,25 +139,28 @@ impl Pane for PipelinePane {
         };
         let pipeline = &store.overview.pipeline;
         let body = rule(flow(&pipeline.phases), self.preset_line(store), place.area, buffer);
-        let table_rows = pipeline.phases.len() as u16 + 2;
+        let room = (body.height / 2).max(MIN_ROWS);
+        let shown = self.scroll.show(self.cursor(store), pipeline.phases.len(), room);
+        let table_rows = shown.len() as u16 + 2;
         let [table, detail, tools] =
             Layout::vertical([Length(table_rows), Fill(1), Length(3)]).areas(body);
         draw_tools(tools, buffer);
         Table {
             columns: COLUMNS,
-            rows: pipeline.phases.iter().map(|view| row(view, store)).collect(),
-            selected: Some(self.selected),
+            selected: Some(self.cursor(store) - shown.start),
+            rows: pipeline.phases[shown].iter().map(|view| row(view, store)).collect(),
             marked: Vec::new(),
             focused: true,
         }
         .render(table, buffer);
 
-        let title = Line::styled(view.phase.name(), theme::STRONG);
+        let title = Line::styled(view.phase.to_string(), theme::STRONG);
         let detail = rule(title, Line::default(), detail, buffer);
         let mut lines = match self.preset(store) {
             Ok((_, preset)) => phase_plan(view, preset, store),
             Err(problem) => vec![Line::styled(problem, theme::BAD)],
         };
+        lines.extend(pipeline.file.as_ref().map(|file| fact("file", file.display().to_string())));
         lines.push(Line::default());
         if let Some(cause) = &pipeline.halted {
             lines.push(Line::styled(format!("The last run halted: {cause}"), theme::BAD));
@@ -193,11 +204,11 @@ fn state_style(view: &PhaseView) -> ratatui::style::Style {
 fn flow(phases: &[PhaseView]) -> Line<'static> {
     let mut line = Line::default();
     for (index, view) in phases.iter().enumerate() {
-        if let Some(before) = index.checked_sub(1).map(|index| phases[index].phase) {
-            let side_by_side = before.needs().eq(view.phase.needs());
+        if let Some(before) = index.checked_sub(1).map(|index| &phases[index]) {
+            let side_by_side = before.definition.needs == view.definition.needs;
             line.push_span(Span::styled(if side_by_side { ", " } else { " → " }, theme::DIM));
         }
-        line.push_span(Span::styled(view.phase.name(), state_style(view)));
+        line.push_span(Span::styled(view.phase.to_string(), state_style(view)));
     }
     line
 }
@@ -215,9 +226,9 @@ fn row(view: &PhaseView, store: &Store) -> [Line<'static>; COLUMNS.len()] {
     let reason = active.and_then(|job| job.reason.clone()).or(view.reason.clone());
     let gauge = active.map(progress).filter(|gauge| gauge.width() > 0);
     [
-        view.phase.name().into(),
+        view.phase.to_string().into(),
         state.into(),
-        cell(view.job.as_ref().filter(|job| job.as_str() != view.phase.name())),
+        cell(view.job.as_ref().filter(|job| **job != view.phase)),
         cell(job.and_then(headline_text)),
         cell(view.result.as_ref().map(|result| result.id.short())),
         gauge.unwrap_or_else(|| cell(reason).style(theme::DIM)),

@@ -46,11 +46,12 @@ impl Block {
         Ok(Self { is_full: end >= limit || lines.len() >= BLOCK_LINES, text, lines, end })
     }
 
-    /// The lines that can be read, in order, each with the offset at which it ends.
-    pub fn parse(&self) -> impl Iterator<Item = (MetricLine<'_>, u64)> {
+    /// The lines that can be read, in order, each with its place in the file.
+    pub fn parse(&self) -> impl Iterator<Item = (MetricLine<'_>, Range<u64>)> {
         let parse_share = |share: &[(Range<usize>, u64)]| -> Vec<_> {
             let parse = |(place, end): &(Range<usize>, u64)| {
-                Some((MetricLine::parse(&self.text[place.clone()]).ok()?, *end))
+                let start = end - place.len() as u64 - 1;
+                Some((MetricLine::parse(&self.text[place.clone()]).ok()?, start..*end))
             };
             share.iter().filter_map(parse).collect()
         };

@@ -1,4 +1,4 @@
-//! A run of consecutive metric lines, summed up so that no extreme and no NaN is lost.
+//! A run of one curve's points, summed up so that no extreme and no NaN is lost.
 
 use std::ops::Range;
 
@@ -57,10 +57,6 @@ impl Summary {
         non_finite: 0,
     };
 
-    pub fn is_empty(&self) -> bool {
-        self.finite == 0 && self.non_finite == 0
-    }
-
     /// NaN when no value is finite.
     pub fn mean(&self) -> f64 {
         self.sum / f64::from(self.finite)
@@ -91,44 +87,59 @@ impl Summary {
     }
 }
 
-/// One line of the file, with its metrics by number.
-pub struct Sample<'a> {
+/// One point of a curve.
+pub struct Sample {
+    /// Where its line is in the file.
     pub bytes: Range<u64>,
     pub position: Position,
-    pub values: &'a [(usize, f64)],
+    pub value: f64,
 }
 
 #[derive(Clone, Debug)]
 pub struct Bucket {
-    /// Where its lines are in the file. A roll-back within it makes more than one range.
-    pub bytes: Vec<Range<u64>>,
-    pub lines: u64,
+    /// The part of the file that holds its last points, among lines of other curves.
+    bytes: Range<u64>,
+    /// The parts before that one. Between two of them lie points that were abandoned.
+    earlier_bytes: Vec<Range<u64>>,
+    /// Whether abandoned points may lie between the bucket before it and this one.
+    follows_cut: bool,
+    pub points: u64,
     pub first: Position,
     pub last: Position,
-    /// By metric number.
-    summaries: Vec<Summary>,
+    pub summary: Summary,
 }
 
 impl Bucket {
-    /// Adds `sample` to the last of `buckets`, or to a new one if that holds `full` lines.
-    pub fn append(buckets: &mut Vec<Self>, full: u64, sample: &Sample<'_>) {
-        if buckets.last().is_none_or(|last| last.lines >= full) {
-            let (first, last) = (sample.position, sample.position);
-            buckets.push(Self { bytes: Vec::new(), lines: 0, first, last, summaries: Vec::new() });
-        }
-        let Some(bucket) = buckets.last_mut() else { return };
-        bucket.cover(sample.bytes.clone());
-        bucket.lines += 1;
-        bucket.last = sample.position;
-        for &(metric, value) in sample.values {
-            bucket.summary_mut(metric).merge(&Summary::around(value, 0.0));
+    pub fn new(sample: &Sample, follows_cut: bool) -> Self {
+        Self {
+            bytes: sample.bytes.clone(),
+            earlier_bytes: Vec::new(),
+            follows_cut,
+            points: 1,
+            first: sample.position,
+            last: sample.position,
+            summary: Summary::around(sample.value, 0.0),
         }
     }
 
-    /// Joins neighbours wherever the result holds at most `full` lines.
+    /// Adds `sample` to the last of `buckets`, or to a new one if that holds `full` points.
+    #[inline]
+    pub fn append(buckets: &mut Vec<Self>, full: u64, sample: &Sample, follows_cut: bool) {
+        match buckets.last_mut().filter(|last| last.points < full && !follows_cut) {
+            Some(last) => {
+                last.bytes.end = sample.bytes.end;
+                last.points += 1;
+                last.last = sample.position;
+                last.summary.merge(&Summary::around(sample.value, 0.0));
+            }
+            None => buckets.push(Self::new(sample, follows_cut)),
+        }
+    }
+
+    /// Joins neighbours wherever the result holds at most `full` points.
     pub fn coarsen(buckets: &mut Vec<Self>, full: u64) {
         buckets.dedup_by(|later, earlier| {
-            let fits = earlier.lines + later.lines <= full;
+            let fits = earlier.points + later.points <= full;
             if fits {
                 earlier.merge(later);
             }
@@ -136,34 +147,25 @@ impl Bucket {
         });
     }
 
-    pub fn summary(&self, metric: usize) -> &Summary {
-        self.summaries.get(metric).unwrap_or(&Summary::EMPTY)
-    }
-
     pub fn middle(&self, axis: Axis) -> f64 {
         self.first.on(axis).midpoint(self.last.on(axis))
     }
 
+    /// The parts of the file that hold its points, and no others of its curve.
+    pub fn parts(&self) -> impl Iterator<Item = Range<u64>> {
+        self.earlier_bytes.iter().chain([&self.bytes]).cloned()
+    }
+
     fn merge(&mut self, later: &Self) {
-        later.bytes.iter().for_each(|bytes| self.cover(bytes.clone()));
-        self.lines += later.lines;
+        for (index, part) in later.parts().enumerate() {
+            if index == 0 && !later.follows_cut {
+                self.bytes.end = part.end;
+            } else {
+                self.earlier_bytes.push(std::mem::replace(&mut self.bytes, part));
+            }
+        }
+        self.points += later.points;
         self.last = later.last;
-        for (metric, summary) in later.summaries.iter().enumerate() {
-            self.summary_mut(metric).merge(summary);
-        }
-    }
-
-    fn cover(&mut self, bytes: Range<u64>) {
-        match self.bytes.last_mut() {
-            Some(last) if last.end == bytes.start => last.end = bytes.end,
-            _ => self.bytes.push(bytes),
-        }
-    }
-
-    fn summary_mut(&mut self, metric: usize) -> &mut Summary {
-        if self.summaries.len() <= metric {
-            self.summaries.resize(metric + 1, Summary::EMPTY);
-        }
-        &mut self.summaries[metric]
+        self.summary.merge(&later.summary);
     }
 }

@@ -5,7 +5,7 @@ use tempfile::NamedTempFile;
 use towerctl_run::{Episode, Status, jsonl::Appender};
 
 use super::*;
-use crate::{ClearRates, live_lines, rebuild_status};
+use crate::{ClearRates, Latest, live_lines};
 
 fn file_of(lines: impl IntoIterator<Item = String>) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
@@ -36,7 +36,7 @@ fn one_spike_and_one_nan_stay_visible_among_many_points() {
     };
     let file = file_of((0..50_000).map(|step| loss(step, value(step))));
     let history = History::load(file.path()).unwrap();
-    assert!(history.live.len() <= BUCKETS);
+    assert!(history.live("loss").len() <= BUCKETS);
 
     let trace = history.trace("loss", &view(0.0, 50_000.0));
 
@@ -93,9 +93,9 @@ proptest! {
     fn roll_backs_cut_exactly(
         launches in prop::collection::vec((0..4000_u64, 0.0..1.0_f64, any::<bool>()), 1..6),
     ) {
-let mut lines = Vec::new();
-let mut live = Vec::new();
-let mut written = 0;
+        let mut lines = Vec::new();
+        let mut live = Vec::new();
+        let mut written = 0;
         for (updates, back, announced) in launches {
             let kept = (live.len() as f64 * (1.0 - back)) as usize;
             let announced = announced || kept + 1 >= live.len();
@@ -105,6 +105,7 @@ let mut written = 0;
                 written += 1;
                 live.push(written as f64);
                 lines.push(loss(live.len() as u64, written as f64));
+                lines.push(format!(r#"{{"step":{},"other":0}}"#, written / 7));
             }
         }
         let file = file_of(lines);
@@ -114,39 +115,55 @@ let mut written = 0;
         }
 
         let mut next = 1;
-        for bucket in &history.live {
-            prop_assert_eq!((bucket.first.step, bucket.last.step), (next, next + bucket.lines - 1));
+        for bucket in history.live("loss") {
+            prop_assert_eq!((bucket.first.step, bucket.last.step), (next, next + bucket.points - 1));
             let extremes = (live[next as usize - 1], live[bucket.last.step as usize - 1]);
-            prop_assert_eq!((bucket.summary(0).min, bucket.summary(0).max), extremes);
-            next += bucket.lines;
+            prop_assert_eq!((bucket.summary.min, bucket.summary.max), extremes);
+            next += bucket.points;
         }
         prop_assert_eq!(next - 1, live.len() as u64);
-        let lines: u64 = history.branches().flatten().map(|bucket| bucket.lines).sum();
-        prop_assert_eq!(lines, written);
+        let buckets = history.curves.items[0].branches().flatten();
+        prop_assert_eq!(buckets.map(|bucket| bucket.points).sum::<u64>(), written);
+
+        let middle = (live.len() / 2) as f64;
+        let window = Interval { low: middle, high: middle + 50.0 };
+        let finer = history.refined(Axis::Updates, window, || true)?.unwrap_or(history);
+        for bucket in finer.live("loss").iter().filter(|it| window.contains(it.last.step as f64)) {
+            prop_assert_eq!((bucket.points, bucket.summary.last), (1, live[bucket.last.step as usize - 1]));
+        }
     }
 
-    /// Steps mostly rise, and now and then fall back with or without notice.
+    /// Two curves from three sources. Steps mostly rise, and now and then fall back with or
+    /// without notice.
     #[test]
     fn the_chart_the_export_and_the_status_agree(
-        moves in prop::collection::vec((-3..6_i64, prop::bool::weighted(0.1)), 1..300),
+        moves in prop::collection::vec((-3..6_i64, 0..2_usize, 0..40_u8), 1..300),
     ) {
-        let mut step = 0_u64;
-        let file = file_of(moves.into_iter().zip(0..).map(|((by, announced), value)| {
-            step = step.saturating_add_signed(by);
-            if announced { resumed(step) } else { loss(step, f64::from(value)) }
+        let mut steps = [0_u64; 2];
+        let file = file_of(moves.into_iter().zip(0..).map(|((by, curve, sort), value)| {
+            steps[curve] = steps[curve].saturating_add_signed(by);
+            let step = steps[curve];
+            let via = ["text", "table", "events"][usize::from(sort % 3).min(value / 50)];
+            match sort {
+                0 => resumed(step),
+                1 => r#"{"step":0,"restarted":true}"#.to_owned(),
+                _ => format!(r#"{{"step":{step},"via":"{via}","c{curve}":{value}}}"#),
+            }
         }));
         let history = History::load(file.path()).unwrap();
-        let drawn = history.live.iter().map(|bucket| (bucket.last.step, bucket.summary(0).last));
+        let mut status = Status::default();
+        Latest::of_file(file.path())?.describe(&mut status, None);
 
-        let mut exported = Vec::new();
-        live_lines(file.path(), |line| {
-            exported.extend(line.get("loss").map(|value| (line.step, value)));
-            io::Result::Ok(())
-        })?;
-        let status = rebuild_status(&Status::default(), file.path())?;
-
-        prop_assert_eq!(&exported, &drawn.collect::<Vec<_>>());
-        let latest = status.metrics.get("loss").map(|value| value.0);
-        prop_assert_eq!((status.step, latest), (step, exported.last().map(|point| point.1)));
+        for name in ["c0", "c1"] {
+            let drawn = history.live(name).iter().map(|bucket| (bucket.last.step, bucket.summary.last));
+            let mut exported = Vec::new();
+            live_lines(file.path(), |line| {
+                exported.extend(line.get(name).map(|value| (line.step, value)));
+                io::Result::Ok(())
+            })?;
+            prop_assert_eq!(&exported, &drawn.collect::<Vec<_>>());
+            let latest = status.metrics.get(name).map(|value| value.0);
+            prop_assert_eq!(latest, exported.last().map(|point| point.1));
+        }
     }
 }

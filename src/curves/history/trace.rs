@@ -105,12 +105,12 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub(super) fn of(buckets: &[Bucket], metric: usize, view: &View) -> Self {
+    pub(super) fn of(buckets: &[Bucket], view: &View) -> Self {
         let column = |x: f64| (view.window.share(x) * view.columns as f64).floor();
         let mut points: Vec<Point> = Vec::new();
-        for bucket in buckets.iter().filter(|bucket| !bucket.summary(metric).is_empty()) {
+        for bucket in buckets {
             let x = bucket.middle(view.axis);
-            let summary = *bucket.summary(metric);
+            let summary = bucket.summary;
             if x < view.window.low {
                 points.clear();
             }

@@ -1,7 +1,7 @@
 //! Weights coming in from other programs, and going out to them.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::Path,
 };
 
@@ -17,6 +17,10 @@ use crate::{Checkpoint, Game, Settings};
 
 /// Every network has this tensor, so what precedes its name is the prefix of a wrapped state dict.
 const LANDMARK: &str = "cnn.linear.weight";
+/// The largest network takes 12 MB, so this leaves room for doubles and an optimizer beside it.
+const MAX_FILE_BYTES: u64 = 256_000_000;
+/// What `torch.compile` puts into the names of a module that it wraps.
+const COMPILED: &str = "_orig_mod.";
 /// Keys of an export's metadata.
 const GAME_KEY: &str = "towerctl.game";
 const CLASSIFIER_KEY: &str = "towerctl.classifier_blake3";
@@ -28,6 +32,8 @@ pub struct ImportedWeights {
     pub model: Model,
     /// Unity's, unless the file is our own export and says otherwise.
     pub game: Game,
+    /// The types of the other objects in the file.
+    pub passed_over: BTreeSet<String>,
     /// In fp32, as a checkpoint stores them.
     safetensors: Vec<u8>,
     classifier_hash: Option<String>,
@@ -35,8 +41,12 @@ pub struct ImportedWeights {
 
 impl ImportedWeights {
     pub fn read(path: &Path) -> Result<Self> {
-        (ForeignFile::open(path).and_then(Self::from_file))
-            .with_context(|| format!("cannot import {}", path.display()))
+        let read = || {
+            let megabytes = MAX_FILE_BYTES / 1_000_000;
+            ensure!(path.metadata()?.len() <= MAX_FILE_BYTES, "it is over {megabytes} MB");
+            Self::from_file(ForeignFile::open(path)?)
+        };
+        read().with_context(|| format!("cannot import {}", path.display()))
     }
 
     /// Whether the file says that its policy was trained with some other classifier.
@@ -63,16 +73,21 @@ impl ImportedWeights {
     }
 
     fn from_file(mut file: ForeignFile) -> Result<Self> {
-        let prefix = prefix_of_network(&file.shapes)?;
+        let stored_names: HashMap<_, _> =
+            file.shapes.keys().map(|name| (name.replace(COMPILED, ""), name)).collect();
+        let plain =
+            stored_names.iter().map(|(name, stored)| (name.clone(), file.shapes[*stored].clone()));
+        let plain: Shapes = plain.collect();
+        let prefix = prefix_of_network(&plain)?;
         let unwrapped = |(name, shape): (&String, &Vec<usize>)| {
             Some((name.strip_prefix(prefix)?.to_owned(), shape.clone()))
         };
-        let shapes: Shapes = file.shapes.iter().filter_map(unwrapped).collect();
+        let shapes: Shapes = plain.iter().filter_map(unwrapped).collect();
         let model = recognise(&shapes)?;
 
         let mut tensors = Vec::new();
         for (name, shape) in shapes {
-            let values = file.values(&format!("{prefix}{name}"))?;
+            let values = file.values(stored_names[&format!("{prefix}{name}")])?;
             ensure!(
                 values.iter().all(|value| value.is_finite()),
                 "{name} holds NaN or infinity, so the run that saved it had diverged"
@@ -86,6 +101,7 @@ impl ImportedWeights {
             model,
             game: file.metadata.get(GAME_KEY).map_or(Ok(Game::Unity), |game| game.parse())?,
             safetensors: safetensors::serialize(views.collect::<Result<Vec<_>>>()?, None)?,
+            passed_over: file.passed_over,
             classifier_hash: file.metadata.remove(CLASSIFIER_KEY),
         })
     }

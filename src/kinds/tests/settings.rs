@@ -1,7 +1,7 @@
 //! Settings as users write them.
 
 use proptest::prelude::*;
-use towerctl_kinds::{Kind, Layers, Settings, Task, preset_names};
+use towerctl_kinds::{Kind, Layers, Pipeline, Settings, Task, preset_names};
 use towerctl_run::{Home, MetricLine, settings::Assignment};
 
 fn typed(assignments: &[&str]) -> Vec<Assignment> {
@@ -22,7 +22,7 @@ fn every_preset_resolves_and_every_key_has_help() {
     for preset in preset_names() {
         let layers = Layers::preset(preset).unwrap();
         let floors = if ["quick", "cpu"].contains(&preset) { 15..=19 } else { 10..=14 };
-        let tail = &layers.phases().unwrap()[&"tail".parse().unwrap()];
+        let tail = &layers.phase(Pipeline::recipe().named("tail").unwrap(), &[]).unwrap();
         assert_eq!(tail.task.needs().env.unwrap().start_floors, floors);
         for kind in Kind::startable() {
             layers.job(kind).unwrap();
@@ -63,8 +63,9 @@ fn later_layers_and_narrower_scopes_win() {
 #[test]
 fn a_pipeline_setting_can_name_one_phase() {
     let assignments = typed(&["tail.stop.updates=3", "stop.updates=5"]);
-    let phases = Layers::preset("quick").unwrap().with(&assignments).phases().unwrap();
-    let updates = |phase: &str| phases[&phase.parse().unwrap()].shared.stop.updates;
+    let layers = Layers::preset("quick").unwrap();
+    let settings = |name| layers.phase(Pipeline::recipe().named(name).unwrap(), &assignments);
+    let updates = |name| settings(name).unwrap().shared.stop.updates;
     assert_eq!((updates("low"), updates("tail")), (Some(5), Some(3)));
 }
 

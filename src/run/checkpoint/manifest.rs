@@ -12,7 +12,7 @@ use std::{
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{REPLAY_FILE, TRAINER_STATE_FILE, WEIGHTS_FILE};
+use super::{External, REPLAY_FILE, TRAINER_STATE_FILE, WEIGHTS_FILE};
 use crate::{Home, Inputs, JobName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,12 +28,15 @@ pub struct Manifest<C> {
     /// The values in force, changes made while running included.
     pub settings: BTreeMap<String, String>,
     pub files: BTreeMap<String, Digest>,
+    /// What a user's program has saved, in place of `files`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external: Option<External>,
 }
 
 impl<C> Manifest<C> {
     /// `false` for imported weights.
     pub fn can_resume(&self) -> bool {
-        self.files.contains_key(TRAINER_STATE_FILE)
+        self.files.contains_key(TRAINER_STATE_FILE) || self.external.is_some()
     }
 
     /// `false` for a job that trains nothing, and saves only its place.
@@ -49,7 +52,8 @@ impl<C> Manifest<C> {
     /// Without a replay buffer, which does not last.
     pub fn bytes(&self) -> u64 {
         let lasting = self.files.iter().filter(|(name, _)| *name != REPLAY_FILE);
-        lasting.map(|(_, digest)| digest.bytes).sum()
+        let external = self.external.iter().map(|external| external.bytes);
+        lasting.map(|(_, digest)| digest.bytes).chain(external).sum()
     }
 }
 

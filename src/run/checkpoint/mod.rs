@@ -1,11 +1,14 @@
 //! Checkpoints: immutable folders, named by the hash of a manifest that hashes every other file.
 
+mod external;
 mod foreign;
 mod lineage;
 mod manifest;
+mod repack;
 mod store;
 mod tensors;
 
+pub use external::External;
 pub use foreign::ForeignFile;
 pub use lineage::{Inputs, Role};
 pub use manifest::{CheckpointId, CheckpointRef, Digest, Manifest, Score};

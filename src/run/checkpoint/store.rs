@@ -11,7 +11,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{CheckpointId, CheckpointRef, Digest, MANIFEST_FILE, Manifest, REPLAY_FILE, Score};
+use super::{
+    CheckpointId, CheckpointRef, Digest, External, MANIFEST_FILE, Manifest, REPLAY_FILE, Score,
+};
 use crate::{
     Home, Inputs, RunDir,
     files::{self, Durability},
@@ -44,19 +46,29 @@ pub struct Draft<C> {
 
 impl<C: Serialize + DeserializeOwned> Draft<C> {
     /// Syncs every file in a hidden folder, then renames it: the checkpoint is whole or absent.
-    pub fn commit(mut self, run: &RunDir) -> Result<Checkpoint<C>> {
+    pub fn commit(self, run: &RunDir) -> Result<Checkpoint<C>> {
+        self.commit_with(run, None)
+    }
+
+    /// With `external`, it is only an entry for what a program has saved elsewhere.
+    pub fn commit_with(
+        mut self,
+        run: &RunDir,
+        external: Option<External>,
+    ) -> Result<Checkpoint<C>> {
         self.settings.remove(GUARD_COMMAND);
         let digests =
             self.files.iter().map(|(&name, content)| (name.to_owned(), Digest::of(content)));
         let manifest = Manifest {
             job: run.job().clone(),
             step: self.step,
-            created: chrono::Utc::now(),
+            created: external.as_ref().map_or_else(chrono::Utc::now, |it| it.modified),
             contents: self.contents,
             score: self.score,
             parents: self.parents,
             settings: self.settings,
             files: digests.collect(),
+            external,
         };
         let manifest_bytes = files::to_json(&manifest)?;
         let checkpoint = Checkpoint { id: CheckpointId::of(&manifest_bytes), manifest };
@@ -131,14 +143,24 @@ impl<C: DeserializeOwned> Checkpoint<C> {
     /// Holds no file in memory, as a replay buffer can be gigabytes.
     pub fn verify(&self, home: &Home) -> Result<()> {
         Self::open(home, &self.reference())?;
+        if self.manifest.external.is_some() {
+            let file = self.external_file(home).with_context(|| self.reference())?;
+            let is_whole = External::of(&file)?.is_whole();
+            ensure!(is_whole, Damage(format!("{} is cut short", file.display())));
+        }
         for name in self.manifest.files.keys() {
-            let hash = || Ok((Digest::of_file(&self.path(home).join(name))?, ()));
-            match self.checked(name, hash) {
+            match self.verified_path(home, name) {
                 Err(error) if name == REPLAY_FILE && is_missing(&error) => {}
-                checked => checked?,
+                checked => drop(checked?),
             }
         }
         Ok(())
+    }
+
+    /// Where one file is, once its hash is verified.
+    pub(super) fn verified_path(&self, home: &Home, name: &str) -> Result<PathBuf> {
+        let path = self.path(home).join(name);
+        self.checked(name, || Ok((Digest::of_file(&path)?, path)))
     }
 
     /// What `read` returns beside the digest of the file, if that is the manifest's.

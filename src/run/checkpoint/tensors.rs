@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
-use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Checkpoint, WEIGHTS_FILE};
+use super::{Checkpoint, ForeignFile, WEIGHTS_FILE};
 use crate::{Home, Number};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -63,18 +62,19 @@ impl TensorChange {
 impl<C: DeserializeOwned> Checkpoint<C> {
     /// By name. Empty for a checkpoint without weights.
     pub fn tensor_statistics(&self, home: &Home) -> Result<Vec<TensorStatistics>> {
-        let weights = self.weights(home)?;
-        let describe = |(name, tensor): (String, TensorView<'_>)| {
-            let finite = || values(&tensor).filter(|value| value.is_finite());
-            TensorStatistics {
-                name,
-                shape: tensor.shape().to_vec(),
-                norm: norm(finite()),
-                largest: finite().map(f64::abs).fold(0.0, f64::max),
-                non_finite: values(&tensor).len() - finite().count(),
-            }
+        let Some(weights) = self.weights(home)? else { return Ok(Vec::new()) };
+        let describe = |(name, shape): (&String, &Vec<usize>)| {
+            let values = weights.values(name)?;
+            let finite = || values.iter().copied().filter(|value| value.is_finite());
+            Ok(TensorStatistics {
+                name: name.clone(),
+                shape: shape.clone(),
+                norm: norm(finite().map(f64::from)),
+                largest: finite().map(f32::abs).fold(0.0, f32::max).into(),
+                non_finite: values.len() - finite().count(),
+            })
         };
-        Ok(tensors(weights.as_deref())?.into_iter().map(describe).collect())
+        weights.shapes.iter().map(describe).collect()
     }
 
     pub fn diff(&self, second: &Self, home: &Home) -> Result<Diff> {
@@ -88,49 +88,47 @@ impl<C: DeserializeOwned> Checkpoint<C> {
             .collect();
 
         let weights = [self.weights(home)?, second.weights(home)?];
-        let (first, second) = (tensors(weights[0].as_deref())?, tensors(weights[1].as_deref())?);
-        let tensors = paired(&first, &second).map(|(name, first, second)| {
-            let comparable =
-                first.zip(second).filter(|(first, second)| first.shape() == second.shape());
-            let (distance, relative) = comparable.map(distances).unzip();
-            let shape = |tensor: &TensorView<'_>| tensor.shape().to_vec();
-            TensorChange {
-                name,
-                first: first.map(shape),
-                second: second.map(shape),
-                distance,
-                relative,
-            }
-        });
-        Ok(Diff { settings, tensors: tensors.collect() })
+        let [first, second] = weights
+            .each_ref()
+            .map(|file| file.as_ref().map(|it| it.shapes.clone()).unwrap_or_default());
+        let mut tensors = Vec::new();
+        for (name, first, second) in paired(&first, &second) {
+            let (distance, relative) = match &weights {
+                [Some(left), Some(right)] if first == second => {
+                    Some(distances(&left.values(&name)?, &right.values(&name)?)).unzip()
+                }
+                _ => (None, None),
+            };
+            let (first, second) = (first.cloned(), second.cloned());
+            tensors.push(TensorChange { name, first, second, distance, relative });
+        }
+        Ok(Diff { settings, tensors })
     }
 
-    fn weights(&self, home: &Home) -> Result<Option<Vec<u8>>> {
-        self.manifest.has_weights().then(|| self.read(home, WEIGHTS_FILE)).transpose()
+    /// Without counters and other tensors of integers.
+    fn weights(&self, home: &Home) -> Result<Option<ForeignFile>> {
+        let path = match &self.manifest.external {
+            Some(_) => self.external_weights(home)?,
+            None if self.manifest.has_weights() => self.verified_path(home, WEIGHTS_FILE)?,
+            None => return Ok(None),
+        };
+        let mut file = ForeignFile::open(&path)
+            .with_context(|| format!("cannot read the tensors of {}", path.display()))?;
+        let mut shapes = std::mem::take(&mut file.shapes);
+        shapes.retain(|name, _| file.holds_floats(name));
+        file.shapes = shapes;
+        Ok(Some(file))
     }
-}
-
-fn tensors(weights: Option<&[u8]>) -> Result<BTreeMap<String, TensorView<'_>>> {
-    let file =
-        weights.map(SafeTensors::deserialize).transpose().context("cannot read the weights")?;
-    let tensors: BTreeMap<_, _> = file.iter().flat_map(SafeTensors::tensors).collect();
-    for (name, tensor) in &tensors {
-        ensure!(tensor.dtype() == Dtype::F32, "{name} is {}, and weights are fp32", tensor.dtype());
-    }
-    Ok(tensors)
-}
-
-fn values<'a>(tensor: &TensorView<'a>) -> impl ExactSizeIterator<Item = f64> + 'a {
-    tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into())
 }
 
 fn norm(values: impl Iterator<Item = f64>) -> f64 {
     values.fold(0.0, |sum, value| sum + value * value).sqrt()
 }
 
-fn distances((first, second): (&TensorView<'_>, &TensorView<'_>)) -> (Number, Number) {
-    let distance = norm(values(first).zip(values(second)).map(|(first, second)| first - second));
-    let size = norm(values(first)).max(norm(values(second)));
+fn distances(first: &[f32], second: &[f32]) -> (Number, Number) {
+    let size = |values: &[f32]| norm(values.iter().copied().map(f64::from));
+    let distance = norm(first.iter().zip(second).map(|(&a, &b)| f64::from(a) - f64::from(b)));
+    let size = size(first).max(size(second));
     (Number(distance), Number(if distance == 0.0 { 0.0 } else { distance / size }))
 }
 
@@ -145,6 +143,8 @@ fn paired<'a, T>(
 
 #[cfg(test)]
 mod tests {
+    use safetensors::{Dtype, tensor::TensorView};
+
     use super::*;
     use crate::{Inputs, checkpoint::Draft};
 

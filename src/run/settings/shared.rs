@@ -64,7 +64,8 @@ crate::settings! {
         pub entropy as "guard.entropy": Option<f64> = "0.05", optional(real(0.0..=100.0));
         /// Alert when the KL divergence from the prior, in nats, rises above this, or none.
         pub kl as "guard.kl": Option<f64> = "3.0", optional(real(0.0..=100.0));
-        /// Alert when no update finishes for this long, or none.
+        /// Alert when no update finishes for this long, or none. For a command, when it neither
+        /// prints nor logs.
         pub stall as "guard.stall": Option<Duration> = "30m", optional(duration);
         /// Alert when the score has not improved for this much training time, or none.
         pub plateau as "guard.plateau": Option<Duration> = "2d", optional(duration);

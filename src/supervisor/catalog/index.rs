@@ -78,7 +78,11 @@ impl Index {
 
     pub fn records(&self, job: &JobName) -> Result<Vec<CheckpointView>> {
         let values = self.database.scan_prefix(prefix(Some(job))).values();
-        self.checked(values.map(|value| decode(&value?)).collect())
+        let mut records: Vec<CheckpointView> =
+            self.checked(values.map(|value| decode(&value?)).collect())?;
+        // A program's file names may count epochs, steps or nothing, so only time orders them.
+        records.sort_by_key(|record| record.external.as_ref().map(|_| record.created));
+        Ok(records)
     }
 
     pub fn change(&self, added: &[CheckpointView], removed: &[CheckpointRef]) -> Result<()> {

@@ -21,7 +21,8 @@ pub fn protection(view: &CheckpointView) -> Option<String> {
     }
 }
 
-/// `views` are one job's, by step. The newest `keep`, the best and the protected always stay.
+/// `views` are one job's, by step. The newest `keep`, the best and the protected always stay,
+/// and so does whatever a user's program has saved.
 pub fn surplus(
     mut views: Vec<CheckpointView>,
     keep: usize,
@@ -34,7 +35,7 @@ pub fn surplus(
         let step = view.reference.step;
         let is_history = history == History::Thin && opens_stretch(earlier, step, newest);
         earlier = Some(step);
-        !is_history && !view.best && protection(view).is_none()
+        !is_history && !view.best && view.external.is_none() && protection(view).is_none()
     });
     views
 }
@@ -42,7 +43,7 @@ pub fn surplus(
 /// Steps are cut into stretches that widen with age, and the first checkpoint in each is kept.
 /// Widths are powers of two, so stretches only ever merge, and no gap grows by surprise.
 fn opens_stretch(earlier: Option<u64>, step: u64, newest: u64) -> bool {
-    let width_bits = (newest - step).max(2).ilog2() - 1;
+    let width_bits = newest.saturating_sub(step).max(2).ilog2() - 1;
     earlier.is_none_or(|earlier| earlier >> width_bits != step >> width_bits)
 }
 

@@ -19,20 +19,20 @@ impl Client {
 
     /// Moves the tag here if another checkpoint has it.
     pub fn tag(&mut self, reference: &str, tag: &str) -> Result<CheckpointView, Error> {
-        self.call(&Request::Tag { reference: reference.to_owned(), tag: tag.to_owned() })
+        self.mark(reference, |reference| Request::Tag { reference, tag: tag.to_owned() })
     }
 
     /// Returns the checkpoint that had the tag.
     pub fn untag(&mut self, tag: &str) -> Result<CheckpointView, Error> {
-        self.call(&Request::Untag { tag: tag.to_owned() })
+        self.unmark(&Request::Untag { tag: tag.to_owned() })
     }
 
     pub fn pin(&mut self, reference: &str) -> Result<CheckpointView, Error> {
-        self.call(&Request::Pin { reference: reference.to_owned(), pinned: true })
+        self.mark(reference, |reference| Request::Pin { reference, pinned: true })
     }
 
     pub fn unpin(&mut self, reference: &str) -> Result<CheckpointView, Error> {
-        self.call(&Request::Pin { reference: reference.to_owned(), pinned: false })
+        self.unmark(&Request::Pin { reference: reference.to_owned(), pinned: false })
     }
 
     /// Refused while it is tagged, pinned, needed, or among an unfinished job's newest.
@@ -48,5 +48,29 @@ impl Client {
         pruning: Pruning,
     ) -> Result<Vec<CheckpointView>, Error> {
         self.call(&Request::Prune { job: job.cloned(), pruning })
+    }
+
+    /// A mark promises that the checkpoint stays, so a program's own file is copied. That is done
+    /// here, since it may take minutes.
+    fn mark(
+        &mut self,
+        reference: &str,
+        request: impl FnOnce(String) -> Request,
+    ) -> Result<CheckpointView, Error> {
+        let view = self.find(reference)?;
+        if view.external.is_none() {
+            return self.call(&request(reference.to_owned()));
+        }
+        view.open(&self.home)?.keep_copy(&self.home)?;
+        // By id, since the program may have saved again meanwhile.
+        self.call(&request(view.reference.id.to_string()))
+    }
+
+    fn unmark(&mut self, request: &Request) -> Result<CheckpointView, Error> {
+        let view: CheckpointView = self.call(request)?;
+        if view.external.is_some() && view.tags.is_empty() && !view.pinned {
+            view.open(&self.home)?.drop_copy(&self.home)?;
+        }
+        Ok(view)
     }
 }

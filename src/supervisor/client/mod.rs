@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod connection;
+mod groups;
 mod memory;
 mod overview;
 mod pipeline;
@@ -9,14 +10,15 @@ mod submit;
 
 use std::{io, path::PathBuf, time::Duration};
 
+pub use groups::GroupOrder;
 pub use overview::Overview;
-pub use pipeline::PipelineStarted;
+pub use pipeline::{PipelineStarted, WhichPipeline};
 use serde::de::DeserializeOwned;
 use towerctl_run::{Home, JobName};
 
 use self::connection::Connection;
 use crate::{
-    Error, JobAction, JobView, Receipt, SupervisorView,
+    Error, JobAction, JobView, Receipt, Schedule, SupervisorView,
     protocol::{Caller, Refusal, Request},
 };
 
@@ -26,6 +28,7 @@ pub struct Client {
     home: Home,
     program: PathBuf,
     timeout: Duration,
+    schedule: Schedule,
     connection: Option<Connection>,
 }
 
@@ -34,7 +37,8 @@ impl Client {
     pub fn new(home: Home) -> Self {
         // Read now: once the file has been replaced, the kernel no longer tells its path.
         let program = std::env::current_exe().unwrap_or_else(|_| "towerctl".into());
-        Self { home, program, timeout: Duration::from_secs(60), connection: None }
+        let timeout = Duration::from_secs(60);
+        Self { home, program, timeout, schedule: Schedule::default(), connection: None }
     }
 
     /// Names the `towerctl` that runs the supervisor, where that is not this program.
@@ -47,6 +51,11 @@ impl Client {
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// What the jobs that it queues from now on wait for.
+    pub fn set_schedule(&mut self, schedule: Schedule) {
+        self.schedule = schedule;
     }
 
     pub fn home(&self) -> &Home {

@@ -1,19 +1,21 @@
 //! Requests that make jobs. Settings and data are checked here, with the user's own variables,
 //! and names and input checkpoints by the supervisor. A refusal leaves nothing behind.
 
+use std::path::Path;
+
 use towerctl_kinds::{
-    Game, Kind, Layers, Protocol, RunFile, Settings, Task, problems::kept_problem,
+    DataUse, Game, Kind, Layers, Protocol, RunFile, Settings, Task, problems::kept_problem,
 };
 use towerctl_run::{
-    JobName, Role, RunDir, Sweep,
+    Group, JobName, Role, RunDir,
     settings::{Assignment, GUARD_COMMAND},
 };
 
 use super::Client;
 use crate::{
-    Error, JobAction, Started,
-    programs::check_trainer,
-    protocol::{Caller, Naming, Request, Submission, SweepOrder},
+    Error, JobAction, Schedule, Started,
+    programs::{check_command, check_trainer},
+    protocol::{Caller, Naming, Request, Submission},
 };
 
 /// How the keys start that say which game a policy has learnt, and on which seeds.
@@ -24,31 +26,6 @@ impl Client {
     /// Queues a job. Without a name it is called after its kind.
     pub fn start(&mut self, name: Option<JobName>, settings: Settings) -> Result<Started, Error> {
         self.submit(Naming::chosen_or(name, settings.kind().name()), settings, Vec::new())
-    }
-
-    /// Queues a job for each combination of swept values, as one group.
-    pub fn sweep(
-        &mut self,
-        name: Option<JobName>,
-        kind: Kind,
-        layers: &Layers,
-        sweeps: &[Sweep],
-        parallel: Option<usize>,
-    ) -> Result<Started, Error> {
-        check_trainer(&self.program)?;
-        let mut members = Vec::new();
-        let mut warnings = Vec::new();
-        for values in Sweep::product(sweeps).map_err(Error::Invalid)? {
-            let settings = layers.clone().with(&values).job(kind)?;
-            warnings.extend(self.check(&settings)?);
-            members.push((values, settings));
-        }
-        warnings.sort();
-        warnings.dedup();
-        let naming = Naming::chosen_or(name, kind.name());
-        let caller = Caller::this_process()?;
-        let order = SweepOrder { naming, members, parallel, caller };
-        Ok(Started { name: self.call(&Request::Sweep(Box::new(order)))?, warnings })
     }
 
     /// Queues a job like the one that made the checkpoint, from its weights and with `changes`.
@@ -133,9 +110,6 @@ impl Client {
         command: Vec<String>,
         changes: &[Assignment],
     ) -> Result<Started, Error> {
-        if command.is_empty() {
-            return Err(Error::Invalid("name the command to run".to_owned()));
-        }
         let settings = Layers::load(&self.home, None)?.with(changes).job(Kind::Exec)?;
         self.submit(Naming::chosen_or(name, Kind::Exec.name()), settings, command)
     }
@@ -149,17 +123,64 @@ impl Client {
         fill: impl FnOnce(&RunDir, &Settings) -> anyhow::Result<T>,
     ) -> Result<T, Error> {
         let settings = Layers::load(&self.home, None)?.job(Kind::Import)?;
-        let job = self.submit(Naming::chosen_or(name, stem), settings.clone(), Vec::new())?.name;
-        match fill(&self.home.run(&job), &settings) {
+        let job = self.add(name, stem, None, &settings, Vec::new())?;
+        let filled = fill(&self.home.run(&job), &settings);
+        self.finish_import(job, filled)
+    }
+
+    /// Makes a job whose settings and command need no check. An import is then filled by the caller.
+    pub fn add(
+        &mut self,
+        name: Option<JobName>,
+        stem: &str,
+        group: Option<Group>,
+        settings: &Settings,
+        command: Vec<String>,
+    ) -> Result<JobName, Error> {
+        let submission =
+            self.submission(Naming::chosen_or(name, stem), settings.clone(), command)?;
+        self.call(&Request::Submit(Box::new(Submission { group, ..submission })))
+    }
+
+    /// Marks an import as done, or removes it if it could not be `filled`.
+    pub fn finish_import<T>(
+        &mut self,
+        job: JobName,
+        filled: anyhow::Result<T>,
+    ) -> Result<T, Error> {
+        match filled {
             Ok(filled) => self.call(&Request::FinishImport { job }).map(|()| filled),
             Err(error) => self.act(&job, JobAction::Delete).and(Err(error.into())),
         }
     }
 
     /// Returns the warnings about the job's data.
-    fn check(&mut self, settings: &Settings) -> Result<Vec<String>, Error> {
+    pub(super) fn check(
+        &mut self,
+        settings: &Settings,
+        command: &[String],
+    ) -> Result<Vec<String>, Error> {
         self.check_memory(settings)?;
-        settings.task.check(&self.home).map_err(Error::invalid)
+        if settings.kind() == Kind::Exec {
+            check_command(command, Path::new(".")).map_err(Error::invalid)?;
+        }
+        let reads_data = matches!(settings.task.needs().data, DataUse::Reads(..));
+        match settings.task.check(&self.home) {
+            Err(error) if reads_data && self.schedule != Schedule::default() => {
+                Ok(vec![format!("unless an earlier job mends this, the job will fail: {error:#}")])
+            }
+            checked => checked.map_err(Error::invalid),
+        }
+    }
+
+    fn submission(
+        &self,
+        naming: Naming,
+        settings: Settings,
+        command: Vec<String>,
+    ) -> Result<Submission, Error> {
+        let (caller, schedule) = (Caller::this_process()?, self.schedule.clone());
+        Ok(Submission { naming, settings, command, caller, schedule, group: None })
     }
 
     fn submit(
@@ -168,11 +189,11 @@ impl Client {
         settings: Settings,
         command: Vec<String>,
     ) -> Result<Started, Error> {
-        let warnings = self.check(&settings)?;
-        if !matches!(settings.kind(), Kind::Exec | Kind::Import) {
+        let warnings = self.check(&settings, &command)?;
+        if settings.kind() != Kind::Exec {
             check_trainer(&self.program)?;
         }
-        let submission = Submission { naming, settings, command, caller: Caller::this_process()? };
+        let submission = self.submission(naming, settings, command)?;
         Ok(Started { name: self.call(&Request::Submit(Box::new(submission)))?, warnings })
     }
 }

@@ -1,7 +1,7 @@
 //! What a user can do to a job.
 
 use anyhow::{Result, bail, ensure};
-use towerctl_kinds::Kind;
+use towerctl_kinds::{Kind, Task};
 use towerctl_run::{EventKind, JobName, Request, Wanted, secrets::Secrets, settings::Assignment};
 
 use super::{
@@ -37,6 +37,7 @@ impl Supervisor {
             JobAction::Adjust { key, value } => {
                 ("takes the new value from its next update", job.adjust(key, value)?)
             }
+            JobAction::Headline { metric } => (job.feature(metric)?, None),
             JobAction::RestartWorker { id } => {
                 job.check_worker(id)?;
                 ("restarts the worker", Some(job.ask(Request::RestartWorker { id })?))
@@ -88,14 +89,19 @@ impl Supervisor {
             job.note(EventKind::Warning, text);
         }
         job.record.crashes = 0;
+        job.record.is_blocked = false;
         job.record.archived = false;
         job.enter(Stage::Queued, None);
         let kind = job.kind();
-        let phase = job.record.phase;
-        if phase.is_some() {
+        let takes_checkpoint =
+            matches!(&job.file.settings.task, Task::Exec(task) if task.resume_arguments.is_some());
+        if job.record.phase.is_some() {
             self.pipeline.forget_halt();
         }
         Ok(match kind {
+            Kind::Exec if takes_checkpoint && has_checkpoint => {
+                "goes on from its newest checkpoint"
+            }
             Kind::Exec => "runs its command again",
             _ if has_checkpoint => "goes on from its last checkpoint",
             _ => "has no checkpoint, so it starts again from step 0",
@@ -216,6 +222,14 @@ impl Job {
             "{name} has no worker {id}; `towerctl status {name}` lists its workers"
         );
         Ok(())
+    }
+
+    fn feature(&mut self, metric: String) -> Result<&'static str> {
+        let known = Vec::from_iter(self.status.metrics.keys().map(String::as_str));
+        let refusal = format!("no metric is called {metric:?}; there are {}", known.join(", "));
+        ensure!(known.is_empty() || known.contains(&metric.as_str()), Error::Invalid(refusal));
+        self.try_change(|record| record.headline = Some(metric))?;
+        Ok("has a new headline")
     }
 
     /// Recorded as well as asked for, so that it also holds after a crash or a park.

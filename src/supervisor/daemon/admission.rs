@@ -7,30 +7,24 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{TimeDelta, Utc};
-use towerctl_kinds::{Kind, Phase, RunFile, problems};
+use towerctl_kinds::{Kind, PhaseName, RunFile, problems};
 use towerctl_run::{Group, JobName, SPARE_SUFFIX, files, secrets::Secrets};
 
 use super::{
     Supervisor,
-    job::{Job, Record, Stage},
+    job::{Job, OwnPhase, Record, Stage},
+    placement::{Placement, place},
 };
 use crate::{
     Error,
     catalog::retention,
     launch::KeeperLock,
     programs::trainer_beside,
-    protocol::{Naming, Submission, SweepOrder},
+    protocol::{Member, Naming, Submission, SweepOrder},
 };
 
 /// A run directory is renamed to this before it is emptied, so it is never seen half deleted.
 pub const DELETED: &str = ".deleted-";
-
-/// What a new job is part of.
-pub enum Membership {
-    Alone,
-    Phase(Phase),
-    Group(Group),
-}
 
 /// Whether a new job may have the folder, and so delete it one day. One that holds more than a
 /// start that was cut short is not ours: TensorBoard, for one, also writes to `runs`.
@@ -67,22 +61,28 @@ impl Supervisor {
     pub(super) fn admit(
         &mut self,
         submission: Submission,
-        membership: Membership,
+        phase: Option<(PhaseName, Option<OwnPhase>)>,
     ) -> Result<JobName> {
-        let (phase, group) = match membership {
-            Membership::Alone => (None, None),
-            Membership::Phase(phase) => (Some(phase), None),
-            Membership::Group(group) => (None, Some(group)),
-        };
-        let Submission { naming, settings, command, caller } = submission;
-        let name = self.free_name(naming)?;
+        let Submission { naming, settings, command, caller, schedule, group } = submission;
+        let name = self.free_name(naming, group.as_ref())?;
         let kind = settings.kind();
-        let inputs = self.catalog.inputs_for(&settings).map_err(Error::invalid)?;
-        if Kind::startable().any(|startable| startable == kind) {
+        let schedule = self.resolve_schedule(schedule)?;
+        let awaits_inputs = self.has_predecessor(&schedule);
+        let inputs = self.inputs_at_admission(&settings, awaits_inputs).map_err(Error::invalid)?;
+        let gpus = self.machine.gpus();
+        if let Placement::Never(cause) =
+            place(&settings, caller.visible_gpus().as_deref(), gpus.as_deref())
+        {
+            bail!(Error::Invalid(cause));
+        } else if Kind::startable().any(|startable| startable == kind) {
             trainer_beside(&self.program)?;
         }
+        let (phase, own_phase) = phase.unzip();
         let record = Record {
             phase,
+            own_phase: own_phase.flatten(),
+            schedule,
+            awaits_inputs,
             since: Utc::now(),
             reason: (kind == Kind::Import).then(|| "the import has not finished".to_owned()),
             visible_gpus: caller.visible_gpus(),
@@ -98,8 +98,10 @@ impl Supervisor {
         let file = RunFile { created, command, group, ..RunFile::new(settings, inputs) };
         let mut job = Job::new(self.home.run(&name), file, record);
         let written = files::create_private_dir(job.run.path())
-            .and_then(|()| job.run.reserve_room())
-            .and_then(|()| caller.write(&job.run, &job.file))
+            .and_then(|()| match kind {
+                Kind::Import => Ok(()),
+                _ => job.run.reserve_room().and_then(|()| caller.write(&job.run, &job.file)),
+            })
             .and_then(|()| problems::keep(&job.file.settings.task, &job.run))
             .and_then(|()| job.try_change(|_| ()))
             .and_then(|()| job.file.write(&job.run))
@@ -114,29 +116,62 @@ impl Supervisor {
         Ok(name)
     }
 
-    /// Queues every job of a sweep, or none.
+    /// Queues every job of a sweep, or none. A group that exists gains them.
     pub(super) fn admit_group(&mut self, order: SweepOrder) -> Result<JobName> {
-        let SweepOrder { naming, members, parallel, caller } = order;
-        let name = self.free_name(naming)?;
-        let digits = members.len().to_string().len();
+        let SweepOrder { naming, members, parallel, caller, schedule } = order;
+        let name = match naming {
+            Naming::Exact(name) if self.members_of(&name).next().is_some() => name,
+            naming => self.free_name(naming, None)?,
+        };
+        // Now, or a later member would wait for the earlier ones of its own group.
+        let schedule = self.resolve_schedule(schedule)?;
+        let earlier = self.members_of(&name).count();
+        let digits = (earlier + members.len()).to_string().len();
         let mut admitted = Vec::new();
-        for (number, (values, settings)) in (1..).zip(members) {
+        for (number, Member { values, settings, command }) in (earlier + 1..).zip(members) {
             let naming =
                 Naming::Like(format!("{}-{number:0digits$}", name_stem(name.as_str(), 14)));
-            let submission =
-                Submission { naming, settings, command: Vec::new(), caller: caller.clone() };
-            match self.admit(
-                submission,
-                Membership::Group(Group { name: name.clone(), values, parallel }),
-            ) {
-                Ok(job) => admitted.push(job),
-                Err(error) => {
-                    admitted.iter().try_for_each(|job| self.delete(job))?;
-                    return Err(error);
-                }
+            let group = Some(Group { name: name.clone(), values, parallel });
+            let (caller, schedule) = (caller.clone(), schedule.clone());
+            let outcome =
+                self.admit(Submission { naming, settings, command, caller, schedule, group }, None);
+            let outcome = outcome.and_then(|job| {
+                admitted.push(job.clone());
+                self.check_is_repeat(&job)
+            });
+            if let Err(error) = outcome {
+                admitted.iter().try_for_each(|job| self.delete(job))?;
+                return Err(error);
             }
         }
         Ok(name)
+    }
+
+    pub(super) fn members_of<'a>(&'a self, group: &'a JobName) -> impl Iterator<Item = &'a Job> {
+        self.jobs
+            .values()
+            .filter(move |job| job.file.group.as_ref().is_some_and(|it| it.name == *group))
+    }
+
+    /// A tag may have moved since a group's first seeds were queued.
+    fn check_is_repeat(&self, name: &JobName) -> Result<()> {
+        let job = self.job(name)?;
+        let Some(group) = job.file.group.as_ref().filter(|_| !job.record.awaits_inputs) else {
+            return Ok(());
+        };
+        let is_repeat =
+            |other: &&Job| other.file.group.as_ref().is_some_and(|it| it.repeats(group));
+        match self
+            .members_of(&group.name)
+            .filter(is_repeat)
+            .find(|it| it.file.inputs != job.file.inputs)
+        {
+            Some(other) => bail!(Error::Invalid(format!(
+                "{} read other checkpoints than a new job would: name those, or another group",
+                other.run.job()
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn finish_import(&mut self, name: &JobName) -> Result<()> {
@@ -147,7 +182,6 @@ impl Supervisor {
         job.status = job.run.read_status()?.unwrap_or_default();
         job.status.step = job.status.step.max(saved.unwrap_or(0));
         job.enter(Stage::Done, None);
-        self.drop_secrets(&self.job(name)?.file);
         Ok(())
     }
 
@@ -161,7 +195,8 @@ impl Supervisor {
             "{name} is still running: stop or kill it first"
         );
         let folder = job.run.path().to_owned();
-        let phase = job.record.phase;
+        let phase = job.phase_served(self.pipeline.plan.pipeline()).map(|phase| phase.name.clone());
+        let phase = phase.filter(|_| job.record.phase.is_some());
         let was_finished = job.state().is_finished();
         for view in self.catalog.list(name)? {
             if let Some(protection) = retention::protection(&view) {
@@ -171,11 +206,12 @@ impl Supervisor {
         remove_run(&folder).with_context(|| format!("cannot delete {name}"))?;
         if let Some(job) = self.jobs.remove(name) {
             self.drop_secrets(&job.file);
+            self.release_successors(&job);
         }
         self.revision += 1;
         self.last_deletion = self.revision;
         if let Some(phase) = phase.filter(|_| !was_finished) {
-            self.pipeline.halt(phase, format!("{name} was deleted"));
+            self.pipeline.halt(&phase, format!("{name} was deleted"));
         }
         // A failing index is replaced at the next request, and the job is gone either way.
         self.catalog.forget_job(name).ok();
@@ -191,8 +227,9 @@ impl Supervisor {
         }
     }
 
-    fn free_name(&self, naming: Naming) -> Result<JobName, Error> {
-        let groups = || self.jobs.values().filter_map(|job| job.file.group.as_ref());
+    /// `own` is the group that the new job joins.
+    fn free_name(&self, naming: Naming, own: Option<&Group>) -> Result<JobName, Error> {
+        let groups = || self.jobs.values().filter_map(|job| job.file.group.as_ref()).chain(own);
         let is_taken = |name: &JobName| {
             self.jobs.contains_key(name) || groups().any(|group| group.name == *name)
         };

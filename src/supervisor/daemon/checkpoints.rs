@@ -1,7 +1,7 @@
 //! The supervisor's rules for checkpoints: marks, removal, retention and the tags of results.
 
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_kinds::Phase;
+use towerctl_kinds::Pipeline;
 use towerctl_run::{CheckpointRef, EventKind, JobName};
 
 use super::Supervisor;
@@ -22,8 +22,9 @@ impl Supervisor {
     pub(super) fn tag(&mut self, reference: &str, tag: &str) -> Result<CheckpointView> {
         let view = self.catalog.find(reference)?;
         // Jobs pick these tags up by default, so a mistake would only show much later.
-        let phase = Phase::all().find(|phase| phase.tag() == Some(tag));
-        if let Some(needed) = phase.and_then(|phase| phase.kind().trains()) {
+        let phase =
+            Pipeline::recipe().phases.iter().find(|phase| phase.tag.as_deref() == Some(tag));
+        if let Some(needed) = phase.and_then(|phase| phase.kind.trains()) {
             let refusal = format!("{reference} holds no {needed}, so it cannot be tagged {tag}");
             ensure!(view.model.is_some_and(|model| model.role == needed), Error::Invalid(refusal));
             view.open(&self.home)?.verify(&self.home)?;
@@ -51,6 +52,17 @@ impl Supervisor {
         let shown = &view.reference;
         if let Some(protection) = retention::protection(&view) {
             bail!("checkpoint {shown} stays, because {protection}");
+        }
+        if let Some(path) = &view.external {
+            let entry = view.open(&self.home)?;
+            ensure!(
+                entry.manifest.external.is_none_or(|file| !file.is_unchanged()),
+                "checkpoint {shown} is the program's own {}, which towerctl never deletes",
+                path.display()
+            );
+            self.catalog.remove(name, std::slice::from_ref(&view))?;
+            self.job_mut(name)?.touch();
+            return Ok(view);
         }
         let job = self.job(name)?;
         let mut newest = self.catalog.list(name)?.into_iter().rev().take(job.keep());
@@ -113,13 +125,20 @@ impl Supervisor {
     /// Returns what the user should know if it keeps its holder.
     pub(super) fn tag_result(&mut self, name: &JobName) -> Result<Option<String>> {
         let job = self.job(name)?;
-        let phase = job.record.phase.or(Phase::sole(job.kind()));
-        let Some(tag) = phase.and_then(Phase::tag) else { return Ok(None) };
+        let recipe = Pipeline::recipe();
+        let of_phase = match &job.record.own_phase {
+            Some(own) => own.tag.clone(),
+            None => job.record.phase.as_ref().and_then(|phase| recipe.get(phase)?.tag.clone()),
+        };
+        let is_due = of_phase.is_some();
+        let Some(tag) = &of_phase.or_else(|| recipe.sole(job.kind())?.tag.clone()) else {
+            return Ok(None);
+        };
         let best = self.catalog.find(&format!("{name}:best"))?.reference;
         let holder = self.catalog.find(tag).ok().map(|view| view.reference);
         match holder {
             Some(holder) if holder == best => Ok(None),
-            Some(holder) if job.record.phase.is_none() => {
+            Some(holder) if !is_due => {
                 let text = format!(
                     "the tag {tag} stays with {holder}; `towerctl checkpoints tag {name}:best \
                      {tag}` moves it here"

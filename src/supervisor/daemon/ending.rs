@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use signal_hook::consts::{SIGKILL, SIGTERM};
+use signal_hook::consts::SIGTERM;
 use towerctl_kinds::Kind;
 use towerctl_run::{
     Activity, Event, EventKind, Exit, JobName, Status, Wanted, alert::Alert, jsonl::Follower,
@@ -17,7 +17,7 @@ use super::{
     Supervisor,
     job::{Intent, Job, Stage},
 };
-use crate::{launch::Launch, process::signal_name, protocol::Caller, slurm::SlurmState};
+use crate::{launch::Launch, process::describe_exit, protocol::Caller, slurm::SlurmState};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 /// A command saves no checkpoints, so running for this long ends its series of crashes.
@@ -72,7 +72,7 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &ExitCaus
         (_, _, _, ExitCause::Vanished) => {
             Ending::Crashed("its keeper was killed, or could not record its exit".to_owned())
         }
-        (_, _, _, ExitCause::Exit(exit)) => Ending::Crashed(describe(exit)),
+        (_, _, _, ExitCause::Exit(exit)) => Ending::Crashed(describe_exit(exit)),
     }
 }
 
@@ -106,16 +106,6 @@ fn judge_by_slurm(
         _ if has_saved => Ending::Interrupted("its allocation has ended"),
         _ => Ending::Crashed(format!("Slurm ended it with {state} before it could save")),
     })
-}
-
-fn describe(exit: &Exit) -> String {
-    match (exit.code, exit.signal.unwrap_or(0)) {
-        (Some(code), _) => format!("it exited with status {code}"),
-        (_, SIGKILL) => {
-            "it was killed by SIGKILL, which the kernel also sends when memory runs out".to_owned()
-        }
-        (_, signal) => format!("it was killed by {}", signal_name(signal)),
-    }
 }
 
 /// The wait before restarting after this many crashes in a row. `None` past the limit.
@@ -196,8 +186,9 @@ impl Supervisor {
             Stage::Done if reason.is_some() && !owes_tag => Some(format!("{name} is done{cause}")),
             _ => None,
         };
-        if let Some((phase, setback)) = job.phase_served().zip(setback) {
-            self.pipeline.halt(phase, setback);
+        let phase = job.phase_served(self.pipeline.plan.pipeline()).map(|phase| phase.name.clone());
+        if let Some((phase, setback)) = phase.zip(setback) {
+            self.pipeline.halt(&phase, setback);
         }
         job.enter(stage, reason);
         if stage == Stage::Done {
@@ -306,7 +297,7 @@ impl Job {
     }
 
     /// Runs the user's command as the job would have, since it may need the job's variables.
-    fn report_failure(&self, cause: &str) {
+    pub(super) fn report_failure(&self, cause: &str) {
         let run = self.run.clone();
         let step = self.status.step;
         let guards = self.file.settings.shared.guards.clone();

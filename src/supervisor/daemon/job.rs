@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, process::Child, time::Instant};
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use towerctl_kinds::{Kind, Phase, RunFile};
+use towerctl_kinds::{Kind, Phase, PhaseName, Pipeline, RunFile};
 use towerctl_run::{
     Activity, Control, Event, EventKind, RunDir, Status, Wanted,
     files::{self, Durability},
@@ -15,7 +15,7 @@ use towerctl_run::{
 
 use super::{cluster::SlurmLaunch, data_stamps::DataStamps};
 use crate::{
-    JobState, JobView, Usage,
+    JobState, JobView, Schedule, Usage,
     catalog::Catalog,
     launch::{KeeperFile, Launch},
     machine::CpuSample,
@@ -50,7 +50,19 @@ pub struct Record {
     pub stage: Stage,
     pub reason: Option<String>,
     pub since: DateTime<Utc>,
-    pub phase: Option<Phase>,
+    pub phase: Option<PhaseName>,
+    /// For a phase of a user's pipeline.
+    pub own_phase: Option<OwnPhase>,
+    /// Its predecessors are dropped once it has started.
+    pub schedule: Schedule,
+    /// It has failed because a predecessor has, and is queued again when that one is.
+    pub is_blocked: bool,
+    /// Its input checkpoints are looked up when it starts, since its predecessors may make them.
+    pub awaits_inputs: bool,
+    /// The metric that the user has chosen for it since it was made.
+    pub headline: Option<String>,
+    /// When it was last started.
+    pub launched: Option<DateTime<Utc>>,
     pub archived: bool,
     /// The present launch, or the last.
     pub launch: Option<Launch>,
@@ -71,6 +83,14 @@ pub struct Record {
     pub place: Option<PathBuf>,
     /// It is done, but the disk had no room for the tag of its result.
     pub owes_tag: bool,
+}
+
+/// What a job remembers of the phase that it was made for, as the file may change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OwnPhase {
+    pub file: PathBuf,
+    pub digest: String,
+    pub tag: Option<String>,
 }
 
 pub struct Job {
@@ -146,9 +166,16 @@ impl Job {
         if self.unreadable.is_some() { usize::MAX } else { self.file.settings.shared.saving.keep }
     }
 
-    /// Demonstrations all go to one folder, so any job that makes them stands for the phase.
-    pub fn phase_served(&self) -> Option<Phase> {
-        self.record.phase.or(Phase::sole(self.kind()).filter(|phase| phase.makes_data()))
+    /// The recipe's demonstrations all go to one folder, so any job that makes them stands for that
+    /// phase.
+    pub fn phase_served<'a>(&self, pipeline: &'a Pipeline) -> Option<&'a Phase> {
+        let file = self.record.own_phase.as_ref().map(|own| &own.file);
+        match self.record.phase.as_ref().filter(|_| file == pipeline.file.as_ref()) {
+            Some(name) => pipeline.get(name),
+            None => pipeline
+                .sole(self.kind())
+                .filter(|it| pipeline.file.is_none() && pipeline.makes_data(it)),
+        }
     }
 
     pub fn is_launched(&self) -> bool {
@@ -242,6 +269,11 @@ impl Job {
             let first = file.settings.values().get(key)?.parse().ok();
             Some((key.to_owned(), record.adjusted.get(key).copied().or(first)?))
         };
+        let mut status = self.status.clone();
+        if let Some(headline) = &record.headline {
+            status.featured.retain(|name| name != headline);
+            status.featured.insert(0, headline.clone());
+        }
         JobView {
             state: self.state(),
             reason: self.reason(),
@@ -254,7 +286,8 @@ impl Job {
             exit_code: record.exit_code,
             restarts: record.restarts,
             archived: record.archived,
-            phase: record.phase,
+            phase: record.phase.clone(),
+            schedule: record.schedule.clone(),
             group: file.group.clone(),
             inputs: file.inputs.clone(),
             command: hide_secrets(&file.command),
@@ -262,7 +295,7 @@ impl Job {
             adjustable: self.kind().adjustable().iter().copied().filter_map(present).collect(),
             saved_step: newest.map(|(reference, _)| reference.step),
             saved_at: newest.map(|&(_, created)| created),
-            status: self.status.clone(),
+            status,
             usage: live.usage,
             ..JobView::new(run.job().clone(), record.kind.unwrap_or(self.kind()))
         }

@@ -12,8 +12,10 @@ mod loading;
 mod phases;
 mod pipeline;
 mod placement;
+mod plan;
 mod queue;
 mod requests;
+mod schedule;
 mod server;
 mod watching;
 
@@ -30,10 +32,7 @@ use tokio::sync::oneshot;
 use towerctl_run::{FolderWatch, Home, JobName};
 
 use self::{
-    cluster::Rounds,
-    home_lock::HomeLock,
-    job::Job,
-    pipeline::{Checked, Pipeline},
+    cluster::Rounds, home_lock::HomeLock, job::Job, pipeline::Checked, plan::PipelineState,
 };
 pub(crate) use self::{job::present_launch, loading::is_copy_of};
 use crate::{
@@ -70,7 +69,7 @@ struct Supervisor {
     identity: SupervisorView,
     jobs: BTreeMap<JobName, Job>,
     catalog: Catalog,
-    pipeline: Pipeline,
+    pipeline: PipelineState,
     machine: Machine,
     rounds: Rounds,
     watch: FolderWatch,
@@ -151,7 +150,7 @@ impl Supervisor {
             },
             jobs,
             catalog,
-            pipeline: Pipeline::load(home),
+            pipeline: PipelineState::load(home),
             machine: Machine::new(home),
             rounds: Rounds::default(),
             watch: FolderWatch::new(move |path| {

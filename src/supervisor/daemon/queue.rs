@@ -13,7 +13,8 @@ use towerctl_run::{Activity, EventKind, JobName, Request, Status, Wanted, files:
 use super::{
     Supervisor,
     job::{Job, Stage},
-    placement::{Placement, place},
+    placement::{Memory, Placement, memory_for, place},
+    schedule::Heads,
 };
 use crate::{
     GpuView, JobState,
@@ -26,6 +27,7 @@ const SETTLING: Duration = Duration::from_secs(180);
 
 impl Supervisor {
     pub(super) fn start_queued_jobs(&mut self) {
+        self.pass_on_failures();
         let is_queued =
             |job: &&Job| job.record.stage == Stage::Queued && job.kind() != Kind::Import;
         let mut queued: Vec<_> = self.jobs.values().filter(is_queued).collect();
@@ -37,29 +39,34 @@ impl Supervisor {
         let mut starting = Vec::new();
         let mut waiting = Vec::new();
         let mut turns = SweepSlots::new(self.jobs.values(), self.machine.cores);
+        let heads = Heads::new(self.jobs.values());
         for job in queued {
             if let Some(time) = job.not_before.filter(|&time| time > Instant::now()) {
                 self.next_poll = self.next_poll.min(time);
                 continue;
             }
-            let placement = turns
-                .wait(job)
-                .map_or_else(|| self.placement(job, gpus.as_deref()), Placement::Wait);
-            if !matches!(placement, Placement::Wait(_)) {
-                turns.take(job);
-            }
-            match placement {
-                Placement::Wait(reason) => waiting.push((job.run.job().clone(), reason)),
-                Placement::Anywhere => starting.push((job.run.job().clone(), None)),
-                Placement::On(index, why) => {
-                    promise(&mut gpus, index, job.file.settings.shared.gpu_memory_bytes);
-                    starting.push((job.run.job().clone(), Some((index, why))));
-                }
-            }
+            let wait = self
+                .wait_for_predecessor(job)
+                .or_else(|| heads.wait(job))
+                .or_else(|| turns.wait(job));
+            let cards =
+                match wait.map_or_else(|| self.placement(job, gpus.as_deref()), Placement::Wait) {
+                    Placement::Wait(reason) | Placement::Never(reason) => {
+                        waiting.push((job.run.job().clone(), reason));
+                        continue;
+                    }
+                    Placement::Anywhere => None,
+                    Placement::On(cards, why) => {
+                        promise(&mut gpus, &cards, memory_for(&job.file.settings));
+                        Some((cards, why))
+                    }
+                };
+            turns.take(job);
+            starting.push((job.run.job().clone(), cards));
         }
         let threads = self.share_of_cores(|name| starting.iter().any(|(one, _)| one == name));
-        for (name, card) in starting {
-            if let Err(error) = self.launch(&name, card, threads) {
+        for (name, cards) in starting {
+            if let Err(error) = self.launch(&name, cards, threads) {
                 waiting.push((name, format!("it cannot start yet: {error:#}")));
             }
         }
@@ -88,12 +95,16 @@ impl Supervisor {
     fn gpus_with_promises(&self) -> Option<Vec<GpuView>> {
         let mut gpus = self.machine.gpus();
         for job in self.jobs.values().filter(|job| job.is_launched()) {
-            let card = job.record.launch.as_ref().and_then(|launch| launch.gpu);
-            if let Some(index) = card.filter(|_| job.entered.elapsed() < SETTLING) {
-                let held = job.live.usage.and_then(|usage| usage.gpu_memory_bytes).unwrap_or(0);
-                let needed = job.file.settings.shared.gpu_memory_bytes;
-                promise(&mut gpus, index, needed.saturating_sub(held));
-            }
+            let Some(Launch { gpus: cards, .. }) = &job.record.launch else { continue };
+            let held = job.live.usage.and_then(|usage| usage.gpu_memory_bytes).unwrap_or(0);
+            let lacking = match memory_for(&job.file.settings) {
+                Memory::WholeCard => Memory::WholeCard,
+                Memory::Bytes(_) if job.entered.elapsed() >= SETTLING => continue,
+                Memory::Bytes(needed) => {
+                    Memory::Bytes(needed.saturating_sub(held / cards.len().max(1) as u64))
+                }
+            };
+            promise(&mut gpus, cards, lacking);
         }
         gpus
     }
@@ -111,28 +122,33 @@ impl Supervisor {
     fn launch(
         &mut self,
         name: &JobName,
-        card: Option<(usize, String)>,
+        cards: Option<(Vec<usize>, String)>,
         threads: usize,
     ) -> Result<()> {
+        if !self.settle_inputs(name)? {
+            return Ok(());
+        }
+        let (cards, why) = cards.unzip();
         let job = self.jobs.get_mut(name).context("no such job")?;
         let cpus = job.file.settings.shared.slurm.as_ref().map(|slurm| slurm.cpus);
         let take_lock = || KeeperLock::take(&job.run)?.context("its last keeper is still there");
         let lock = cpus.is_none().then(take_lock).transpose()?;
         let caller = Caller::read(&job.run)?;
         job.clear_last_launch(cpus.unwrap_or(threads))?;
-        let launch =
-            Launch::new(card.as_ref().map(|&(index, _)| index), cpus.map(|_| Batch::default()));
+        let launch = Launch::new(cards.unwrap_or_default(), cpus.map(|_| Batch::default()));
         // On record first. A launch that then never happens looks like a crash, and is retried.
         job.try_change(|record| {
             record.stage = Stage::Launched;
             record.since = chrono::Utc::now();
+            record.launched = Some(record.since);
             record.launch = Some(launch.clone());
+            record.schedule.after.clear();
             record.reason = None;
             record.exit_code = None;
         })?;
         job.entered = Instant::now();
         job.waiting = None;
-        if let Some((_, why)) = card {
+        if let Some(why) = why {
             job.note(EventKind::Note, why);
         }
         self.watch.add(job.run.path());
@@ -173,8 +189,12 @@ impl<'a> SweepSlots<'a> {
     }
 }
 
-fn promise(gpus: &mut Option<Vec<GpuView>>, index: usize, bytes: u64) {
-    for gpu in gpus.iter_mut().flatten().filter(|gpu| gpu.index == index) {
+fn promise(gpus: &mut Option<Vec<GpuView>>, cards: &[usize], memory: Memory) {
+    for gpu in gpus.iter_mut().flatten().filter(|gpu| cards.contains(&gpu.index)) {
+        let bytes = match memory {
+            Memory::Bytes(bytes) => bytes,
+            Memory::WholeCard => gpu.free_bytes(),
+        };
         gpu.used_bytes = gpu.used_bytes.saturating_add(bytes);
         gpu.ours_bytes = gpu.ours_bytes.saturating_add(bytes);
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use towerctl_run::JobName;
 
-use super::{Supervisor, admission::Membership};
+use super::Supervisor;
 use crate::{
     Error, JobAction, JobView,
     protocol::{Changes, Refusal, Request, Revision},
@@ -35,6 +35,7 @@ impl Supervisor {
         if !is_routine {
             self.maintain_catalog();
             self.look_at_all();
+            self.pipeline.catch_up();
         }
         let reply = match request {
             Request::Identify | Request::Shutdown => return encode(Ok(&self.identity)),
@@ -42,7 +43,7 @@ impl Supervisor {
             Request::Job { job } => return encode(self.fresh_view(&job)),
             Request::Checkpoints { job } => return encode(self.checkpoints(job.as_ref())),
             Request::Find { reference } => return encode(self.catalog.find(&reference)),
-            Request::Submit(submission) => encode(self.admit(*submission, Membership::Alone)),
+            Request::Submit(submission) => encode(self.admit(*submission, None)),
             Request::Sweep(order) => encode(self.admit_group(*order)),
             Request::FinishImport { job } => encode(self.finish_import(&job)),
             Request::Pipeline(order) => encode(self.take_order(*order)),

@@ -126,6 +126,8 @@ mod tests {
     #[test]
     fn a_setting_that_only_a_newer_client_knows_is_never_dropped() {
         let request = Request::Submit(Box::new(Submission {
+            schedule: Default::default(),
+            group: None,
             naming: Naming::Like("ppo".to_owned()),
             settings: Layers::preset("quick").unwrap().job(Kind::Ppo).unwrap(),
             command: Vec::new(),

@@ -206,10 +206,11 @@ impl Job {
         if is_killed {
             signal_all(&orphans, Signal::KILL);
         } else {
-            let shutdown = self.live.orphans.get_or_insert_with(|| match self.file.settings.task {
-                Task::Exec(task) => Shutdown::new(task.stop_signal, task.stop_grace),
-                _ => Shutdown::new(Signal::TERM, ORPHAN_GRACE),
-            });
+            let shutdown =
+                self.live.orphans.get_or_insert_with(|| match &self.file.settings.task {
+                    Task::Exec(task) => Shutdown::new(task.stop_signal, task.stop_grace),
+                    _ => Shutdown::new(Signal::TERM, ORPHAN_GRACE),
+                });
             shutdown.advance(&orphans);
         }
         Ok(if self.live.hurry() { Processes::Leaving } else { Processes::Alive })

@@ -2,7 +2,11 @@
 //! and leaves none of its processes behind. It needs nothing from the supervisor.
 
 mod allocation;
+mod exception;
+mod files;
+mod metrics;
 mod output;
+mod printed;
 mod proxy;
 mod tree;
 
@@ -10,7 +14,11 @@ use std::{
     fs::File,
     os::unix::process::CommandExt,
     process::{Command, Stdio},
-    sync::mpsc::{self, Receiver, Sender},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc::{self, Receiver, Sender},
+    },
     time::Duration,
 };
 
@@ -22,12 +30,14 @@ use signal_hook::{
 use towerctl_kinds::{RunFile, Task};
 use towerctl_run::{
     Activity, Event, EventKind, Exit, Failure, FolderWatch, RunDir,
-    files::{self, Durability},
-    secrets::HIDDEN,
+    files::{Durability, is_disk_full, write_json},
+    secrets::{HIDDEN, hide_secrets},
 };
 
 use self::{
     allocation::Allocation,
+    files::{Following, ProgramFiles},
+    printed::PrintedCurves,
     proxy::Proxy,
     tree::{ENDING_POLL, Tree},
 };
@@ -49,6 +59,29 @@ enum Wake {
     OutOfTime,
 }
 
+/// What the threads that follow a command tell each other.
+#[derive(Default)]
+pub struct Gauges {
+    step: AtomicU64,
+    /// Of this launch.
+    output_bytes: AtomicU64,
+}
+
+impl Gauges {
+    fn record(&self, run: &RunDir, kind: EventKind, text: &str) {
+        run.record(&Event::new(kind, self.step.load(Relaxed), text)).ok();
+    }
+}
+
+/// A job whose first process has been started.
+struct Launched {
+    tree: Tree,
+    /// For a user's command.
+    proxy: Option<Proxy>,
+    printed: Option<PrintedCurves>,
+    following: Option<Following>,
+}
+
 /// Who has started the keeper.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StartedBy {
@@ -68,16 +101,12 @@ pub fn keep(run: &RunDir, started_by: StartedBy) -> Result<()> {
     }
     let file = RunFile::read(run)?;
     let (terminal, device) = output::open_terminal().context("cannot open a pseudo-terminal")?;
-    // First, so that it knows where the metrics ended before the command adds any.
-    let mut proxy = match file.settings.task {
-        Task::Exec(task) => Some(Proxy::new(run, &file, task)),
-        _ => None,
-    };
-    let mut tree = match start(run, &file, device) {
-        Ok(tree) => tree,
-        Err(error) => return record_failed_start(run, &error),
-    };
-    let drained = output::pump(terminal, run, proxy.as_ref().map(Proxy::parser));
+    let Launched { mut tree, mut proxy, printed, following } =
+        match launch(run, file.clone(), device) {
+            Ok(launched) => launched,
+            Err(error) => return record_failed_start(run, &error),
+        };
+    let drained = output::pump(terminal, run, printed);
     let _watch = proxy.as_ref().map(|_| watch_control(run, sender));
 
     let mut out_of_time = false;
@@ -100,7 +129,15 @@ pub fn keep(run: &RunDir, started_by: StartedBy) -> Result<()> {
     tree.clear();
     // Bounded, since a process that is not ours to end may hold the terminal open.
     drained.recv_timeout(Duration::from_secs(5)).ok();
-    if let Some(proxy) = proxy {
+    if let Some(mut proxy) = proxy {
+        let mut files = following.and_then(Following::stop);
+        if let Some(files) = &mut files {
+            files.read_last_logs();
+        }
+        proxy.read_to_the_end();
+        if let Some(files) = files {
+            files.finish();
+        }
         let status = proxy.finish(&exit, &tree);
         write_when_there_is_room(&wakes, || run.write_status(&status, Durability::Synced))?;
     }
@@ -113,7 +150,7 @@ pub fn keep(run: &RunDir, started_by: StartedBy) -> Result<()> {
 fn write_when_there_is_room(wakes: &Receiver<Wake>, write: impl Fn() -> Result<()>) -> Result<()> {
     loop {
         match write() {
-            Err(error) if files::is_disk_full(&error) => {
+            Err(error) if is_disk_full(&error) => {
                 if let Ok(Wake::Terminate) = wakes.recv_timeout(POLL) {
                     return Err(error);
                 }
@@ -149,16 +186,49 @@ fn watch_control(run: &RunDir, sender: Sender<Wake>) -> FolderWatch {
     watch
 }
 
-fn start(run: &RunDir, file: &RunFile, device: File) -> Result<Tree> {
+fn launch(run: &RunDir, mut file: RunFile, device: File) -> Result<Launched> {
     let launch = std::env::var(LAUNCH_VARIABLE).context("only the supervisor starts a keeper")?;
     let caller = Caller::read(run)?;
-    let mut command = command(run, file, &caller)?;
+    let Task::Exec(task) = file.settings.task.clone() else {
+        let tree = start(run, &file, &caller, launch, device)?;
+        return Ok(Launched { tree, proxy: None, printed: None, following: None });
+    };
+    let gauges = Arc::new(Gauges::default());
+    let printed = PrintedCurves::new(run, &task.curves, gauges.clone());
+    let proxy = Proxy::new(run, &file, &task, &printed, gauges.clone());
+    let mut files =
+        ProgramFiles::new(run, &file, &task, (caller.directory(), &launch), gauges.clone())?;
+    if task.resume_arguments.is_some()
+        && let Some(checkpoint) = files.checkpoint_to_resume()?
+    {
+        file.command = task.resuming(&file.command, &checkpoint.to_string_lossy());
+        gauges.record(run, EventKind::Resumed, &format!("resumed from {}", checkpoint.display()));
+    }
+    let shown = hide_secrets(&file.command).join(" ");
+    gauges.record(run, EventKind::Started, &format!("started {shown}"));
+    let tree = start(run, &file, &caller, launch, device)?;
+    Ok(Launched {
+        tree,
+        proxy: Some(proxy),
+        printed: Some(printed),
+        following: Some(files.follow()),
+    })
+}
+
+fn start(
+    run: &RunDir,
+    file: &RunFile,
+    caller: &Caller,
+    launch: String,
+    device: File,
+) -> Result<Tree> {
+    let mut command = command(run, file, caller)?;
     caller.lend_umask_to(&mut command);
     command.stdin(Stdio::null()).stdout(device.try_clone()?).stderr(device).process_group(0);
     let tree = Tree::grow(command, launch)?;
     let kept = KeeperFile::from(&tree);
     // Without it the supervisor shows no pid. That is no reason to give up a job that has started.
-    files::write_json(&KeeperFile::path(run), &kept, Durability::Synced).ok();
+    write_json(&KeeperFile::path(run), &kept, Durability::Synced).ok();
     Ok(tree)
 }
 
@@ -183,8 +253,10 @@ fn command(run: &RunDir, file: &RunFile, caller: &Caller) -> Result<Command> {
     command.env("TOWERCTL_RUN_DIR", run.path()).env("TOWERCTL_JOB", run.job().as_str());
     // The terminal only gets whole lines flushed, and not through a pipe such as `| tee`.
     command.env("PYTHONUNBUFFERED", "1");
-    if let Some(card) = std::env::var_os(GPU_VARIABLE) {
-        command.env("CUDA_VISIBLE_DEVICES", card).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    // The caller's own would win over the terminal's size.
+    command.env("COLUMNS", output::COLUMNS.to_string()).env_remove("LINES");
+    if let Some(cards) = std::env::var_os(GPU_VARIABLE) {
+        command.env("CUDA_VISIBLE_DEVICES", cards).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     }
     Ok(command)
 }

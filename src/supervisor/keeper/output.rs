@@ -8,16 +8,20 @@ use std::{
 
 use anyhow::Result;
 use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
     pty::{self, OpenptFlags},
     termios::{self, OptionalActions, OutputModes, Winsize},
 };
-use towerctl_curves::LogParser;
-use towerctl_run::{MetricLine, RunDir, files, jsonl::Appender};
+use towerctl_run::{RunDir, files};
+
+use super::printed::PrintedCurves;
 
 /// The log is rotated at this size, and one earlier log is kept.
 const ROTATE_BYTES: u64 = 256 << 20;
-/// Longer lines are logged, but not searched for metrics.
-const MAX_PARSED_LINE_BYTES: usize = 64 << 10;
+/// Programs cut their progress bars, numbers included, to the terminal's width.
+pub const COLUMNS: u16 = 240;
+/// Output that pauses for this long has its curves brought up to date.
+const QUIET: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// The end that the keeper reads, and the device that the job writes to. Programs flush each line
 /// to a terminal, where they would hold back kilobytes from a pipe.
@@ -31,28 +35,38 @@ pub fn open_terminal() -> io::Result<(File, File)> {
     let mut modes = termios::tcgetattr(&device)?;
     modes.output_modes.remove(OutputModes::OPOST);
     termios::tcsetattr(&device, OptionalActions::Now, &modes)?;
-    termios::tcsetwinsize(&device, Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 })?;
+    let size = Winsize { ws_row: 50, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 };
+    termios::tcsetwinsize(&device, size)?;
     Ok((terminal.into(), device.into()))
 }
 
 /// Copies on a thread of its own. The channel closes when the last writer has gone.
-pub fn pump(mut terminal: File, run: &RunDir, parser: Option<LogParser>) -> Receiver<()> {
+pub fn pump(mut terminal: File, run: &RunDir, mut curves: Option<PrintedCurves>) -> Receiver<()> {
     let (alive, drained) = mpsc::channel();
     let mut log = Log::new(run.clone(), ROTATE_BYTES);
-    let mut curves = parser.map(|parser| Curves::new(run.clone(), parser));
     std::thread::spawn(move || {
         let _alive = alive;
         let mut buffer = vec![0; 1 << 16];
         loop {
+            if let Some(curves) = curves.as_mut().filter(|curves| curves.is_behind())
+                && poll(&mut [PollFd::new(&terminal, PollFlags::IN)], Some(&QUIET)) == Ok(0)
+            {
+                curves.catch_up();
+                continue;
+            }
             let bytes = match terminal.read(&mut buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 Ok(0) | Err(_) => break,
                 Ok(length) => &buffer[..length],
             };
             log.write(bytes);
-            curves.iter_mut().for_each(|curves| curves.read(bytes));
+            if let Some(curves) = &mut curves {
+                curves.read(bytes);
+            }
         }
-        curves.iter_mut().for_each(Curves::end_line);
+        if let Some(curves) = curves {
+            curves.finish();
+        }
     });
     drained
 }
@@ -97,48 +111,6 @@ impl Log {
         let file = files::open_append(&self.run.output_path())?;
         let length = file.metadata()?.len();
         Ok((file, length))
-    }
-}
-
-struct Curves {
-    run: RunDir,
-    parser: LogParser,
-    line: Vec<u8>,
-    metrics: Option<Appender>,
-}
-
-impl Curves {
-    fn new(run: RunDir, parser: LogParser) -> Self {
-        Self { run, parser, line: Vec::new(), metrics: None }
-    }
-
-    fn read(&mut self, mut bytes: &[u8]) {
-        // A progress bar ends its lines with a carriage return.
-        while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
-            self.extend_line(&bytes[..end]);
-            self.end_line();
-            bytes = &bytes[end + 1..];
-        }
-        self.extend_line(bytes);
-    }
-
-    fn extend_line(&mut self, bytes: &[u8]) {
-        if self.line.len() <= MAX_PARSED_LINE_BYTES {
-            self.line.extend_from_slice(bytes);
-        }
-    }
-
-    fn end_line(&mut self) {
-        if self.line.len() <= MAX_PARSED_LINE_BYTES
-            && let Some(parsed) = self.parser.parse(&self.line)
-        {
-            // Opened anew after a failed write, which closes the line that it cut short.
-            let opened =
-                self.metrics.take().or_else(|| Appender::open(&self.run.metrics_path()).ok());
-            let line = MetricLine::now(parsed.step, parsed.values);
-            self.metrics = opened.and_then(|mut file| file.append(&line).ok().map(|()| file));
-        }
-        self.line.clear();
     }
 }
 

@@ -2,67 +2,67 @@
 //! obeys `control.json` with signals, and writes `status.json` and events.
 
 use std::{
-    ops::ControlFlow,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
 use bytesize::ByteSize;
-use towerctl_curves::{LogParser, rebuild_status, update_status};
+use towerctl_curves::sources::WHAT_IS_READ;
 use towerctl_kinds::{ExecTask, RunFile};
 use towerctl_run::{
-    Activity, Event, EventKind, Exit, MetricLine, RunDir, Status, TensorBoard, Wanted,
-    alert::Alert, files, files::Durability, jsonl::Follower, secrets::hide_secrets,
-    settings::Shared,
+    Activity, EventKind, Exit, Failure, RunDir, Status, TensorBoard, Wanted, alert::Alert, files,
+    files::Durability, jsonl::Appender, settings::Shared,
 };
 
-use super::tree::Tree;
-use crate::shutdown::Shutdown;
+use super::{Gauges, exception, metrics::Metrics, printed::PrintedCurves, tree::Tree};
+use crate::{process::describe_exit, shutdown::Shutdown};
 
 pub struct Proxy {
     run: RunDir,
     settings: Shared,
     task: ExecTask,
     status: Status,
-    metrics: Follower,
-    tensorboard: Option<TensorBoard>,
+    metrics: Metrics,
+    gauges: Arc<Gauges>,
+    /// Of the status's step, the part that only joins this launch's lines to earlier ones.
+    carried_steps: u64,
     looked: Instant,
     /// What the job will be called once the signal that it was sent has ended it.
     ending: Option<Activity>,
-    has_diverged: bool,
-    has_warned: bool,
-    has_rolled_back: bool,
+    quiet: Quiet,
+}
+
+/// How long the program has neither printed nor logged, pauses left out.
+#[derive(Default)]
+struct Quiet {
+    /// The bytes of its output and of its metrics when they last grew.
+    bytes: u64,
+    time: Duration,
+    is_reported: bool,
 }
 
 impl Proxy {
-    pub fn new(run: &RunDir, file: &RunFile, task: ExecTask) -> Self {
-        let known = run.metrics_path().metadata().map_or(0, |metadata| metadata.len());
+    pub fn new(
+        run: &RunDir,
+        file: &RunFile,
+        task: &ExecTask,
+        printed: &PrintedCurves,
+        gauges: Arc<Gauges>,
+    ) -> Self {
         let status = run.read_status().ok().flatten().unwrap_or_default();
         let mirror = || TensorBoard::begin(&run.tensorboard_dir(), status.step).ok();
-        let proxy = Self {
+        gauges.step.store(status.step, Relaxed);
+        Self {
             run: run.clone(),
             settings: file.settings.shared.clone(),
-            tensorboard: file.settings.shared.tensorboard.then(mirror).flatten(),
-            task,
+            task: task.clone(),
+            metrics: Metrics::new(run, file.settings.shared.tensorboard.then(mirror).flatten()),
             status,
-            metrics: Follower::from_offset(run.metrics_path(), known),
+            gauges,
+            carried_steps: printed.carried_steps(),
             looked: Instant::now(),
             ending: None,
-            has_diverged: false,
-            has_warned: false,
-            has_rolled_back: false,
-        };
-        proxy.record(
-            EventKind::Started,
-            &format!("started {}", hide_secrets(&file.command).join(" ")),
-        );
-        proxy
-    }
-
-    pub fn parser(&self) -> LogParser {
-        if self.status.metrics.is_empty() {
-            LogParser::default()
-        } else {
-            LogParser::after(self.status.step)
+            quiet: Quiet::default(),
         }
     }
 
@@ -75,10 +75,13 @@ impl Proxy {
         let elapsed = std::mem::replace(&mut self.looked, Instant::now()).elapsed();
         if self.status.activity == Activity::Running {
             self.status.active_seconds += elapsed.as_secs_f64();
+            self.quiet.time += elapsed;
         }
+        self.read_metrics();
         if self.ending.is_none() {
             self.obey(tree);
             self.check_limits(tree);
+            self.check_stall();
         }
         self.status.pid = tree.child_pid();
         self.publish();
@@ -89,15 +92,22 @@ impl Proxy {
         tree.shut_down(self.task.stop_signal, self.task.stop_grace);
     }
 
-    /// Returns the job's last status. A command that fails leaves its activity as it was, which the
-    /// supervisor reads as a crash.
-    pub fn finish(mut self, exit: &Exit, tree: &Tree) -> Status {
-        self.read_metrics();
-        if self.has_rolled_back
-            && let Ok(status) = rebuild_status(&self.status, &self.run.metrics_path())
-        {
-            self.status = status;
+    /// Once nothing writes to the metrics any more.
+    pub fn read_to_the_end(&mut self) {
+        // The program's last line is whole, even without its newline.
+        if self.run.metrics_path().exists() {
+            Appender::open(&self.run.metrics_path()).ok();
         }
+        self.read_metrics();
+        self.metrics.settle(&self.run);
+        self.describe();
+        if self.metrics.latest.is_empty() && self.gauges.output_bytes.load(Relaxed) > 0 {
+            self.record(EventKind::Note, &format!("it gave no curves. {WHAT_IS_READ}"));
+        }
+    }
+
+    /// Returns the job's last status.
+    pub fn finish(mut self, exit: &Exit, tree: &Tree) -> Status {
         if let Some(trouble) = self.ending.and(tree.shutdown()).and_then(Shutdown::trouble) {
             let text = format!("asked to end, the program {trouble}, so it may not have saved");
             self.status.farewell = Some(text.clone());
@@ -110,7 +120,14 @@ impl Proxy {
             }
             Some(Activity::Stopped) => self.enter(Activity::Stopped, EventKind::Stopped, "stopped"),
             Some(_) => self.enter(Activity::Done, EventKind::Done, "done"),
-            None => {}
+            None => {
+                let output = self.gauges.output_bytes.load(Relaxed);
+                let exception = exception::last_in(&self.run.output_path(), output);
+                let cause = exception.map(|line| format!(": {line}")).unwrap_or_default();
+                let message = format!("{}{cause}", describe_exit(exit));
+                self.status.activity = Activity::Failed;
+                self.status.failure = Some(Failure { message, retry: true });
+            }
         }
         Status { heartbeat: chrono::Utc::now(), ..self.status }
     }
@@ -137,7 +154,10 @@ impl Proxy {
         let stop = &self.settings.stop;
         let status = &self.status;
         let by_time = stop.time.map(|limit| status.active_seconds / limit.as_secs_f64());
-        let by_steps = stop.updates.map(|limit| status.step as f64 / limit as f64);
+        let latest = &self.metrics.latest;
+        let carried = if latest.is_only_printed() { self.carried_steps } else { 0 };
+        let step = latest.step_of_launch().unwrap_or(0).saturating_sub(carried);
+        let by_steps = stop.updates.map(|limit| step as f64 / limit as f64);
         self.status.progress = by_time.into_iter().chain(by_steps).reduce(f64::max);
         if self.status.progress.is_some_and(|progress| progress >= 1.0) {
             self.status.progress = Some(1.0);
@@ -155,43 +175,39 @@ impl Proxy {
         }
     }
 
-    /// Lines come from the output's parser and from the command itself.
-    fn read_metrics(&mut self) {
-        let status = &mut self.status;
-        let mut diverged = None;
-        let mut unread = None;
-        let visit = |bytes: &[u8]| {
-            let parsed = MetricLine::parse(bytes).map_err(|error| unread = Some(error));
-            let Ok(line) = parsed else { return ControlFlow::Continue(()) };
-            self.has_rolled_back |= update_status(status, &line);
-            if let Some(tensorboard) = &mut self.tensorboard {
-                tensorboard.append(&line).ok();
-            }
-            if let Some((name, value)) = line.values.iter().find(|(_, value)| !value.is_finite()) {
-                diverged.get_or_insert_with(|| format!("{name} is {value} at step {}", line.step));
-            }
-            ControlFlow::Continue(())
-        };
-        self.metrics.read_lines(visit).ok();
-        if let Some(error) = unread
-            && !std::mem::replace(&mut self.has_warned, true)
+    fn check_stall(&mut self) {
+        let bytes = self.gauges.output_bytes.load(Relaxed) + self.metrics.bytes_read();
+        if bytes != self.quiet.bytes {
+            self.quiet = Quiet { bytes, ..Quiet::default() };
+        } else if let Some(limit) = self.settings.guards.stall.filter(|&it| self.quiet.time >= it)
+            && !std::mem::replace(&mut self.quiet.is_reported, true)
         {
-            let text = format!(
-                "a line of metrics.jsonl is passed over ({error}): each must be an object of \
-                 numbers with a whole step"
-            );
+            let limit = humantime::format_duration(limit);
+            self.alert("stall", format!("the program has neither printed nor logged for {limit}"));
+        }
+    }
+
+    fn read_metrics(&mut self) {
+        let before = self.metrics.bytes_read();
+        let findings = self.metrics.read();
+        if self.metrics.bytes_read() != before {
+            self.describe();
+        }
+        if let Some(text) = findings.warning {
             self.record(EventKind::Warning, &text);
         }
-        if let Some(text) = diverged
-            && !std::mem::replace(&mut self.has_diverged, true)
-        {
+        for text in findings.diverged {
             self.alert("non_finite", text);
         }
     }
 
+    fn describe(&mut self) {
+        self.metrics.latest.describe(&mut self.status, self.task.curves.headline.as_deref());
+        self.gauges.step.store(self.status.step, Relaxed);
+    }
+
     /// Writes fail on a full disk, which must not end a command that may not even use this disk.
     fn publish(&mut self) {
-        self.read_metrics();
         self.status.heartbeat = chrono::Utc::now();
         self.run.write_status(&self.status, Durability::Cached).ok();
     }
@@ -202,7 +218,7 @@ impl Proxy {
     }
 
     fn record(&self, kind: EventKind, text: &str) {
-        self.run.record(&Event::new(kind, self.status.step, text)).ok();
+        self.gauges.record(&self.run, kind, text);
     }
 
     fn alert(&self, rule: &'static str, text: String) {

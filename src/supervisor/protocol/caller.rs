@@ -3,7 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -55,6 +55,11 @@ impl Caller {
     pub fn write(mut self, run: &RunDir, file: &RunFile) -> Result<()> {
         Secrets::new(file, std::mem::take(&mut self.variables)).write(run.home(), file)?;
         files::write_json(&run.path().join("caller.json"), &self, Durability::Synced)
+    }
+
+    #[must_use]
+    pub fn in_directory(self, directory: &Path) -> Self {
+        Self { directory: directory.into(), ..self }
     }
 
     pub fn directory(&self) -> PathBuf {

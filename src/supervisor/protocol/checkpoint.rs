@@ -1,5 +1,7 @@
 //! A checkpoint as the catalog lists it.
 
+use std::path::PathBuf;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use towerctl_kinds::{Checkpoint, Kind, Model};
@@ -15,6 +17,8 @@ pub struct CheckpointView {
     pub model: Option<Model>,
     pub score: Option<Score>,
     pub can_resume: bool,
+    /// Where a user's program has saved it.
+    pub external: Option<PathBuf>,
     /// `Previous` is the job's nearest earlier checkpoint that is still kept.
     pub parents: Inputs,
     /// Whether `JOB:best` names it.
@@ -49,6 +53,7 @@ impl From<&Checkpoint> for CheckpointView {
             model: manifest.contents.model,
             score: manifest.score.clone(),
             can_resume: manifest.can_resume(),
+            external: manifest.external.as_ref().map(|external| external.path.clone()),
             parents: manifest.parents.clone(),
             best: false,
             tags: Vec::new(),

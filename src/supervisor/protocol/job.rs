@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use towerctl_kinds::{Kind, Phase};
+use towerctl_kinds::{Kind, PhaseName};
 use towerctl_run::{Group, Inputs, JobName, Status};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -58,7 +58,8 @@ pub struct JobView {
     /// Restarts after crashes, over its whole life.
     pub restarts: u64,
     pub archived: bool,
-    pub phase: Option<Phase>,
+    pub phase: Option<PhaseName>,
+    pub schedule: Schedule,
     pub group: Option<Group>,
     pub inputs: Inputs,
     /// The program and arguments of an `exec` job.
@@ -99,6 +100,7 @@ impl JobView {
             restarts: 0,
             archived: false,
             phase: None,
+            schedule: Schedule::default(),
             group: None,
             inputs: Inputs::new(),
             command: Vec::new(),
@@ -110,6 +112,15 @@ impl JobView {
             usage: None,
         }
     }
+}
+
+/// Which jobs a job waits for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    /// They must be done. A group stands for the jobs that it has when this one is queued.
+    pub after: Vec<JobName>,
+    /// The jobs of one queue run one at a time, oldest first.
+    pub queue: Option<JobName>,
 }
 
 /// The job's present or last submission.
@@ -158,6 +169,10 @@ pub enum JobAction {
     Adjust {
         key: String,
         value: f64,
+    },
+    /// Show this metric for the job in listings.
+    Headline {
+        metric: String,
     },
     RestartWorker {
         id: usize,

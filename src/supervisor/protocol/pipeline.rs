@@ -1,20 +1,23 @@
-//! The recipe's phases as clients see them.
+//! A pipeline's phases as clients see them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use towerctl_kinds::{Choices, Phase};
+use towerctl_kinds::{Choices, Phase, PhaseName};
 use towerctl_run::{CheckpointRef, Inputs, JobName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PipelineView {
-    /// In the order of [`Phase::all`].
+    /// The user's file. `None` for the recipe.
+    pub file: Option<PathBuf>,
     pub phases: Vec<PhaseView>,
     /// The preset that it was last run with.
     pub preset: Option<String>,
     /// What each phase's next job is made with. Empty until the pipeline has been run.
-    pub choices: BTreeMap<Phase, Choices>,
+    pub choices: BTreeMap<PhaseName, Choices>,
+    /// The same for the pipelines that were run before this one, by file. The recipe's is empty.
+    pub shelved: BTreeMap<PathBuf, BTreeMap<PhaseName, Choices>>,
     /// `pipeline.json` cannot be read, so the choices are not known.
     pub is_lost: bool,
     /// Why the last run ended before its last phase.
@@ -30,7 +33,8 @@ impl PipelineView {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PhaseView {
-    pub phase: Phase,
+    pub phase: PhaseName,
+    pub definition: Phase,
     pub state: PhaseState,
     /// Why it is blocked or stale, or what else there is to know.
     pub reason: Option<String>,
@@ -40,7 +44,7 @@ pub struct PhaseView {
     pub job: Option<JobName>,
     /// What that job reads. Without a job, what one would read now.
     pub inputs: Inputs,
-    /// The checkpoint that holds [`Phase::tag`].
+    /// The checkpoint that holds its tag.
     pub result: Option<CheckpointRef>,
 }
 
@@ -57,17 +61,20 @@ pub enum PhaseState {
     Stale,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phases {
     /// Every phase that is not done, each as soon as it can start.
     Remaining,
     /// This phase now, even if it is done.
-    Only(Phase),
+    Only(PhaseName),
 }
 
 impl Phases {
-    pub fn covers(self, phase: Phase) -> bool {
-        self == Self::Remaining || self == Self::Only(phase)
+    pub fn covers(&self, phase: &PhaseName) -> bool {
+        match self {
+            Self::Remaining => true,
+            Self::Only(only) => only == phase,
+        }
     }
 }

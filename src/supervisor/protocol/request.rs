@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use towerctl_kinds::{Choices, Phase, Settings};
-use towerctl_run::{JobName, settings::Assignment};
+use towerctl_kinds::{Choices, PhaseName, Pipeline, Settings};
+use towerctl_run::{Group, JobName, settings::Assignment};
 
 use super::{
-    Caller, JobAction, JobView, MachineView, Phases, PipelineView, Pruning, SupervisorView,
+    Caller, JobAction, JobView, MachineView, Phases, PipelineView, Pruning, Schedule,
+    SupervisorView,
 };
 
 /// This shape, [`Request::Shutdown`] and [`Refusal`] are the same in every version.
@@ -124,15 +125,25 @@ pub struct Submission {
     pub settings: Settings,
     pub command: Vec<String>,
     pub caller: Caller,
+    pub schedule: Schedule,
+    pub group: Option<Group>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SweepOrder {
     pub naming: Naming,
-    /// Each job's swept values, and the settings that result.
-    pub members: Vec<(Vec<Assignment>, Settings)>,
+    pub members: Vec<Member>,
     pub parallel: Option<usize>,
     pub caller: Caller,
+    pub schedule: Schedule,
+}
+
+/// One job of a sweep: its swept values, and what results from them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Member {
+    pub values: Vec<Assignment>,
+    pub settings: Settings,
+    pub command: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -152,9 +163,10 @@ impl Naming {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PipelineOrder {
+    pub pipeline: Pipeline,
     pub phases: Phases,
-    pub choices: BTreeMap<Phase, Choices>,
-    pub settings: BTreeMap<Phase, Settings>,
+    pub choices: BTreeMap<PhaseName, Choices>,
+    pub settings: BTreeMap<PhaseName, Settings>,
     /// The data set is the user's, and has passed its check.
     pub own_data: bool,
     pub caller: Caller,

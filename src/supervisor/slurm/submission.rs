@@ -84,7 +84,7 @@ fn gpus(slurm: &Slurm, settings: &Settings) -> Option<String> {
     // Slurm numbers a job's cards from 0.
     let enough = match settings.shared.device {
         Some(Device::Cuda(index)) => index.saturating_add(1),
-        _ => 1,
+        _ => settings.gpu_count().unwrap_or(1),
     };
     let stated = slurm.gpus.clone().filter(|gpus| gpus != "0");
     (settings.wants_gpu() && !slurm.flags_ask_for_gpus())
@@ -132,6 +132,8 @@ mod tests {
             (Kind::Eval, &["slurm.gpus=a100:1", "player=random"], None),
             (Kind::Exec, &[], None),
             (Kind::Exec, &["slurm.gpus=4"], Some("--gpus=4")),
+            (Kind::Exec, &["gpu.count=4"], Some("--gpus=4")),
+            (Kind::Exec, &["gpu.count=2", "slurm.gpus=a100:2"], Some("--gpus=a100:2")),
             (Kind::Exec, &["slurm.gpus=0", "gpu.memory=1GB"], Some("--gpus=1")),
         ] {
             let flags = flags_of(kind, changes).unwrap();

@@ -101,7 +101,7 @@ fn write_metrics(path: &Path, updates: u64) {
             values[0].1 = SPIKE;
         }
         let time = Some(1.7e9 + step as f64 * 2.5);
-        serde_json::to_writer(&mut file, &MetricLine { step, time, resumed: false, values })
+        serde_json::to_writer(&mut file, &MetricLine { step, time, values, ..Default::default() })
             .unwrap();
         file.write_all(b"\n").unwrap();
     }

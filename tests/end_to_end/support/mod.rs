@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub use processes::{is_alive, kill, parent_of, pid_of, signal};
 pub use pty::Pty;
 pub use sample::SAMPLE_DATA;
-pub use sandbox::{Ran, Sandbox, with_guard_command};
+pub use sandbox::{Curves, Ran, Sandbox, with_guard_command};
 
 pub const TOWERCTL: &str = env!("CARGO_BIN_EXE_towerctl");
 

@@ -40,6 +40,21 @@ impl Sandbox {
         command
     }
 
+    /// Queues one of tests/peers/programs as a job, with `python` as the options of Python.
+    pub fn exec_python(&self, options: &str, python: &str, program: &str) {
+        let mut command = self.command(&format!("exec {options} --"));
+        command
+            .arg(INSTALLED.environment.join("bin/python"))
+            .arg("-B")
+            .args(python.split_whitespace());
+        let mut words = program.split(' ');
+        command.arg(Path::new(ROOT).join("tests/peers/programs").join(words.next().unwrap()));
+        Ran::of(
+            command.args(words).env("PYTHONPATH", &INSTALLED.torch).env("OMP_NUM_THREADS", "1"),
+        )
+        .ok();
+    }
+
     /// Writes a shell script called `game.x86_64`, and returns its path.
     pub fn game(&self, script: &str) -> PathBuf {
         // Through a child, or another test's fork could hold the file open as it is run.

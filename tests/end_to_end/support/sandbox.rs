@@ -1,6 +1,7 @@
 //! A temporary home, the programs run in it, and the clean-up of whatever they leave.
 
 use std::{
+    collections::BTreeMap,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -19,6 +20,8 @@ pub struct Sandbox {
     home: PathBuf,
     further_variables: Vec<(&'static str, OsString)>,
 }
+
+pub type Curves = BTreeMap<String, Vec<(u64, f64)>>;
 
 /// A command that has ended.
 #[derive(Debug)]
@@ -153,6 +156,20 @@ impl Sandbox {
         points.as_array().unwrap().iter().map(|point| point["value"].as_f64().unwrap()).collect()
     }
 
+    /// The steps and values of every curve.
+    pub fn curves(&self, job: &str) -> Curves {
+        let csv = self.ok(&format!("metrics {job}"));
+        let point = |row: &str| {
+            let cells: Vec<_> = row.split(',').collect();
+            (cells[2].to_owned(), (cells[0].parse().unwrap(), cells[3].parse().unwrap()))
+        };
+        let mut curves = Curves::new();
+        for (name, point) in csv.lines().skip(1).map(point) {
+            curves.entry(name).or_default().push(point);
+        }
+        curves
+    }
+
     /// The job's entry in `status --json`.
     #[track_caller]
     pub fn job(&self, job: &str) -> Value {
@@ -232,6 +249,17 @@ impl Sandbox {
     /// Every living process that was started through this sandbox, however indirectly.
     pub fn processes(&self) -> Vec<u32> {
         processes::marked(self.path().as_os_str())
+    }
+
+    /// Ends every process, and has these jobs' launches be of an earlier boot.
+    pub fn reboot(&self, jobs: &[&str]) {
+        self.kill_everything();
+        for job in jobs {
+            let path = self.run_dir(job).path().join("job.json");
+            let mut record: Value = std::fs::read_to_string(&path).unwrap().parse().unwrap();
+            record["launch"]["boot"] = "an earlier boot".into();
+            std::fs::write(path, record.to_string()).unwrap();
+        }
     }
 
     /// As a power cut would. One may start another meanwhile, so this goes on until none is left.

@@ -7,7 +7,7 @@ use std::{
 
 use chrono::{DateTime, TimeDelta, Utc};
 use towerctl_curves::{Curves, trend};
-use towerctl_kinds::{Layers, Phase, preset_names};
+use towerctl_kinds::{Layers, Phase, Pipeline, preset_names};
 use towerctl_run::{
     Home, Inputs, JobName, LiveFrame, Number, Role, Status, WorkerState, WorkerStatus,
 };
@@ -46,10 +46,7 @@ impl Fixture {
         // A static is never dropped, so the files go beside the test program and not into /tmp.
         let home = Home::at(std::env::current_exe().unwrap().with_file_name("console-fixture"));
         std::fs::remove_dir_all(home.path()).ok();
-        let preset = |name| {
-            let layers = Layers::preset(name).unwrap();
-            Preset { phases: layers.phases().unwrap(), layers }
-        };
+        let preset = |name| Preset { layers: Layers::preset(name).unwrap() };
         let presets = Arc::new(Presets { all: preset_names().map(preset).collect(), usual: 0 });
         let (overview, checkpoints, curves, trends) = Default::default();
         let mut fixture = Self { home, overview, checkpoints, presets, curves, trends };
@@ -61,13 +58,13 @@ impl Fixture {
             ("low", JobState::Paused, 12.0, None),
             ("tail", JobState::Running, 4.3, None),
         ] {
-            let phase: Phase = phase.parse().unwrap();
+            let phase = Pipeline::recipe().named(phase).unwrap();
             fixture.add_job(job(phase, state, height, inputs.clone()), height);
-            let newest =
-                fixture.checkpoints.iter().find(|view| view.reference.job.as_str() == phase.name());
+            let newest = fixture.checkpoints.iter().find(|view| view.reference.job == phase.name);
             inputs.extend(role.zip(newest.map(|view| view.reference.clone())));
         }
-        fixture.overview.pipeline.phases = Phase::all().map(|phase| fixture.phase(phase)).collect();
+        fixture.overview.pipeline.phases =
+            Pipeline::recipe().phases.iter().map(|phase| fixture.phase(phase)).collect();
         fixture.overview.pipeline.preset = Some("full".into());
         fixture.overview.machine = machine();
         fixture.overview.supervisor.started = now() - TimeDelta::days(6);
@@ -88,7 +85,8 @@ impl Fixture {
             parents.insert(Role::Previous, checkpoint.reference());
             let tags = job
                 .phase
-                .and_then(Phase::tag)
+                .as_ref()
+                .and_then(|phase| Pipeline::recipe().get(phase)?.tag.as_deref())
                 .filter(|_| step == UPDATES && job.state == JobState::Done);
             let best = step == UPDATES;
             let tags = tags.into_iter().map(String::from).collect();
@@ -103,11 +101,11 @@ impl Fixture {
         self.overview.jobs.push(job);
     }
 
-    fn phase(&self, phase: Phase) -> PhaseView {
-        let job = self.overview.jobs.iter().find(|job| job.phase == Some(phase));
+    fn phase(&self, phase: &Phase) -> PhaseView {
+        let job = self.overview.jobs.iter().find(|job| job.phase.as_ref() == Some(&phase.name));
         let (state, reason) = match job {
             Some(job) if job.state.is_live() => (PhaseState::Running, None),
-            None if phase.name() == "eval" => {
+            None if phase.name.as_str() == "eval" => {
                 (PhaseState::Blocked, Some("needs low and tail".into()))
             }
             _ => (PhaseState::Done, None),
@@ -115,9 +113,10 @@ impl Fixture {
         let result = self
             .checkpoints
             .iter()
-            .find(|view| view.tags.first().is_some_and(|tag| Some(&**tag) == phase.tag()));
+            .find(|view| view.tags.first().is_some_and(|tag| Some(tag) == phase.tag.as_ref()));
         PhaseView {
-            phase,
+            phase: phase.name.clone(),
+            definition: phase.clone(),
             state,
             reason,
             pending: false,
@@ -128,14 +127,14 @@ impl Fixture {
     }
 }
 
-fn job(phase: Phase, state: JobState, height: f64, inputs: Inputs) -> JobView {
-    let kind = phase.kind();
+fn job(phase: &Phase, state: JobState, height: f64, inputs: Inputs) -> JobView {
+    let kind = phase.kind;
     let live = state.is_live();
     let metrics = run_files::metrics(kind, UPDATES, height);
     let worker = |id: usize| WorkerStatus {
         id,
         pid: Some(7100 + id as u32),
-        state: if id == 5 && phase.name() == "tail" {
+        state: if id == 5 && phase.name.as_str() == "tail" {
             WorkerState::Restarting
         } else {
             WorkerState::Running
@@ -170,8 +169,8 @@ fn job(phase: Phase, state: JobState, height: f64, inputs: Inputs) -> JobView {
         created: now() - TimeDelta::days(6),
         step: UPDATES,
         pid: live.then_some(7000),
-        dir: format!("{SHOWN_HOME}/runs/{phase}").into(),
-        phase: Some(phase),
+        dir: format!("{SHOWN_HOME}/runs/{}", phase.name).into(),
+        phase: Some(phase.name.clone()),
         inputs,
         stop_rule: "after 21d".into(),
         adjustable: [("rate".into(), 5e-6), ("kl_weight".into(), 0.003)].into(),
@@ -179,7 +178,7 @@ fn job(phase: Phase, state: JobState, height: f64, inputs: Inputs) -> JobView {
         saved_at: Some(now() - if live { TimeDelta::seconds(38) } else { TimeDelta::days(5) }),
         status,
         usage: live.then_some(usage),
-        ..JobView::new(phase.name().parse().unwrap(), kind)
+        ..JobView::new(phase.name.clone(), kind)
     }
 }
 

@@ -8,7 +8,7 @@ use towerctl_kinds::{
     Checkpoint, Contents, Game, Kind, Layers, Manifest, Model, ModelRole, Network,
 };
 use towerctl_run::{
-    CheckpointRef, Episode, Event, EventKind, Inputs, MetricLine, RunDir,
+    CheckpointRef, Episode, Event, EventKind, Inputs, Marker, MetricLine, RunDir,
     checkpoint::{Digest, Score, TRAINER_STATE_FILE, WEIGHTS_FILE},
     files,
     jsonl::Appender,
@@ -51,9 +51,11 @@ pub fn metrics(kind: Kind, step: u64, height: f64) -> Vec<(&'static str, f64)> {
 pub fn write_metrics(run: &RunDir, kind: Kind, height: f64) {
     files::create_private_dir(run.path()).unwrap();
     let mut text = String::new();
-    let mut add = |step: u64, resumed, values: Vec<(&'static str, f64)>| {
+    let mut add = |step: u64, resumed: bool, values: Vec<(&'static str, f64)>| {
         let values = values.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        let line = MetricLine { step, time: Some(130.0 * step as f64), resumed, values };
+        let marker = resumed.then_some(Marker::Resumed);
+        let time = Some(130.0 * step as f64);
+        let line = MetricLine { step, time, marker, values, ..Default::default() };
         writeln!(text, "{}", serde_json::to_string(&line).unwrap()).unwrap();
     };
     for step in 1..=UPDATES {
@@ -134,6 +136,7 @@ pub fn write_checkpoint(run: &RunDir, kind: Kind, step: u64, parents: Inputs) ->
         }),
         parents,
         settings,
+        external: None,
         files: [
             (WEIGHTS_FILE.into(), Digest::of(&weights)),
             (TRAINER_STATE_FILE.into(), Digest::of(b"")),

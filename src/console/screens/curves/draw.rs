@@ -4,7 +4,10 @@ use ratatui::{
     layout::Constraint::{Fill, Length},
     prelude::*,
 };
-use towerctl_curves::{Curve, Curves, FloorRecord, Orbit, Scale, Summary, View};
+use towerctl_curves::{
+    Curve, Curves, FloorRecord, Orbit, Scale, Summary, View, sources::WHAT_IS_READ,
+};
+use towerctl_kinds::Kind;
 
 use super::{
     CurvesPane, Tile,
@@ -41,10 +44,11 @@ impl CurvesPane {
         } else if tiles.is_empty() && !self.filter.is_empty() {
             placeholder("No metric matches the filter. Esc clears it.", body, buffer);
         } else if tiles.is_empty() {
-            let text = format!(
-                "{} has reported no metric yet. Press 5 for its logs, or ] for the next job.",
-                job.name
-            );
+            let advice = match job.kind {
+                Kind::Exec => WHAT_IS_READ,
+                _ => "Press 5 for its logs, or ] for the next job",
+            };
+            let text = format!("{} has reported no metric yet. {advice}.", job.name);
             placeholder(&text, body, buffer);
         } else if self.enlarged && place.alone {
             self.draw_enlarged(&tiles[selected], store, curves, body, buffer);
@@ -124,7 +128,7 @@ impl CurvesPane {
                     self.draw_portrait((across, name), store, body, buffer);
                 }
                 Tile::Metric(name) => {
-                    let view = self.view(store, Chart::columns(body));
+                    let view = self.view(name, store, Chart::columns(body));
                     self.chart(&styled_curves(name, &view, store), view).render(body, buffer);
                 }
             }
@@ -149,7 +153,7 @@ impl CurvesPane {
             let body = rule(title, Line::default(), area, buffer);
             return self.draw_portrait((across, name), store, body, buffer);
         }
-        let view = self.view(store, Chart::columns(area));
+        let view = self.view(name, store, Chart::columns(area));
         let charted = styled_curves(name, &view, store);
         let body = rule(title, legend(&charted), area, buffer);
         let [chart, readout] =

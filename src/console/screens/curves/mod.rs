@@ -128,9 +128,11 @@ impl CurvesPane {
         self.zoom.filter(|zoom| same_axis && zoom.low < extent.high && zoom.high > extent.low)
     }
 
-    fn view(&self, store: &Store, columns: usize) -> View {
-        let window = self.zoom(store).unwrap_or_else(|| self.extent(store));
-        View { axis: self.axis(store), window, columns, smoothing: self.smoothing }
+    fn view(&self, metric: &str, store: &Store, columns: usize) -> View {
+        let axis = self.axis(store);
+        let own = charted_curves(store).filter_map(|it| it.history.extent_for(metric, axis));
+        let window = self.zoom(store).unwrap_or_else(|| Interval::spanning(own));
+        View { axis, window, columns, smoothing: self.smoothing }
     }
 
     fn cursor(&self, view: &View) -> Option<f64> {
@@ -157,7 +159,14 @@ impl CurvesPane {
     }
 
     fn zoom_by(&mut self, factor: f64, store: &Store) {
-        let view = self.view(store, 1);
+        let (tiles, index) = self.tiles(store);
+        let view = match tiles.get(index) {
+            Some(Tile::Metric(name)) => self.view(name, store, 1),
+            _ => {
+                let window = self.zoom(store).unwrap_or_else(|| self.extent(store));
+                View { window, ..self.view("", store, 1) }
+            }
+        };
         self.cursor = self.cursor(&view);
         let length = (view.window.length() * factor)
             .max(self.extent(store).length() * DEEPEST_ZOOM)
@@ -169,7 +178,7 @@ impl CurvesPane {
     /// Moves from cell to cell that holds a value, and takes the window along at its edge.
     fn move_cursor(&mut self, motion: Motion, metric: &str, store: &Store) -> Option<()> {
         const PAGE_CELLS: usize = 10;
-        let view = self.view(store, self.cells.get().max(1));
+        let view = self.view(metric, store, self.cells.get().max(1));
         let trace = selected_curves(store)?.history.trace(metric, &view);
         let from = trace.nearest(self.cursor_on(&trace, &view)?)?.x;
         let index = trace.points.partition_point(|point| point.x < from);

@@ -1,0 +1,283 @@
+//! Curves from what a program prints. docs/curves.md has the grammar.
+
+mod line;
+mod names;
+mod shapes;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+pub use shapes::Pattern;
+use towerctl_run::Source;
+
+use self::{
+    line::Line,
+    names::{Names, Trust},
+    shapes::Table,
+    steps::{Place, Steps},
+};
+use super::MetricWriter;
+use crate::{MAX_CURVES, vocabulary::is_result};
+
+/// Longer lines are not searched for metrics.
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// How many of the names that were passed over are listed.
+const LISTED_NAMES: usize = 8;
+
+/// It can be stored, to go on in a later launch.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Printed {
+    steps: Steps,
+    names: Names,
+    /// Its lines go on with curves that release 0.1.0 stored, which name no source.
+    pub is_unmarked: bool,
+    #[serde(skip)]
+    pub pattern: Option<Pattern>,
+    /// Of the next line that gives a point, in seconds since 1970.
+    #[serde(skip)]
+    pub time: Option<f64>,
+    /// While set, only the last finite point of each curve is kept, until [`Self::catch_up`].
+    #[serde(skip)]
+    pub is_thinning: bool,
+    #[serde(skip)]
+    screen: Screen,
+}
+
+/// What has been printed and is not yet dealt with.
+#[derive(Default)]
+struct Screen {
+    bytes: Vec<u8>,
+    /// The last byte was a carriage return, so the next one says whether the line is redrawn.
+    has_returned: bool,
+    /// The line is drawn over another.
+    is_redraw: bool,
+    has_text: bool,
+    table: Table,
+    /// The last drawing of a line, which another at the same step would replace.
+    drawing: Option<(Line, Place, Shape)>,
+    /// The last step and value of each name on a line that is redrawn.
+    drawn: HashMap<String, (Place, u64)>,
+    /// The last line with numbers looked like settings.
+    is_in_settings: bool,
+    /// Keras has given this epoch's results, so a further bar is of `evaluate` or `predict`.
+    keras_place: Option<Place>,
+    thinned: HashMap<usize, (u64, f64)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    Plain,
+    Indented,
+    Redrawn,
+    /// It goes on showing a value until there is a new one.
+    Bar,
+    /// The user's pattern has matched it.
+    Matched,
+}
+
+impl Printed {
+    /// What follows is from a new launch of the program.
+    pub fn restart(&mut self, writer: &mut MetricWriter) {
+        self.finish(writer);
+        if self.screen.has_text {
+            writer.restart();
+        }
+        self.screen = Screen::default();
+        self.steps.restart();
+        self.names.restart();
+    }
+
+    /// The steps of earlier launches that are part of the present ones only for the curves' sake.
+    pub fn carried_steps(&self) -> u64 {
+        self.names.carried
+    }
+
+    /// A sentence on the names that were taken for settings, if there are any.
+    pub fn passed_over(&self) -> Option<String> {
+        let names: Vec<_> = self.names.passed_over().map(String::as_str).collect();
+        let listed = names[..names.len().min(LISTED_NAMES)].join(", ");
+        let more = if names.len() > LISTED_NAMES { " and more" } else { "" };
+        (!names.is_empty()).then(|| {
+            format!(
+                "passed over as settings, since they have no step and hardly change: {listed}{more}. \
+                 `--set pattern=REGEX` reads such lines"
+            )
+        })
+    }
+
+    pub fn read(&mut self, mut bytes: &[u8], writer: &mut MetricWriter) {
+        self.screen.has_text |= !bytes.is_empty();
+        while let Some(&first) = bytes.first() {
+            if first != b'\r' && std::mem::take(&mut self.screen.has_returned) && first != b'\n' {
+                self.screen.is_redraw = true;
+                self.end_line(writer);
+            }
+            let length = memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len());
+            if self.screen.bytes.len() <= MAX_LINE_BYTES {
+                self.screen.bytes.extend_from_slice(&bytes[..length]);
+            }
+            match bytes.get(length) {
+                Some(b'\n') => {
+                    self.end_line(writer);
+                    self.end_drawing(writer);
+                    self.screen.is_redraw = false;
+                }
+                Some(_) => self.screen.has_returned = true,
+                None => {}
+            }
+            bytes = bytes.get(length + 1..).unwrap_or_default();
+        }
+    }
+
+    /// At the end of the output, its last line is whole.
+    pub fn finish(&mut self, writer: &mut MetricWriter) {
+        self.end_line(writer);
+        self.end_table(writer);
+        self.end_drawing(writer);
+        self.catch_up(writer);
+    }
+
+    /// Writes the points that thinning has kept.
+    pub fn catch_up(&mut self, writer: &mut MetricWriter) {
+        let mut points: Vec<_> = self.screen.thinned.drain().collect();
+        points.sort_by_key(|&(curve, _)| curve);
+        for (curve, (step, value)) in points {
+            writer.point(curve, self.source(), (step, self.time), value);
+        }
+    }
+
+    fn source(&self) -> Source {
+        if self.is_unmarked { Source::Own } else { Source::Text }
+    }
+
+    fn end_line(&mut self, writer: &mut MetricWriter) {
+        let mut bytes = std::mem::take(&mut self.screen.bytes);
+        if bytes.len() <= MAX_LINE_BYTES {
+            let text = String::from_utf8_lossy(&bytes);
+            let text = anstream::adapter::strip_str(&text).to_string();
+            self.take_text(text.trim_start_matches('\u{feff}').trim_end(), writer);
+        }
+        bytes.clear();
+        self.screen.bytes = bytes;
+    }
+
+    fn take_text(&mut self, mut text: &str, writer: &mut MetricWriter) {
+        let matched = self.pattern.as_ref().and_then(|pattern| pattern.read(text));
+        if matched.is_none() && self.screen.table.add_row(text) {
+            return;
+        }
+        self.end_table(writer);
+        if let Some(line) = matched {
+            return self.take_line(line, Shape::Matched, writer);
+        }
+        while let Some(bar) = shapes::tqdm_bar(text) {
+            self.take_line(bar.line, Shape::Bar, writer);
+            self.screen.is_redraw &= bar.rest.trim().is_empty();
+            text = bar.rest.trim();
+        }
+        if let Some((mut line, is_full)) = shapes::keras_bar(text) {
+            let place = self.steps.place(&mut line, false);
+            let is_again = self.screen.keras_place == Some(place) && self.screen.drawing.is_none();
+            if is_full && (!is_again || place == Place::Unknown) {
+                line.starts_with_count = true;
+                self.screen.keras_place = Some(place);
+                self.screen.drawing = Some((line, place, Shape::Plain));
+            }
+        } else if !text.is_empty() {
+            let shape = match self.screen.is_redraw {
+                true if text.contains(['━', '█']) => Shape::Bar,
+                true => Shape::Redrawn,
+                false if text.starts_with([' ', '\t']) => Shape::Indented,
+                false => Shape::Plain,
+            };
+            let line = shapes::json_object(text).unwrap_or_else(|| Line::parse(text));
+            self.take_line(line, shape, writer);
+        }
+    }
+
+    fn end_table(&mut self, writer: &mut MetricWriter) {
+        if let Some(line) = self.screen.table.take() {
+            self.take_line(line, Shape::Plain, writer);
+        }
+    }
+
+    fn take_line(&mut self, mut line: Line, shape: Shape, writer: &mut MetricWriter) {
+        let place = self.steps.place(&mut line, shape == Shape::Bar);
+        if line.values.is_empty() {
+            return;
+        }
+        let is_drawn = matches!(shape, Shape::Bar | Shape::Redrawn) || self.screen.is_redraw;
+        let replaces = |(earlier, at, _): &mut (Line, Place, Shape)| {
+            let has_all =
+                earlier.values.iter().all(|(name, _)| line.values.iter().any(|it| it.0 == *name));
+            is_drawn
+                && *at == place
+                && place != Place::Unknown
+                && earlier.rank == line.rank
+                && has_all
+        };
+        self.screen.drawing.take_if(replaces);
+        self.end_drawing(writer);
+        if is_drawn {
+            self.screen.drawing = Some((line, place, shape));
+        } else {
+            self.take_points(&line, place, shape, writer);
+        }
+    }
+
+    fn end_drawing(&mut self, writer: &mut MetricWriter) {
+        let Some((mut line, place, shape)) = self.screen.drawing.take() else { return };
+        let drawn = &mut self.screen.drawn;
+        if drawn.len() > MAX_CURVES {
+            drawn.clear();
+        }
+        line.values.retain(|(name, value)| {
+            let before = drawn.insert(format!("{} {name}", line.rank), (place, value.to_bits()));
+            before.is_none_or(|(at, bits)| {
+                bits != value.to_bits() || (at != place && shape != Shape::Bar)
+            })
+        });
+        self.take_points(&line, place, shape, writer);
+    }
+
+    fn take_points(&mut self, line: &Line, place: Place, shape: Shape, writer: &mut MetricWriter) {
+        let has_result = line.values.iter().any(|(name, _)| is_result(name));
+        let has_step = matches!(place, Place::Given(..));
+        let is_sure = matches!(shape, Shape::Bar | Shape::Matched)
+            || line.starts_with_count
+            || (has_step && has_result);
+        let is_among_settings = shape == Shape::Indented || self.screen.is_in_settings;
+        self.screen.is_in_settings = !is_sure && !has_step && !has_result && line.values.len() == 1;
+
+        let source = self.source();
+        let Self { names, time, is_thinning, screen, .. } = self;
+        let mut emit = |name: &str, step, value: f64| {
+            let Some(curve) = writer.curve(name) else { return };
+            if *is_thinning && value.is_finite() {
+                screen.thinned.insert(curve, (step, value));
+            } else {
+                screen.thinned.remove(&curve);
+                writer.point(curve, source, (step, time.take()), value);
+            }
+        };
+        for (name, value) in &line.values {
+            let trust = if is_sure || (is_result(name) && !is_among_settings) {
+                Trust::Sure
+            } else if has_step || (has_result && !is_among_settings) {
+                Trust::Likely
+            } else {
+                Trust::Doubtful
+            };
+            match line.rank {
+                0 => names.take(name, (place, *value), trust, &mut emit),
+                rank => {
+                    names.take(&format!("rank{rank}/{name}"), (place, *value), trust, &mut emit);
+                }
+            }
+        }
+    }
+}

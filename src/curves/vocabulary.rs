@@ -1,0 +1,124 @@
+//! What the names that programs give their numbers mean: counters, results and settings.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+/// What a program counts, the coarsest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[strum(serialize_all = "lowercase")]
+pub enum Counter {
+    Epoch,
+    Episode,
+    /// It may start again with each epoch.
+    Step,
+    /// Over the whole run, as `global_step` is.
+    #[strum(serialize = "total steps")]
+    Total,
+}
+
+const COUNTERS: [(Counter, &str); 4] = [
+    (Counter::Epoch, "epoch"),
+    (Counter::Episode, "episode ep"),
+    (Counter::Step, "step iter itr it iteration update batch trainstep trainingiteration nupdate"),
+    (
+        Counter::Total,
+        "globalstep timestep totaltimestep numtimestep timestepstotal totalstep envstep \
+         totalenvstep totalenvinteract",
+    ),
+];
+/// They rise or stay whatever the program learns.
+const BOOKKEEPING: &str =
+    "vnum pid seed eta elapsed timeelapsed elapsedtime runtime walltime timestamp serialtimesteps";
+/// The words of results, the most telling first.
+const RESULTS: [&str; 8] = [
+    "gained",
+    "floor",
+    "return returns reward rewards rew ret epret eprewmean",
+    "success",
+    "accuracy acc acc1 top1 f1 auc map map50 iou miou dice bleu score psnr",
+    "loss nll",
+    "perplexity ppl error err mse mae rmse wer",
+    "test val train entropy",
+];
+const SETTINGS: &str =
+    "coef coeff weight weights scale clip threshold target factor num size every interval norm";
+/// Beside a result's word, these make a name less than the result itself.
+const SIDELINES: &str = "std var min max best len length time runtime per aux grad";
+const HELD_OUT: &str =
+    "val valid validation validating eval evaluation evaluating test testing dev";
+const DULL: &str = "lr learning epoch fps sps time hp step steps frames";
+
+/// Whether `word` is among the `listed`, in any case.
+pub fn is_among(listed: &str, word: &str) -> bool {
+    listed.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(word))
+}
+
+/// `rollout/ep_rew_mean` and `AverageEpRet` have four and three.
+fn words(name: &str) -> impl Iterator<Item = &str> + Clone {
+    name.split(|c: char| !c.is_alphanumeric()).filter(|part| !part.is_empty()).flat_map(|part| {
+        let joined =
+            |left: &u8, right: &u8| !(left.is_ascii_lowercase() && right.is_ascii_uppercase());
+        part.as_bytes().chunk_by(joined).filter_map(|word| str::from_utf8(word).ok())
+    })
+}
+
+fn has_word(listed: &str, name: &str) -> bool {
+    words(name).any(|word| is_among(listed, word))
+}
+
+/// `time/total_timesteps` gives `totaltimesteps`.
+fn letters(name: &str) -> String {
+    let last = name.rsplit('/').next().unwrap_or_default();
+    last.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// What `name` counts, and whether it is plural. `steps` is as often a length or a setting.
+pub fn counter(name: &str) -> Option<(Counter, bool)> {
+    // `ms/batch` is a rate.
+    if name.split_once('/').is_some_and(|(unit, _)| is_among("ms s us sec loss reward", unit)) {
+        return None;
+    }
+    let letters = letters(name);
+    let find = |word| COUNTERS.iter().find(|(_, listed)| is_among(listed, word)).map(|it| it.0);
+    let singular = find(&letters).map(|counter| (counter, false));
+    singular.or_else(|| Some((find(letters.strip_suffix('s')?)?, true)))
+}
+
+pub fn is_bookkeeping(name: &str) -> bool {
+    is_among(BOOKKEEPING, &letters(name))
+}
+
+/// Whether it names a time in seconds since 1970.
+pub fn is_clock(name: &str) -> bool {
+    is_among("walltime timestamp time", &letters(name))
+}
+
+/// Whether it says that a number is measured on other data than that of training.
+pub fn is_held_out(name: &str) -> bool {
+    has_word(HELD_OUT, name)
+}
+
+/// Whether it is the name of a result, such as a loss or a reward, and not of its setting.
+pub fn is_result(name: &str) -> bool {
+    !has_word(SETTINGS, name) && RESULTS.iter().any(|listed| has_word(listed, name))
+}
+
+/// How much a curve says about learning. Higher is more, and 0 is nothing.
+pub fn interest(name: &str) -> usize {
+    // Stable-Baselines3's monitor calls the return `r`.
+    let name = if name == "r" { "return" } else { name };
+    // Of two words the lesser holds, as in `reward_loss`.
+    let (named, vague) = RESULTS.split_at(RESULTS.len() - 1);
+    let class = named.iter().rposition(|listed| has_word(listed, name));
+    let class = class.or(has_word(vague[0], name).then_some(named.len()));
+    let Some(class) = class.filter(|_| is_result(name) && !has_word(SIDELINES, name)) else {
+        return usize::from(!has_word(DULL, name));
+    };
+    // An agent is judged as it trains, and a model on data that it has not seen.
+    let is_reward = has_word(RESULTS[2], name);
+    let is_usual_split = is_held_out(name) != is_reward;
+    let is_of_episodes = has_word("ep episode episodic", name);
+    let is_of_a_part = name.starts_with("rank") || has_word("value policy actor critic", name);
+    let details = [!is_of_a_part, is_usual_split, is_of_episodes];
+    details.into_iter().fold(RESULTS.len() - class, |sum, detail| 2 * sum + usize::from(detail))
+}
