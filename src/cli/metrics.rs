@@ -54,14 +54,21 @@ impl Arguments {
     }
 
     fn each_point(&self, file: &Path, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let mut unseen = self.name.clone();
         let visit_line = |line: MetricLine| {
             for (name, value) in line.values {
                 if self.name.is_empty() || self.name.iter().any(|wanted| *wanted == name) {
+                    unseen.retain(|wanted| *wanted != name);
                     visit(Record { step: line.step, time: line.time, name, value: Number(value) })?;
                 }
             }
             Ok(())
         };
-        if self.abandoned { all_lines(file, visit_line) } else { live_lines(file, visit_line) }
+        let read =
+            if self.abandoned { all_lines(file, visit_line) } else { live_lines(file, visit_line) };
+        let advice = |name| {
+            format!("{name:?} has no points; `towerctl status {}` lists the metrics", self.job)
+        };
+        read.inspect(|()| crate::output::warn(&Vec::from_iter(unseen.iter().map(advice))))
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     live_lines,
     per_curve::PerCurve,
     track::{Effect, Track},
-    vocabulary::{interest, is_held_out},
+    vocabulary::{interest, is_held_out, is_result},
 };
 
 const FEATURED_METRICS: usize = 2;
@@ -105,7 +105,12 @@ impl Latest {
         // A program's own files know its step better than its bar does.
         let key = |(name, last): (&String, &LastPoint)| {
             let is_printed = last.track.source == Some(Source::Text);
-            (interest(name) > 0, !is_held_out(name), !is_printed, last.track.step)
+            (
+                interest(name) > 0,
+                !is_held_out(name),
+                !is_printed && is_result(name),
+                last.track.step,
+            )
         };
         curves.map(key).max().map(|(.., step)| step)
     }

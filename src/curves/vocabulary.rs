@@ -18,28 +18,34 @@ pub enum Counter {
 
 const COUNTERS: [(Counter, &str); 4] = [
     (Counter::Epoch, "epoch"),
-    (Counter::Episode, "episode ep"),
-    (Counter::Step, "step iter itr it iteration update batch trainstep trainingiteration nupdate"),
+    (Counter::Episode, "episode ep numepisode nepisode totalepisode"),
+    (
+        Counter::Step,
+        "step iter itr it iteration update batch trainstep trainingiteration nupdate \
+         numupdate timestep",
+    ),
     (
         Counter::Total,
-        "globalstep timestep totaltimestep numtimestep timestepstotal totalstep envstep \
+        "globalstep totaltimestep numtimestep timestepstotal totalstep envstep \
          totalenvstep totalenvinteract",
     ),
 ];
 /// They rise or stay whatever the program learns.
-const BOOKKEEPING: &str =
-    "vnum pid seed eta elapsed timeelapsed elapsedtime runtime walltime timestamp serialtimesteps";
+const BOOKKEEPING: &str = "vnum pid seed eta elapsed timeelapsed elapsedtime runtime walltime timestamp serialtimesteps \
+     mem maxmem memory";
 /// The words of results, the most telling first.
 const RESULTS: [&str; 8] = [
     "gained",
     "floor",
     "return returns reward rewards rew ret epret eprewmean",
     "success",
-    "accuracy acc acc1 top1 f1 auc map map50 iou miou dice bleu score psnr",
+    "accuracy acc acc1 top1 f1 auc map map50 precision recall iou miou dice bleu score psnr",
     "loss nll",
     "perplexity ppl error err mse mae rmse wer",
-    "test val train entropy",
+    "entropy kl",
 ];
+/// Alone, these are losses too.
+const SPLITS_AS_LOSS: &str = "test val train";
 const SETTINGS: &str =
     "coef coeff weight weights scale clip threshold target factor num size every interval norm";
 /// Beside a result's word, these make a name less than the result itself.
@@ -93,6 +99,11 @@ pub fn is_clock(name: &str) -> bool {
     is_among("walltime timestamp time", &letters(name))
 }
 
+/// Whether it is a word such as `Validation`.
+pub fn is_split(word: &str) -> bool {
+    is_among(HELD_OUT, word)
+}
+
 /// Whether it says that a number is measured on other data than that of training.
 pub fn is_held_out(name: &str) -> bool {
     has_word(HELD_OUT, name)
@@ -100,7 +111,8 @@ pub fn is_held_out(name: &str) -> bool {
 
 /// Whether it is the name of a result, such as a loss or a reward, and not of its setting.
 pub fn is_result(name: &str) -> bool {
-    !has_word(SETTINGS, name) && RESULTS.iter().any(|listed| has_word(listed, name))
+    let is_named = RESULTS.iter().any(|listed| has_word(listed, name));
+    (is_named && !has_word(SETTINGS, name)) || is_among(SPLITS_AS_LOSS, name)
 }
 
 /// How much a curve says about learning. Higher is more, and 0 is nothing.
@@ -108,9 +120,8 @@ pub fn interest(name: &str) -> usize {
     // Stable-Baselines3's monitor calls the return `r`.
     let name = if name == "r" { "return" } else { name };
     // Of two words the lesser holds, as in `reward_loss`.
-    let (named, vague) = RESULTS.split_at(RESULTS.len() - 1);
-    let class = named.iter().rposition(|listed| has_word(listed, name));
-    let class = class.or(has_word(vague[0], name).then_some(named.len()));
+    let class = RESULTS.iter().rposition(|listed| has_word(listed, name));
+    let class = class.or(is_among(SPLITS_AS_LOSS, name).then_some(RESULTS.len() - 2));
     let Some(class) = class.filter(|_| is_result(name) && !has_word(SIDELINES, name)) else {
         return usize::from(!has_word(DULL, name));
     };

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use towerctl_run::{
     Home,
@@ -116,6 +116,20 @@ impl ExecTask {
             }
             _ => [command, &arguments].concat(),
         }
+    }
+
+    /// Refuses a shell script in which added arguments could reach another program.
+    pub fn check_resumable(&self, command: &[String]) -> Result<()> {
+        if let ([shell, flag, script], Some(_)) = (command, &self.resume_arguments) {
+            ensure!(
+                flag != "-c"
+                    || !shell.ends_with("sh")
+                    || script.contains("$@")
+                    || !script.trim_end().contains(['|', ';', '\n']),
+                "this shell script has several commands, so put \"$@\" where resume.args belong"
+            );
+        }
+        Ok(())
     }
 
     fn check_rules(&self, reader: &Reader) -> Read<()> {

@@ -151,6 +151,13 @@ impl RunDir {
         STATE_FILES.iter().for_each(|name| reserve::release(&self.path.join(name)));
     }
 
+    /// Puts the folder and the files in it on the disk.
+    pub fn sync(&self) -> std::io::Result<()> {
+        let entries = self.path.read_dir()?.flatten().map(|entry| entry.path());
+        let mut paths = entries.chain([self.path.clone(), self.home.runs_dir()]);
+        paths.try_for_each(|path| std::fs::File::open(path)?.sync_all())
+    }
+
     /// Safe from several processes at once.
     pub fn record(&self, event: &Event) -> Result<()> {
         Appender::open(&self.events_path())?.append(event)

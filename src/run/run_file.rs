@@ -60,12 +60,16 @@ where
 
     /// Without its [`Secrets`]. Also creates the run directory.
     pub fn write(&self, run: &RunDir) -> Result<()> {
+        self.write_as(run, Durability::Synced)
+    }
+
+    pub fn write_as(&self, run: &RunDir, durability: Durability) -> Result<()> {
         let mut document = self.clone().with_settings(self.settings.clone().into());
         document.settings.settings.remove(GUARD_COMMAND);
         document.command = hide_secrets(&self.command);
         files::create_private_dir(run.path())?;
         let text = toml::to_string(&Versioned { format: files::FORMAT, document })?;
-        files::replace(&run.path().join("run.toml"), text.as_bytes(), Durability::Synced)
+        files::replace(&run.path().join("run.toml"), text.as_bytes(), durability)
     }
 }
 

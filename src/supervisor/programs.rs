@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use towerctl_kinds::{Settings, Task};
 
 /// The release that tch is built for. Its patch releases are alike.
 const LIBTORCH_RELEASE: &str = "2.11.";
@@ -14,7 +15,13 @@ const ADVICE: &str = "Run `pip install torch==2.11.0`: into the environment of t
                       else anywhere, and set LIBTORCH to its torch folder";
 
 /// Refuses a command whose program or script is missing, for a job that will run in `directory`.
-pub(crate) fn check_command(command: &[String], directory: &Path) -> Result<()> {
+pub(crate) fn check_command(
+    settings: &Settings,
+    command: &[String],
+    directory: &Path,
+) -> Result<()> {
+    let Task::Exec(task) = &settings.task else { return Ok(()) };
+    task.check_resumable(command)?;
     let (program, arguments) = command.split_first().context("name the command to run")?;
     let is_runnable = |path: PathBuf| {
         let path = directory.join(path);

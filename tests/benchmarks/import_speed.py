@@ -102,7 +102,7 @@ def write_runs(folder: Path, case: Case) -> int:
     """Returns the number of points in a run. All runs have the same file, each its own copy."""
     generator = np.random.default_rng(0)
     run_bytes = case.megabytes * 10**6 // case.runs
-    step_bytes = scalar_records(np.array([FIRST_STEP]), generator).size
+    step_bytes: int = scalar_records(np.array([FIRST_STEP]), generator).size
     steps = int(run_bytes * (1 - case.image_share)) // step_bytes
     images = int(run_bytes * case.image_share) // IMAGE_BYTES
     picture = b""

@@ -66,6 +66,7 @@ fn every_command_leaves_out_what_a_falling_step_abandons() {
         r#"{"step":2,"loss":NaN}"#,
         r#"{"step":3,"loss":7,"test":1}"#,
         r#"{"step":2,"loss":8}"#,
+        r#"{"step":2,"resumed":true}"#,
     ];
     let file = sandbox.run_dir("job").metrics_path();
     sandbox.shell("job", &format!("echo '{}' >> {}", lines.join("\n"), file.display()));

@@ -41,12 +41,17 @@ fn sources(sandbox: &Sandbox, job: &str) -> Vec<PathBuf> {
 #[test]
 fn stable_baselines3() {
     let sandbox = Sandbox::new();
-    sandbox.exec_python("--name ppo --sweep seed=1,2", "", "train_sb3.py {seed}");
+    sandbox.exec_python(
+        "--name ppo --sweep seed=1,2 --set checkpoints=ppo{seed}.zip",
+        "",
+        "train_sb3.py {seed}",
+    );
     sandbox.ok("wait ppo");
 
     for seed in [1, 2] {
         let job = format!("ppo-{seed}");
         assert_same(&sandbox.curves(&job), &tensorboards(&sandbox, format!("tb/seed{seed}_1")));
+        assert!(sandbox.ok(&format!("checkpoints show {job}:latest")).contains("action_net.bias"));
         let status = sandbox.job(&job);
         assert_eq!(
             (&status["headline"], &status["step"]),

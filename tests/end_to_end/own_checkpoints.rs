@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use towerctl_run::EventKind;
+
 use crate::support::{Ran, Sandbox, wait_until};
 
 fn exec(sandbox: &Sandbox, options: &str, script: &str) -> Ran {
@@ -18,12 +20,13 @@ fn a_crashed_program_gets_its_newest_whole_checkpoint_and_no_older_runs() {
     fs::write(sandbox.path().join("ckpt/step-900.json"), "{}").unwrap();
     sandbox.ok("status");
     let script = r#"[ "$1" ] && { echo "got $2"; exit; }
-        echo '{}' > 'ckpt/step-10 $(touch ran).json'; printf '{"cut' > ckpt/step-20.json; exit 1"#;
+        echo '{}' > 'ckpt/step-10 $(touch ran).json'; printf '{"cut' > ckpt/step-20.json
+        echo '{}' > ckpt/optimizer-10.json; exit 1"#;
 
     exec(&sandbox, "--set restart.limit=1 --set restart.backoff=10ms --wait", script).ok();
 
     assert!(sandbox.output("job").ends_with("ckpt/step-10 $(touch ran).json\n"));
-    assert_eq!(sandbox.saved_steps("job"), [10]);
+    assert_eq!(sandbox.saved_steps("job"), [10, 10]);
     assert!(!sandbox.path().join("ran").exists());
 }
 
@@ -77,8 +80,21 @@ fn a_program_whose_only_checkpoint_is_lost_does_not_start_over_unasked() {
     fs::write(sandbox.path().join("ckpt/last.json"), "{").unwrap();
 
     sandbox.ok("resume job --no-wait");
-    sandbox.run("wait job").fails(1, "last.json is cut short or gone");
+    sandbox.run("wait job").fails(1, "last.json is cut short, overwritten or gone");
 
     sandbox.ok("resume job");
     sandbox.wait_for_output("job", "ready\nready");
+}
+
+#[test]
+fn what_another_script_in_its_folder_saves_is_not_its_own() {
+    let sandbox = Sandbox::new();
+    exec(&sandbox, "", "mkdir ckpt; echo 1 > ckpt/model_1; while :; do sleep 1; done").ok();
+    wait_until("its own", || sandbox.saved_steps("job") == [1]);
+    fs::write(sandbox.path().join("other.sh"), "echo 2 > ckpt/model_2; while :; do sleep 1; done")
+        .unwrap();
+    sandbox.ok("exec -- sh other.sh");
+
+    wait_until("the warning", || !sandbox.said("job", EventKind::Warning).is_empty());
+    assert_eq!(sandbox.saved_steps("job"), [1]);
 }

@@ -56,10 +56,12 @@ fn a_table_is_read_only_where_it_is_surely_the_jobs_own() {
     sandbox.sleeper("bystander");
     run(&sandbox, "--name unsure --wait", &write("b")).ok();
     run(&sandbox, "--name told --set logdir=c --wait", &write("c")).ok();
+    run(&sandbox, "--name naming --wait", &write("d").replace("d;", "d ;")).ok();
     sandbox.ok("stop bystander");
 
-    let counts = ["alone", "unsure", "told", "bystander"].map(|job| sandbox.curves(job).len());
-    assert_eq!(counts, [1, 0, 1, 0]);
+    let counts =
+        ["alone", "unsure", "told", "naming", "bystander"].map(|job| sandbox.curves(job).len());
+    assert_eq!(counts, [1, 0, 1, 1, 0]);
     assert!(sandbox.said("unsure", EventKind::Warning)[0].contains("--set logdir"));
     assert!(sandbox.ok("status unsure").contains("reads TensorBoard event files"));
 }

@@ -20,7 +20,7 @@ use crate::{options, output};
 
 const MAX_RUNS: usize = 10_000;
 /// For each core, so that one run is parsed while another waits for the disk.
-const THREADS_PER_CORE: usize = 3;
+const THREADS_PER_CORE: usize = 8;
 const MAX_THREADS: usize = 32;
 
 #[derive(Args)]
@@ -35,7 +35,7 @@ pub struct Arguments {
     /// Keep reading as the files grow, until the job is stopped
     #[arg(long)]
     follow: bool,
-    /// Give headline or pattern, as `towerctl settings exec` describes them
+    /// Give headline or pattern, or with --follow any key of `towerctl settings exec`
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<Assignment>,
 }
@@ -50,7 +50,8 @@ struct Run {
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
-        let curves = Layers::preset(DEFAULT_PRESET)?.with(&self.set).read::<CurveSettings>()?;
+        let own = if self.follow { &[] } else { &self.set[..] };
+        let curves = Layers::preset(DEFAULT_PRESET)?.with(own).read::<CurveSettings>()?;
         let runs = self.runs()?;
         let mut client = Client::new(home);
         let group = (runs.len() > 1).then(|| self.group_name(&mut client)).transpose()?;

@@ -48,7 +48,7 @@ impl io::Write for Output {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.1.as_ref().map_or(Ok(()), File::sync_data)
+        Ok(())
     }
 }
 
@@ -89,9 +89,9 @@ pub fn import(run: &RunDir, paths: &[PathBuf], settings: &CurveSettings) -> Resu
     for warning in &warnings {
         run.record(&Event::new(EventKind::Warning, status.step, warning))?;
     }
-    io::Write::flush(&mut text)?;
+    // Before the job is called done. The rest of its files are synced after that.
     File::open(run.metrics_path())?.sync_data()?;
-    run.write_status(&status, Durability::Synced)?;
+    run.write_status(&status, Durability::Cached)?;
 
     let names = output::distinct(status.featured.iter().chain(status.metrics.keys()));
     let mut curves = output::joined(names.iter().take(LISTED_CURVES), ", ");

@@ -60,6 +60,9 @@ impl PipelinePane {
         let (Ok(presets), Ok((chosen, _))) = (store.presets(), self.preset(store)) else {
             return Line::default();
         };
+        if store.overview.pipeline.phases.iter().all(|view| !view.definition.command.is_empty()) {
+            return Line::default();
+        }
         let names = presets.all.iter().map(|preset| preset.layers.preset_name()).enumerate();
         let names = names.map(|(index, name)| match index == chosen {
             true => Span::styled(format!(" [{name}]"), theme::KEY),
@@ -144,7 +147,9 @@ impl Pane for PipelinePane {
         let table_rows = shown.len() as u16 + 2;
         let [table, detail, tools] =
             Layout::vertical([Length(table_rows), Fill(1), Length(3)]).areas(body);
-        draw_tools(tools, buffer);
+        if pipeline.file.is_none() {
+            draw_tools(tools, buffer);
+        }
         Table {
             columns: COLUMNS,
             selected: Some(self.cursor(store) - shown.start),

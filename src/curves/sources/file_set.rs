@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    io::Write,
+    io::{Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -12,6 +12,8 @@ use towerctl_run::Source;
 
 use super::{Format, MetricWriter, Printed, Reading, events, log_file::LogFile};
 use crate::per_curve::PerCurve;
+
+const PREVIEW_BYTES: u64 = 4 << 20;
 
 /// It can be stored, to go on in a later launch.
 #[derive(Default, Serialize, Deserialize)]
@@ -166,6 +168,9 @@ impl Sink<'_> {
             (Format::Text, Some((printed, output))) => {
                 if log.offset == 0 && file.metadata()?.len() > 0 {
                     printed.restart(self.writer);
+                    let mut head = Vec::new();
+                    (&file).take(PREVIEW_BYTES).read_to_end(&mut head)?;
+                    printed.preview(&head);
                 }
                 log.read_text(&file, reading, |bytes| {
                     printed.read(bytes, self.writer);

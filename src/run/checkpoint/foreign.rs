@@ -93,6 +93,7 @@ impl ForeignFile {
         match Container::of(path)? {
             Container::Safetensors => Self::from_safetensors(File::open(path)?).map_err(damaged),
             Container::Pickle => Self::repacked(path, repack::as_archive),
+            Container::Zip if repack::holds_policy(path) => Self::repacked(path, repack::policy_in),
             container => Self::from_torch(path, container),
         }
     }

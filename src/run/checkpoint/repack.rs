@@ -3,7 +3,11 @@
 //! It needs a dict at the top, and storages apart from the pickle. Opcodes are only moved here,
 //! and never run. Their sizes are those of Python's `pickletools`.
 
-use std::io::{Cursor, Read, Write};
+use std::{
+    fs::File,
+    io::{Cursor, Read, Write},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
@@ -11,6 +15,7 @@ use zip::{ZipArchive, ZipWriter, write::SimpleFileOptions};
 use super::foreign::Container;
 
 const STOP: u8 = b'.';
+const POLICY: &str = "policy.pth";
 /// In `torch.save`'s older format, the pickles that come before the one with the contents.
 const HEADER_PICKLES: usize = 3;
 
@@ -65,6 +70,21 @@ pub fn as_archive(mut pickle: &[u8]) -> Result<Vec<u8>> {
     }
     add(&mut archive, "archive/data.pkl", &rewritten)?;
     Ok(archive.finish()?.into_inner())
+}
+
+/// Whether it is a model that Stable-Baselines3 has saved.
+pub fn holds_policy(path: &Path) -> bool {
+    let archive = File::open(path).ok().and_then(|file| ZipArchive::new(file).ok());
+    archive.is_some_and(|archive| archive.index_for_name(POLICY).is_some())
+}
+
+pub fn policy_in(file: &[u8]) -> Result<Vec<u8>> {
+    let mut policy = Vec::new();
+    ZipArchive::new(Cursor::new(file))?
+        .by_name(POLICY)?
+        .take(file.len() as u64)
+        .read_to_end(&mut policy)?;
+    Ok(policy)
 }
 
 /// The opcodes that refer to the storage in `file` as `key`, and its data.

@@ -105,7 +105,7 @@ impl<C: DeserializeOwned> Checkpoint<C> {
         Ok(Diff { settings, tensors })
     }
 
-    /// Without counters and other tensors of integers.
+    /// Without tensors of integers, and without the state of Lightning's callbacks.
     fn weights(&self, home: &Home) -> Result<Option<ForeignFile>> {
         let path = match &self.manifest.external {
             Some(_) => self.external_weights(home)?,
@@ -115,7 +115,7 @@ impl<C: DeserializeOwned> Checkpoint<C> {
         let mut file = ForeignFile::open(&path)
             .with_context(|| format!("cannot read the tensors of {}", path.display()))?;
         let mut shapes = std::mem::take(&mut file.shapes);
-        shapes.retain(|name, _| file.holds_floats(name));
+        shapes.retain(|name, _| file.holds_floats(name) && !name.starts_with("callbacks."));
         file.shapes = shapes;
         Ok(Some(file))
     }

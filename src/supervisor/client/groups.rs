@@ -76,6 +76,17 @@ impl GroupOrder<'_> {
     }
 }
 
+/// So that 0.001 joins the jobs with 1e-3.
+fn respell(new: &mut Assignment, known: &[Assignment]) {
+    let number = |it: &Assignment| it.value.parse::<f64>().ok().filter(|it| it.abs() < 1e15);
+    let is_same = |old: &&Assignment| {
+        old.key == new.key && number(old).is_some() && number(old) == number(new)
+    };
+    if let Some(old) = known.iter().find(is_same) {
+        new.value.clone_from(&old.value);
+    }
+}
+
 /// In one pass, so that a value is never taken for a placeholder.
 fn filled(text: &str, values: &[Assignment]) -> String {
     let mut pieces = text.split('{');
@@ -106,6 +117,9 @@ impl Client {
                 continue;
             };
             order.check_made(&job.name, &RunFile::read(&self.home.run(&job.name))?, &keys)?;
+            for new in combinations.iter_mut().flatten() {
+                respell(new, &group.values);
+            }
             combinations.retain(|values| *values != group.values);
             parallel = parallel.or(group.parallel);
             schedule.queue = schedule.queue.or(job.schedule.queue);

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use towerctl_kinds::{
     DataUse, Game, Kind, Layers, Protocol, RunFile, Settings, Task, problems::kept_problem,
 };
@@ -149,7 +150,12 @@ impl Client {
         filled: anyhow::Result<T>,
     ) -> Result<T, Error> {
         match filled {
-            Ok(filled) => self.call(&Request::FinishImport { job }).map(|()| filled),
+            Ok(filled) => {
+                let run = self.home.run(&job);
+                self.call::<()>(&Request::FinishImport { job })?;
+                run.sync().with_context(|| format!("cannot write {}", run.path().display()))?;
+                Ok(filled)
+            }
             Err(error) => self.act(&job, JobAction::Delete).and(Err(error.into())),
         }
     }
@@ -161,9 +167,7 @@ impl Client {
         command: &[String],
     ) -> Result<Vec<String>, Error> {
         self.check_memory(settings)?;
-        if settings.kind() == Kind::Exec {
-            check_command(command, Path::new(".")).map_err(Error::invalid)?;
-        }
+        check_command(settings, command, Path::new(".")).map_err(Error::invalid)?;
         let reads_data = matches!(settings.task.needs().data, DataUse::Reads(..));
         match settings.task.check(&self.home) {
             Err(error) if reads_data && self.schedule != Schedule::default() => {

@@ -68,7 +68,11 @@ impl Supervisor {
         let has_checkpoint = self.catalog.newest(name).is_some();
         let job = self.job_mut(name)?;
         job.require(job.kind() != Kind::Import, "an import has nothing to run")?;
-        job.require(job.record.stage != Stage::Done, "fork one of its checkpoints to train on")?;
+        let advice = match job.kind() {
+            Kind::Exec => "start it anew with `towerctl exec`",
+            _ => "fork one of its checkpoints to train on",
+        };
+        job.require(job.record.stage != Stage::Done, advice)?;
         job.require(job.record.intent != Some(Intent::Kill), "wait until it has been killed")?;
         if job.is_launched() && job.is_told_to_leave() {
             job.try_change(|record| record.intent = Some(Intent::Relaunch))?;
@@ -102,6 +106,7 @@ impl Supervisor {
             Kind::Exec if takes_checkpoint && has_checkpoint => {
                 "goes on from its newest checkpoint"
             }
+            Kind::Exec if takes_checkpoint => "has no checkpoint, so it starts from the beginning",
             Kind::Exec => "runs its command again",
             _ if has_checkpoint => "goes on from its last checkpoint",
             _ => "has no checkpoint, so it starts again from step 0",

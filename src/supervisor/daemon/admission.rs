@@ -8,7 +8,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{TimeDelta, Utc};
 use towerctl_kinds::{Kind, PhaseName, RunFile, problems};
-use towerctl_run::{Group, JobName, SPARE_SUFFIX, files, secrets::Secrets};
+use towerctl_run::{
+    Group, JobName, SPARE_SUFFIX,
+    files::{self, Durability},
+    secrets::Secrets,
+};
 
 use super::{
     Supervisor,
@@ -20,7 +24,7 @@ use crate::{
     catalog::retention,
     launch::KeeperLock,
     programs::trainer_beside,
-    protocol::{Member, Naming, Submission, SweepOrder},
+    protocol::{Caller, Member, Naming, Submission, SweepOrder},
 };
 
 /// A run directory is renamed to this before it is emptied, so it is never seen half deleted.
@@ -54,6 +58,24 @@ fn remove_run(folder: &Path) -> std::io::Result<()> {
         remove_in_background(hidden);
     }
     if folder.is_symlink() { fs::remove_file(folder) } else { Ok(()) }
+}
+
+impl Job {
+    /// `run.toml` comes last, since it is what makes the folder a job.
+    fn create(&mut self, caller: Caller) -> Result<()> {
+        files::create_private_dir(self.run.path())?;
+        if self.kind() != Kind::Import {
+            self.run.reserve_room()?;
+            caller.write(&self.run, &self.file)?;
+            problems::keep(&self.file.settings.task, &self.run)?;
+        }
+        self.try_change(|_| ())?;
+        self.file.write_as(&self.run, self.durability())?;
+        if self.durability() == Durability::Synced {
+            fs::File::open(self.run.home().runs_dir())?.sync_all()?;
+        }
+        Ok(())
+    }
 }
 
 impl Supervisor {
@@ -97,15 +119,7 @@ impl Supervisor {
         let created = after_others.fold(Utc::now(), Ord::max);
         let file = RunFile { created, command, group, ..RunFile::new(settings, inputs) };
         let mut job = Job::new(self.home.run(&name), file, record);
-        let written = files::create_private_dir(job.run.path())
-            .and_then(|()| match kind {
-                Kind::Import => Ok(()),
-                _ => job.run.reserve_room().and_then(|()| caller.write(&job.run, &job.file)),
-            })
-            .and_then(|()| problems::keep(&job.file.settings.task, &job.run))
-            .and_then(|()| job.try_change(|_| ()))
-            .and_then(|()| job.file.write(&job.run))
-            .and_then(|()| Ok(fs::File::open(self.home.runs_dir())?.sync_all()?));
+        let written = job.create(caller);
         if written.is_err() {
             fs::remove_dir_all(job.run.path()).ok();
             self.drop_secrets(&job.file);

@@ -206,6 +206,13 @@ impl Job {
         }
     }
 
+    /// Imports come by the hundred. Their client syncs them when they are done, many at a time.
+    pub fn durability(&self) -> Durability {
+        let is_being_imported =
+            self.kind() == Kind::Import && (self.record.stage == Stage::Queued || self.is_unsaved);
+        if is_being_imported { Durability::Cached } else { Durability::Synced }
+    }
+
     pub fn touch(&mut self) {
         self.revision = None;
     }
@@ -214,7 +221,7 @@ impl Job {
     pub fn try_change(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let mut record = self.record.clone();
         change(&mut record);
-        files::write_json(&record_path(&self.run), &record, Durability::Synced)?;
+        files::write_json(&record_path(&self.run), &record, self.durability())?;
         self.record = record;
         self.is_unsaved = false;
         if self.record.stage == Stage::Done && !self.record.owes_tag {

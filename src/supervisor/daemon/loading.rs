@@ -135,7 +135,7 @@ impl Job {
         }
         let stage = match self.status.activity {
             _ if launch.is_some() => Stage::Launched,
-            _ if self.kind() == Kind::Import => Stage::Done,
+            _ if self.kind() == Kind::Import && self.run.checkpoints_dir().exists() => Stage::Done,
             Activity::Done => Stage::Done,
             Activity::Stopped => Stage::Stopped,
             Activity::Failed => Stage::Failed,

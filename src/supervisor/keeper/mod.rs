@@ -36,7 +36,7 @@ use towerctl_run::{
 
 use self::{
     allocation::Allocation,
-    files::{Following, ProgramFiles},
+    files::{CHECKPOINTS_VARIABLE, Following, ProgramFiles},
     printed::PrintedCurves,
     proxy::Proxy,
     tree::{ENDING_POLL, Tree},
@@ -202,7 +202,6 @@ fn launch(run: &RunDir, mut file: RunFile, device: File) -> Result<Launched> {
         && let Some(checkpoint) = files.checkpoint_to_resume()?
     {
         file.command = task.resuming(&file.command, &checkpoint.to_string_lossy());
-        gauges.record(run, EventKind::Resumed, &format!("resumed from {}", checkpoint.display()));
     }
     let shown = hide_secrets(&file.command).join(" ");
     gauges.record(run, EventKind::Started, &format!("started {shown}"));
@@ -253,6 +252,9 @@ fn command(run: &RunDir, file: &RunFile, caller: &Caller) -> Result<Command> {
     command.env("TOWERCTL_RUN_DIR", run.path()).env("TOWERCTL_JOB", run.job().as_str());
     // The terminal only gets whole lines flushed, and not through a pipe such as `| tee`.
     command.env("PYTHONUNBUFFERED", "1");
+    if let Task::Exec(task) = &file.settings.task {
+        command.envs(task.checkpoints.as_ref().map(|pattern| (CHECKPOINTS_VARIABLE, pattern)));
+    }
     // The caller's own would win over the terminal's size.
     command.env("COLUMNS", output::COLUMNS.to_string()).env_remove("LINES");
     if let Some(cards) = std::env::var_os(GPU_VARIABLE) {

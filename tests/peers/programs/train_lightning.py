@@ -39,6 +39,8 @@ if __name__ == "__main__":
     parser.add_argument("--resume")
     arguments = parser.parse_args()
     logger = {"tensorboard": TensorBoardLogger, "csv": CSVLogger}.get(arguments.logger)
-    trainer = lightning.Trainer(max_epochs=3, log_every_n_steps=1, logger=logger(".") if logger else False)
+    trainer = lightning.Trainer(
+        max_epochs=3, log_every_n_steps=1, logger=logger(".") if logger else False
+    )
     data = torch.utils.data.DataLoader(torch.ones(10, 1))
     trainer.fit(Model(), data, data, ckpt_path=arguments.resume)

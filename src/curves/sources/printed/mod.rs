@@ -1,5 +1,6 @@
 //! Curves from what a program prints. docs/curves.md has the grammar.
 
+mod heading;
 mod line;
 mod names;
 mod shapes;
@@ -7,6 +8,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod value;
+mod wrapped;
 
 use std::collections::HashMap;
 
@@ -15,7 +17,8 @@ pub use shapes::Pattern;
 use towerctl_run::Source;
 
 use self::{
-    line::Line,
+    heading::Heading,
+    line::{Field, Line},
     names::{Names, Trust},
     shapes::Table,
     steps::{Place, Steps},
@@ -56,6 +59,9 @@ struct Screen {
     /// The line is drawn over another.
     is_redraw: bool,
     has_text: bool,
+    /// Of the terminal that the text was copied from, if that has wrapped its lines.
+    width: Option<usize>,
+    heading: Heading,
     table: Table,
     /// The last drawing of a line, which another at the same step would replace.
     drawing: Option<(Line, Place, Shape)>,
@@ -71,12 +77,24 @@ struct Screen {
 #[derive(Clone, Copy, PartialEq)]
 enum Shape {
     Plain,
+    /// Nothing but `name=value`.
+    Pairs,
     Indented,
     Redrawn,
     /// It goes on showing a value until there is a new one.
     Bar,
     /// The user's pattern has matched it.
     Matched,
+}
+
+impl Screen {
+    /// Whether the line fills its last row, and so goes on in the next.
+    fn is_at_edge(&self) -> bool {
+        let characters = || String::from_utf8_lossy(&self.bytes).chars().count();
+        self.width.is_some_and(|width| {
+            (1..MAX_LINE_BYTES).contains(&self.bytes.len()) && characters().is_multiple_of(width)
+        })
+    }
 }
 
 impl Printed {
@@ -91,6 +109,11 @@ impl Printed {
         self.names.restart();
     }
 
+    /// Shows it the start of a file that is about to be read.
+    pub fn preview(&mut self, head: &[u8]) {
+        self.screen.width = wrapped::width_of(&String::from_utf8_lossy(head));
+    }
+
     /// The steps of earlier launches that are part of the present ones only for the curves' sake.
     pub fn carried_steps(&self) -> u64 {
         self.names.carried
@@ -103,7 +126,7 @@ impl Printed {
         let more = if names.len() > LISTED_NAMES { " and more" } else { "" };
         (!names.is_empty()).then(|| {
             format!(
-                "passed over as settings, since they have no step and hardly change: {listed}{more}. \
+                "passed over as settings, since they have no step: {listed}{more}. \
                  `--set pattern=REGEX` reads such lines"
             )
         })
@@ -121,6 +144,7 @@ impl Printed {
                 self.screen.bytes.extend_from_slice(&bytes[..length]);
             }
             match bytes.get(length) {
+                Some(b'\n') if self.screen.is_at_edge() => self.screen.has_returned = false,
                 Some(b'\n') => {
                     self.end_line(writer);
                     self.end_drawing(writer);
@@ -192,6 +216,7 @@ impl Printed {
                 true if text.contains(['━', '█']) => Shape::Bar,
                 true => Shape::Redrawn,
                 false if text.starts_with([' ', '\t']) => Shape::Indented,
+                false if text.split(' ').all(|word| word.contains('=')) => Shape::Pairs,
                 false => Shape::Plain,
             };
             let line = shapes::json_object(text).unwrap_or_else(|| Line::parse(text));
@@ -207,13 +232,18 @@ impl Printed {
 
     fn take_line(&mut self, mut line: Line, shape: Shape, writer: &mut MetricWriter) {
         let place = self.steps.place(&mut line, shape == Shape::Bar);
-        if line.values.is_empty() {
+        let is_indented = shape == Shape::Indented;
+        if line.fields.is_empty() || matches!(place, Place::Given(..)) {
+            self.screen.heading.set(&line, is_indented);
+        } else if shape != Shape::Matched {
+            self.screen.heading.apply(&mut line, is_indented, &self.names);
+        }
+        if line.fields.is_empty() {
             return;
         }
         let is_drawn = matches!(shape, Shape::Bar | Shape::Redrawn) || self.screen.is_redraw;
         let replaces = |(earlier, at, _): &mut (Line, Place, Shape)| {
-            let has_all =
-                earlier.values.iter().all(|(name, _)| line.values.iter().any(|it| it.0 == *name));
+            let has_all = earlier.fields.iter().all(|field| line.has(&field.name));
             is_drawn
                 && *at == place
                 && place != Place::Unknown
@@ -225,7 +255,7 @@ impl Printed {
         if is_drawn {
             self.screen.drawing = Some((line, place, shape));
         } else {
-            self.take_points(&line, place, shape, writer);
+            self.take_points(line, place, shape, writer);
         }
     }
 
@@ -235,23 +265,33 @@ impl Printed {
         if drawn.len() > MAX_CURVES {
             drawn.clear();
         }
-        line.values.retain(|(name, value)| {
+        line.fields.retain(|Field { name, value, .. }| {
             let before = drawn.insert(format!("{} {name}", line.rank), (place, value.to_bits()));
             before.is_none_or(|(at, bits)| {
                 bits != value.to_bits() || (at != place && shape != Shape::Bar)
             })
         });
-        self.take_points(&line, place, shape, writer);
+        self.take_points(line, place, shape, writer);
     }
 
-    fn take_points(&mut self, line: &Line, place: Place, shape: Shape, writer: &mut MetricWriter) {
-        let has_result = line.values.iter().any(|(name, _)| is_result(name));
+    fn take_points(&mut self, line: Line, place: Place, shape: Shape, writer: &mut MetricWriter) {
+        let has_result = line.has_result();
         let has_step = matches!(place, Place::Given(..));
         let is_sure = matches!(shape, Shape::Bar | Shape::Matched)
             || line.starts_with_count
             || (has_step && has_result);
         let is_among_settings = shape == Shape::Indented || self.screen.is_in_settings;
-        self.screen.is_in_settings = !is_sure && !has_step && !has_result && line.values.len() == 1;
+        self.screen.is_in_settings = !is_sure && !has_step && !has_result && line.fields.len() == 1;
+        let trust = |field: &Field| match is_result(&field.name) {
+            _ if is_sure => Trust::Sure,
+            true if field.looks_measured || !is_among_settings => Trust::Sure,
+            _ if has_step || (has_result && !is_among_settings) => Trust::After(2),
+            // A layer's size may be printed with any number of values.
+            is_result if is_result || field.looks_measured || shape == Shape::Pairs => {
+                Trust::After(3)
+            }
+            _ => Trust::Never,
+        };
 
         let source = self.source();
         let Self { names, time, is_thinning, screen, .. } = self;
@@ -264,20 +304,12 @@ impl Printed {
                 writer.point(curve, source, (step, time.take()), value);
             }
         };
-        for (name, value) in &line.values {
-            let trust = if is_sure || (is_result(name) && !is_among_settings) {
-                Trust::Sure
-            } else if has_step || (has_result && !is_among_settings) {
-                Trust::Likely
-            } else {
-                Trust::Doubtful
-            };
-            match line.rank {
-                0 => names.take(name, (place, *value), trust, &mut emit),
-                rank => {
-                    names.take(&format!("rank{rank}/{name}"), (place, *value), trust, &mut emit);
-                }
+        for mut field in line.fields {
+            let trust = trust(&field);
+            if line.rank > 0 {
+                field.name = format!("rank{}/{}", line.rank, field.name);
             }
+            names.take(&field, place, trust, &mut emit);
         }
     }
 }

@@ -1,24 +1,23 @@
-//! Which printed names are curves. A setting is printed like one, but only once.
+//! Which printed names are curves, and which curve each goes to. A setting is printed like a
+//! result, and two results may be printed under one name.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::steps::Place;
+use super::{line::Field, steps::Place};
 use crate::{MAX_CURVES, vocabulary::Counter};
 
 /// Points of a name in doubt that wait for it to prove a curve.
 const MAX_HELD_POINTS: usize = 64;
-/// A layer's size may be printed twice with different values. A third makes it a curve.
-const VALUES_OF_A_CURVE: usize = 3;
 
-/// How much a line says for its numbers being results.
+/// How much a line says for a number being a result.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Trust {
     Sure,
-    /// It has a step or a result, so it counts once it comes again.
-    Likely,
-    Doubtful,
+    /// It counts once it has come with this many values, or at this many steps.
+    After(usize),
+    Never,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,23 +26,26 @@ pub struct Names {
     /// The steps that were counted in earlier launches, for want of the program's own.
     pub carried: u64,
     #[serde(skip)]
-    held: BTreeMap<String, Vec<(Place, f64)>>,
+    held: BTreeMap<String, (Curve, Vec<(Place, f64)>)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Curve {
+    /// That of its first point.
+    label: String,
     /// What its steps count. `None` while the lines that give it have no counter.
     counter: Option<Counter>,
-    /// The step of its next point, where lines are counted.
-    next: u64,
+    step: u64,
+    /// How many of its points were counted.
+    counted: u64,
 }
 
 impl Names {
     pub fn restart(&mut self) {
         self.held.clear();
         let mut counted =
-            self.curves.values().map(|curve| curve.counter.is_none().then_some(curve.next));
-        self.carried = counted.try_fold(0, |most, next| Some(next?.max(most))).unwrap_or(0);
+            self.curves.values().map(|curve| curve.counter.is_none().then_some(curve.counted));
+        self.carried = counted.try_fold(0, |most, count| Some(count?.max(most))).unwrap_or(0);
     }
 
     /// The names that have not proved to be curves.
@@ -51,69 +53,100 @@ impl Names {
         self.held.keys()
     }
 
+    /// Whether lines without a step give this curve.
+    pub fn is_unplaced_curve(&self, name: &str) -> bool {
+        self.curves.get(name).is_some_and(|curve| curve.counter.is_none())
+    }
+
     /// Calls `emit` with the curve, the step and the value of each point that is now known.
     pub fn take(
         &mut self,
-        name: &str,
-        (place, value): (Place, f64),
+        field: &Field,
+        place: Place,
         trust: Trust,
         emit: &mut impl FnMut(&str, u64, f64),
     ) {
-        if trust == Trust::Sure || self.curves.contains_key(name) {
-            self.held.remove(name);
-            return self.emit(name, place, value, emit);
+        let Some(name) = self.curve_for(field, place) else { return };
+        let mut points =
+            self.held.remove(&name).filter(|_| trust != Trust::Sure).unwrap_or_default().1;
+        points.push((place, field.value));
+        if self.curves.contains_key(&name) || proves_curve(&points, trust) {
+            for (place, value) in points {
+                if let Some(step) = self.step(&name, &field.label, place) {
+                    emit(&name, step, value);
+                }
+            }
+            return;
         }
-        if self.held.len() >= MAX_CURVES && !self.held.contains_key(name) {
+        points.drain(..points.len().saturating_sub(MAX_HELD_POINTS));
+        if self.held.len() >= MAX_CURVES {
             self.held.pop_first();
         }
-        let held = self.held.entry(name.to_owned()).or_default();
-        if held.len() == MAX_HELD_POINTS {
-            held.remove(0);
-        }
-        let is_new = |(at, earlier): &(Place, f64)| match place {
-            Place::Given(..) => *at != place,
-            _ => earlier.to_bits() != value.to_bits(),
-        };
-        let others = held.iter().filter(|point| is_new(point)).count();
-        let has_changed = held.iter().any(|(_, it)| it.to_bits() != held[0].1.to_bits());
-        let is_curve = match trust {
-            Trust::Likely => others > 0,
-            _ => has_changed && others == held.len() && others + 1 >= VALUES_OF_A_CURVE,
-        };
-        held.push((place, value));
-        if is_curve {
-            for (place, value) in self.held.remove(name).into_iter().flatten() {
-                self.emit(name, place, value, emit);
-            }
-        }
+        self.held.insert(name, (Curve { label: field.label.clone(), ..Curve::default() }, points));
     }
 
-    fn emit(
-        &mut self,
-        name: &str,
-        place: Place,
-        value: f64,
-        emit: &mut impl FnMut(&str, u64, f64),
-    ) {
-        if !self.curves.contains_key(name) && self.curves.len() < 4 * MAX_CURVES {
-            self.curves.insert(name.to_owned(), Curve::default());
-        }
-        let Some(curve) = self.curves.get_mut(name) else { return };
-        match (place, curve.counter) {
+    /// The field's own name, unless that is the curve of another sort of line.
+    fn curve_for(&self, field: &Field, place: Place) -> Option<String> {
+        let Field { name, label, .. } = field;
+        let held = || {
+            self.held
+                .get(name)
+                .map(|(curve, _)| curve)
+                .filter(|_| !matches!(place, Place::Given(..)))
+        };
+        let Some(curve) = self.curves.get(name).or_else(held) else { return Some(name.clone()) };
+        let labelled =
+            || if label.is_empty() { format!("{name} #2") } else { format!("{label} {name}") };
+        Some(match (place, curve.counter) {
             // An epoch's summary must not roll back the curve of the steps within it.
-            (Place::Given(counter, step), Some(known)) if counter != known => {
-                emit(&format!("{name} by {counter}"), step, value);
+            (Place::Given(counter, _), Some(known)) if counter != known => {
+                format!("{name} by {counter}")
             }
-            (Place::Given(counter, step), _) => {
-                curve.counter = Some(counter);
-                emit(name, step, value);
+            (Place::Given(..), _) if *label == curve.label => name.clone(),
+            // A remark may come and go. It takes a second point at a step to show another quantity.
+            (Place::Given(_, step), _) => {
+                let labelled = labelled();
+                let is_other = step <= curve.step || self.curves.contains_key(&labelled);
+                if is_other { labelled } else { name.clone() }
             }
-            (_, Some(_)) => {}
-            (Place::Following(step), None) if curve.next == 0 => emit(name, step, value),
-            (_, None) => {
-                emit(name, curve.next, value);
-                curve.next += 1;
-            }
-        }
+            (_, Some(_)) if label.is_empty() || *label == curve.label => return None,
+            (_, None) if *label == curve.label => name.clone(),
+            _ => labelled(),
+        })
     }
+
+    fn step(&mut self, name: &str, label: &str, place: Place) -> Option<u64> {
+        if !self.curves.contains_key(name) && self.curves.len() < 4 * MAX_CURVES {
+            self.curves
+                .insert(name.to_owned(), Curve { label: label.to_owned(), ..Curve::default() });
+        }
+        let curve = self.curves.get_mut(name)?;
+        curve.step = match place {
+            Place::Given(counter, step) => {
+                curve.counter = Some(counter);
+                step
+            }
+            _ if curve.counter.is_some() => return None,
+            Place::Following(step) if step >= curve.counted => step,
+            // Before its program gives a step again, a point has no place among those that had one.
+            Place::Unknown if curve.step > curve.counted => return None,
+            _ => {
+                curve.counted += 1;
+                curve.counted - 1
+            }
+        };
+        Some(curve.step)
+    }
+}
+
+fn proves_curve(points: &[(Place, f64)], trust: Trust) -> bool {
+    let Trust::After(needed) = trust else { return trust == Trust::Sure };
+    let mark = |&(place, value): &(Place, f64)| match place {
+        Place::Given(_, step) => step,
+        _ => value.to_bits(),
+    };
+    let mut marks: Vec<_> = points.iter().map(mark).collect();
+    marks.sort_unstable();
+    marks.dedup();
+    marks.len() >= needed
 }

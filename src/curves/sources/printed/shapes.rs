@@ -6,7 +6,7 @@ use regex::Regex;
 use towerctl_run::{python_json, whole_number};
 
 use super::{
-    line::Line,
+    line::{Field, Line},
     value::{Value, value},
 };
 use crate::{sources::counting::Count, vocabulary::Counter};
@@ -88,7 +88,13 @@ impl Table {
         let line = self.line.get_or_insert_default();
         let section = if name.starts_with("   ") { self.section.as_str() } else { "" };
         match value(cell.trim()) {
-            None if name.trim_end().ends_with('/') => name.trim().clone_into(&mut self.section),
+            None if name.trim_end().ends_with('/') => {
+                // The log starts within a section, whose name is lost.
+                if self.section.is_empty() {
+                    line.fields.clear();
+                }
+                name.trim().clone_into(&mut self.section);
+            }
             // A name that was cut may stand for two.
             Some((mut found, "")) if !name.trim_end().ends_with("...") => {
                 found.integer = whole_number(found.number);
@@ -127,7 +133,7 @@ impl Pattern {
             match (name, whole_number(number)) {
                 ("step", step) => line.counts.push(Count::new(Counter::Total, step?, None)),
                 ("rank", rank) => line.rank = rank?,
-                _ => line.values.push((name.to_owned(), number)),
+                _ => line.fields.push(Field::new(name, number)),
             }
         }
         Some(line)

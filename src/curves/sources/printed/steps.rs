@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::line::Line;
+use super::line::{Field, Line};
 use crate::{
     sources::counting::{Count, Laps},
-    vocabulary::{Counter, is_among, is_result},
+    vocabulary::{Counter, is_among},
 };
 
 /// One update of obs-tower2's fine-tuning: 8 workers play 512 steps each.
@@ -33,7 +33,7 @@ pub struct Steps {
     /// obs-tower2 counts from 0 at each launch: what earlier ones reached, and its last count.
     joined: Option<(u64, u64)>,
     #[serde(skip)]
-    last: Option<u64>,
+    last: Option<(Counter, u64)>,
     #[serde(skip)]
     epoch: Option<u64>,
 }
@@ -58,9 +58,12 @@ impl Steps {
             line.counts.retain(|count| count.counter != Counter::Step);
         }
         let Some((count, epoch)) = Count::finest(&line.counts) else {
+            let last = self.last.map(|(_, step)| step);
             let step = match explain_episode(line) {
-                true => self.last.or(Some(self.joined.map_or(0, |(base, count)| base + count))),
-                false => self.last,
+                true => {
+                    last.or(Some(self.joined.map_or(0, |(base, count)| base.saturating_add(count))))
+                }
+                false => last,
             };
             return step.map_or(Place::Unknown, Place::Following);
         };
@@ -75,9 +78,12 @@ impl Steps {
             Counter::Step if epoch.is_some() => self.laps(line, "").place(epoch, count),
             _ => count.value,
         };
-        let has_result = line.values.iter().any(|(name, _)| is_result(name));
-        if !is_bar && (line.starts_with_count || has_result) {
-            self.last = Some(step);
+        // An epoch's summary or a test's own counter would take later lines back.
+        let is_finest = self.last.is_none_or(|(last, _)| {
+            count.counter >= last && (line.split.is_none() || count.counter == Counter::Epoch)
+        });
+        if !is_bar && is_finest && (line.starts_with_count || line.has_result()) {
+            self.last = Some((count.counter, step));
         }
         Place::Given(count.counter, step)
     }
@@ -100,29 +106,30 @@ impl Steps {
         };
         self.joined = Some((base, count));
         let step = base.saturating_add(count);
-        if line.values.iter().any(|(name, _)| name == "clipped") {
-            line.values.push(("frames".to_owned(), (step as f64 + 1.0) * FRAMES_PER_UPDATE));
+        if line.has("clipped") {
+            line.fields.push(Field::new("frames", (step as f64 + 1.0) * FRAMES_PER_UPDATE));
         }
         step
     }
 }
 
 fn is_of_obs_tower2(line: &Line) -> bool {
-    let has = |wanted| line.values.iter().any(|(name, _)| name == wanted);
+    let has = |name| line.has(name);
     let is_known = |name| is_among("test train mixmatch clipped entropy explained kl loss", name);
     (has("test") || ["clipped", "entropy", "explained"].into_iter().all(has))
-        && line.values.iter().all(|(name, _)| is_known(name))
+        && line.fields.iter().all(|field| is_known(&field.name))
         && line.counts.len() == 1
 }
 
 /// obs-tower2 prints `floor=7` or `start=10 floor=3` for an episode. In the second form `floor`
 /// counts the floors gained. Returns whether the line is one of these.
 fn explain_episode(line: &mut Line) -> bool {
-    match &line.values[..] {
-        [(floor, _)] if floor == "floor" => {}
-        [(first, start), (second, gained)] if first == "start" && second == "floor" => {
-            let meant = [("start", *start), ("gained", *gained), ("floor", start + gained)];
-            line.values = meant.map(|(name, value)| (name.to_owned(), value)).into();
+    match &line.fields[..] {
+        [floor] if floor.name == "floor" => {}
+        [start, gained] if start.name == "start" && gained.name == "floor" => {
+            let floor = start.value + gained.value;
+            let meant = [("start", start.value), ("gained", gained.value), ("floor", floor)];
+            line.fields = meant.map(|(name, value)| Field::new(name, value)).into();
         }
         _ => return false,
     }

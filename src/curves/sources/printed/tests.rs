@@ -93,6 +93,12 @@ fn steps() {
         ),
         ("step 1: train=9\nstep 5: val=6\nstep 2: train=8", "train 1:9 2:8; val 5:6"),
         ("[rank0] step 20: loss=8\n[rank1] step 10: loss=9", "loss 20:8; rank1/loss 10:9"),
+        ("[12/22 22:29:54 d2.events]: iter: 19 loss: 7", "loss 19:7"),
+        (
+            "Episode: 1, Timesteps: 60, Reward: 5\nEpisode: 2, Timesteps: 10, Reward: 6",
+            "Reward 1:5 2:6",
+        ),
+        ("Epoch 1: Val acc is 86.5%", "Val acc 1:86.5"),
         ("Epoch 5 acc: 3\nBest epoch: 2, acc: 9", "acc 5:3"),
     ]);
 }
@@ -122,11 +128,53 @@ fn settings_sizes_and_prose_are_no_curves() {
         ("Namespace(lr=0.001, seed=1)\n  (fc): Linear(in_features=4, bias=True)", ""),
         ("lr: 0.1\ntotal_timesteps: 1000\nreward: 1.0\nloss_weight: 2", ""),
         ("total_timesteps=1000 gamma=0.99\ntotal_timesteps=1000 gamma=0.99", ""),
+        ("Test samples: 100\nTesting:\nversion: 11.7", ""),
         ("layers: 4\nlayers: 6", ""),
         ("step 500: saved 3.5 files to ckpt/epoch=3-val_loss=0.31.ckpt", ""),
         ("2030-01-01 | INFO | main:train:45 - step 3 loss=1", "loss 3:1"),
-        ("SPS: 900\nSPS: 950\nSPS: 940", "SPS 0:900 1:950 2:940"),
+        ("  num_output: 64\n  num_output: 16\n  num_output: 32", ""),
+        ("iter 5 loss: 1 found: 16 phrases, data: 0.25 s / iter", "loss 5:1"),
+        ("x=1\nx=2\nx=3", "x 0:1 1:2 2:3"),
+        ("drift: 0.123\ndrift: 0.234\ndrift: 0.345", "drift 0:0.123 1:0.234 2:0.345"),
     ]);
+}
+
+#[test]
+fn two_quantities_of_one_name_are_two_curves() {
+    check(&[
+        (
+            "evaluate:dev\nacc: 1\nCAT: acc: 2\nevaluate:test\nacc: 3\nevaluate:dev\nacc: 4",
+            "CAT dev acc 0:2; dev acc 0:1 1:4; test acc 0:3",
+        ),
+        (
+            "Class: A\n  Recall: 0.125\nClass: B\n  Recall: 0.375",
+            "B Recall 0:0.375; Recall 0:0.125",
+        ),
+        (
+            "[actor] step 1 loss=1\n[critic] step 1 loss=5\n[actor] step 2 loss=2",
+            "critic loss 1:5; loss 1:1 2:2",
+        ),
+        ("step 1 loss=1\nstep 2 solved! loss=2", "loss 1:1 2:2"),
+        (
+            "Epoch 0 | Step 9/10 | Loss: 3\nEvaluation:\nLoss: 2\nEpoch 0 done | Mean loss: 4\nPPL: 7",
+            "Evaluation Loss 9:2; Loss 9:3; Mean loss 0:4; PPL 9:7",
+        ),
+        ("Epoch: [0] [5/9] loss: 3\nTest: [1/2] loss: 2", "Test loss 1:2; loss 5:3"),
+    ]);
+}
+
+#[test]
+fn lines_that_a_terminal_has_wrapped_are_joined() {
+    let row = |start: &str, end: &str| format!("{start}{end:>0$}\n", 60 - start.len());
+    let log = row("step 1", "loss=0.1") + &row("25", "va") + &row("l=2", "acc=0") + ".5\n";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = MetricWriter::new(file.path().to_owned());
+    let mut printed = Printed::default();
+    printed.preview(log.as_bytes());
+    printed.read(log.as_bytes(), &mut writer);
+    writer.finish().unwrap();
+    let line = r#"{"step":1,"via":"text","loss":0.125,"val":2.0,"acc":0.5}"#;
+    assert_eq!(std::fs::read_to_string(file).unwrap().trim(), line);
 }
 
 #[test]

@@ -17,11 +17,38 @@ use towerctl_run::{
 use super::{
     family::Family,
     rivals::{Places, rivals},
+    step_in_name::step_in,
 };
 
 const MAX_MATCHES: usize = 10_000;
 /// What programs call a file that they will rename once it is whole.
 const UNFINISHED: [&str; 4] = ["tmp", "temp", "part", "partial"];
+/// What programs save beside the file that they resume from.
+const COMPANIONS: [&str; 6] = ["optim", "sched", "scaler", "rng", "replay_buffer", "vecnormalize"];
+
+/// A file as it was at the last look, and what held when it was first seen so.
+#[derive(Clone)]
+struct Sighting {
+    file: External,
+    step: u64,
+    /// [`Neighbours::bytes`] at the look before.
+    neighbours_bytes: u64,
+}
+
+/// The other scripts that run in the job's folder, and so may save to the same place.
+#[derive(Default)]
+struct Neighbours {
+    by_pid: HashMap<i32, u64>,
+    /// All that they have been seen to write, anywhere.
+    bytes: u64,
+}
+
+/// What a command starts again from.
+pub struct Resumption {
+    pub path: PathBuf,
+    /// If its name says in so many words that this is a step.
+    pub step: Option<u64>,
+}
 
 pub struct Checkpoints {
     run: RunDir,
@@ -30,8 +57,9 @@ pub struct Checkpoints {
     /// Older files are another run's.
     since: SystemTime,
     listed: Vec<Checkpoint>,
-    /// Each file as it was at the last look, with the job's step when it was first seen so.
-    seen: HashMap<PathBuf, (External, u64)>,
+    directory: PathBuf,
+    neighbours: Neighbours,
+    seen: HashMap<PathBuf, Sighting>,
     /// Those that the command was seen to write.
     written: HashSet<PathBuf>,
     /// Those of `seen` that are not listed and need no second look.
@@ -55,6 +83,8 @@ impl Checkpoints {
             pattern,
             since,
             listed: Checkpoint::list(run)?.into_iter().filter_map(open).collect(),
+            directory: places.directory.clone(),
+            neighbours: Neighbours::default(),
             seen: HashMap::new(),
             written: HashSet::new(),
             rejected: HashSet::new(),
@@ -82,11 +112,17 @@ impl Checkpoints {
         let mut found: Vec<_> = found.collect();
         found.sort_by_key(|file| file.modified);
 
+        let neighbours_bytes = self.neighbours.bytes;
+        self.neighbours.update(family.writes_of_alike(&self.directory));
         let mut problems = Vec::new();
         let earlier = std::mem::take(&mut self.seen);
         for file in found {
-            let before = earlier.get(&file.path).filter(|(before, _)| *before == file);
-            let step = before.map_or(step, |&(_, step)| step);
+            let before = earlier.get(&file.path).filter(|before| before.file == file);
+            let sighting = before.cloned().unwrap_or_else(|| Sighting {
+                file: file.clone(),
+                step,
+                neighbours_bytes,
+            });
             if before.is_none() {
                 self.rejected.remove(&file.path);
             }
@@ -98,9 +134,10 @@ impl Checkpoints {
             self.written.extend(is_open.then(|| file.path.clone()));
             if is_new && (reading == Reading::Final || (before.is_some() && !is_open)) {
                 self.rejected.insert(file.path.clone());
-                problems.extend(self.consider(&file, step, logs).err().map(|it| format!("{it:#}")));
+                problems.extend(self.consider(&sighting, logs).err().map(|it| format!("{it:#}")));
+                self.written.remove(&file.path);
             }
-            self.seen.insert(file.path.clone(), (file, step));
+            self.seen.insert(file.path, sighting);
         }
         // The last one stays, to show at the next start that there was something to resume from.
         if self.entries().any(|file| self.seen.contains_key(&file.path)) {
@@ -112,10 +149,20 @@ impl Checkpoints {
     }
 
     /// Refuses to let a job that had checkpoints start from nothing, and perhaps overwrite its work.
-    pub fn newest_whole(&mut self) -> Result<Option<PathBuf>> {
+    pub fn newest_whole(&mut self) -> Result<Option<Resumption>> {
         let home = self.run.home();
         self.listed.sort_by_key(|checkpoint| checkpoint.manifest.created);
-        let whole = self.listed.iter().rev().filter(|checkpoint| checkpoint.verify(home).is_ok());
+        let is_companion = |checkpoint: &&Checkpoint| {
+            let name = checkpoint.manifest.external.as_ref().and_then(|file| file.path.file_name());
+            COMPANIONS.iter().any(|word| name.is_some_and(|it| it.to_string_lossy().contains(word)))
+        };
+        let has_others = !self.listed.iter().all(|it| is_companion(&it));
+        let whole = self
+            .listed
+            .iter()
+            .rev()
+            .filter(|it| !(has_others && is_companion(it)))
+            .filter(|checkpoint| checkpoint.verify(home).is_ok());
         let whole: Vec<_> = whole.take(2).collect();
         let chosen = match whole[..] {
             [newest, before]
@@ -132,13 +179,21 @@ impl Checkpoints {
                 };
                 self.unlist(|_| true);
                 bail!(
-                    "its checkpoint {} is cut short or gone, and it has no other. Put it back, or \
+                    "its checkpoint {} is cut short, overwritten or gone, and it has no other. Put it back, or \
                      resume again to start from the beginning",
                     last.display()
                 );
             }
         };
-        chosen.external_file(home).map(Some)
+        let path = chosen.external_file(home)?;
+        let names_step =
+            path.file_name().is_some_and(|name| name.to_string_lossy().contains("step"));
+        Ok(Some(Resumption { step: names_step.then_some(chosen.manifest.step), path }))
+    }
+
+    /// For a job that has none, why.
+    pub fn absence(&self) -> Option<String> {
+        self.listed.is_empty().then(|| format!("no checkpoint of its own matches {}", self.pattern))
     }
 
     fn entries(&self) -> impl Iterator<Item = &External> {
@@ -146,7 +201,8 @@ impl Checkpoints {
     }
 
     /// Lists the file if it is whole and the command's own.
-    fn consider(&mut self, file: &External, step: u64, logs: &FileSet) -> Result<()> {
+    fn consider(&mut self, sighting: &Sighting, logs: &FileSet) -> Result<()> {
+        let file = &sighting.file;
         let path = &file.path;
         let was_listed = self.entries().any(|known| known.path == *path);
         if !(was_listed || SystemTime::from(file.modified) >= self.since) || !file.is_whole() {
@@ -162,15 +218,16 @@ impl Checkpoints {
             |rival: &Places| rival.checkpoints.as_ref().is_some_and(|it| it.matches_path(path));
         if !is_beside_logs
             && !self.written.contains(path)
-            && rivals(&self.run, file.modified.into()).iter().any(is_theirs_too)
+            && (self.neighbours.bytes - sighting.neighbours_bytes >= file.bytes
+                || rivals(&self.run, file.modified.into()).iter().any(is_theirs_too))
         {
             bail!(
-                "some of {} are not listed, since another job may have saved them. Give each job \
+                "some of {} are not listed, since another program may have saved them. Give each \
                  its own folder",
                 self.pattern
             );
         }
-        let step = step_in(path, self.pattern.as_str()).unwrap_or(step);
+        let step = step_in(path, self.pattern.as_str()).unwrap_or(sighting.step);
         let draft = Draft {
             step,
             settings: self.settings.values().clone(),
@@ -200,47 +257,12 @@ impl Checkpoints {
     }
 }
 
-/// The step that a checkpoint's name gives, in the part of it that `pattern` leaves open.
-fn step_in(path: &Path, pattern: &str) -> Option<u64> {
-    let text = path.to_str()?;
-    let fixed = pattern.find(['*', '?', '['])?;
-    let fixed_end = pattern.len() - pattern.rfind(['*', '?', ']'])? - 1;
-    let name_start = text.rfind('/')? + 1;
-    let name = text[name_start..].to_lowercase();
-    let number = |digits: &str| digits.parse().ok();
-    let is_digit = |c: char| c.is_ascii_digit();
-    if let Some((before, after)) = name.rsplit_once("step").or_else(|| name.rsplit_once("iter")) {
-        let after = after.trim_start_matches(['s', '=', '_', '-']);
-        let before = before.trim_end_matches(['_', '-']);
-        let following = after.split(|c| !is_digit(c)).next().and_then(number);
-        return following.or_else(|| before.rsplit(|c| !is_digit(c)).next().and_then(number));
-    }
-    let open = text.get(fixed.max(name_start)..text.len().checked_sub(fixed_end)?)?;
-    let open =
-        open.rsplit_once('.').filter(|(_, it)| !it.starts_with(is_digit)).map_or(open, |it| it.0);
-    let last = open.rsplit(['-', '_']).next().filter(|_| !name.contains("epoch"))?;
-    number(last)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_gives_its_step_unless_it_gives_something_else() {
-        for (name, pattern, expected) in [
-            ("epoch=2-step=300.ckpt", "*.ckpt", Some(300)),
-            ("rl_model_1000_steps.zip", "*.zip", Some(1000)),
-            ("checkpoint-500", "checkpoint-*", Some(500)),
-            ("model_000250.pt", "*", Some(250)),
-            ("ckpt40.pt", "ckpt*.pt", Some(40)),
-            ("resnet50.pt", "*.pt", None),
-            ("epoch_3.pt", "*.pt", None),
-            ("best_0.93.pt", "*.pt", None),
-            ("seed_3.pt", "seed_3.pt", None),
-        ] {
-            let path = Path::new("/runs/7").join(name);
-            assert_eq!(step_in(&path, &format!("/runs/7/{pattern}")), expected, "{name}");
-        }
+impl Neighbours {
+    fn update(&mut self, now: HashMap<i32, u64>) {
+        let added = now
+            .iter()
+            .map(|(pid, bytes)| bytes.saturating_sub(*self.by_pid.get(pid).unwrap_or(&0)));
+        self.bytes += added.sum::<u64>();
+        self.by_pid = now;
     }
 }

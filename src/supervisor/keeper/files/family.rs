@@ -16,6 +16,9 @@ use crate::process::{Identity, ProcessTable};
 /// pid may be another job's.
 const MEMORY: Duration = Duration::from_secs(120);
 
+/// The processes of a job with the setting `checkpoints` have it in this variable.
+pub const CHECKPOINTS_VARIABLE: &str = "TOWERCTL_CHECKPOINTS";
+
 pub struct Family {
     keeper: Identity,
     launch: String,
@@ -74,18 +77,33 @@ impl Family {
             if written_by(&process).any(|path| path == file) {
                 return Stranger::Writes;
             }
-            let is_script = |word: &String| {
-                let path = directory.join(word);
-                path.starts_with(directory) && path.is_file()
-            };
-            if process.cwd().is_ok_and(|cwd| cwd == directory)
-                && process.exe().is_ok_and(|program| self.programs.contains(&program))
-                && process.cmdline().is_ok_and(|words| words.iter().skip(1).any(is_script))
-            {
+            if self.is_alike(&process, directory) {
                 found = Stranger::Alike;
             }
         }
         found
+    }
+
+    /// How many bytes each such script has written so far, by its pid. Left out are those of jobs
+    /// that say where their checkpoints are.
+    pub fn writes_of_alike(&self, directory: &Path) -> HashMap<i32, u64> {
+        let processes = all_processes().into_iter().flatten().flatten();
+        let alike =
+            processes.filter(|it| self.rank_of(it.pid).is_none() && self.is_alike(it, directory));
+        let unplaced = alike.filter(|it| {
+            it.environ().is_ok_and(|it| !it.contains_key(OsStr::new(CHECKPOINTS_VARIABLE)))
+        });
+        unplaced.filter_map(|process| Some((process.pid, process.io().ok()?.wchar))).collect()
+    }
+
+    fn is_alike(&self, process: &Process, directory: &Path) -> bool {
+        let is_script = |word: &String| {
+            let path = directory.join(word);
+            path.starts_with(directory) && path.is_file()
+        };
+        process.cwd().is_ok_and(|cwd| cwd == directory)
+            && process.exe().is_ok_and(|program| self.programs.contains(&program))
+            && process.cmdline().is_ok_and(|words| words.iter().skip(1).any(is_script))
     }
 }
 

@@ -85,7 +85,7 @@ impl Logs {
                 Owner::Unknown => {
                     doubts.push(format!(
                         "{} is not read, since another program in that folder may have written it. \
-                         Give each its own folder, and name it with --set logdir=PATH",
+                         Give each its own folder, and name that in its command or with --set logdir=PATH",
                         path.display()
                     ));
                     self.rejected.insert(path);
@@ -97,9 +97,9 @@ impl Logs {
 
     fn is_log(&self, name: &str) -> bool {
         let is_table = [".csv", ".jsonl"].iter().any(|ending| name.ends_with(ending));
-        is_event_file(name)
-            || is_known_table(name)
-            || (is_table && matches!(self.logdir, Logdir::At(_)))
+        // A monitor counts its steps from 0 at each launch.
+        let is_known = is_known_table(name) && !name.ends_with("monitor.csv");
+        is_event_file(name) || is_known || (is_table && matches!(self.logdir, Logdir::At(_)))
     }
 
     fn is_in_run_dir(&self, path: &Path) -> bool {
@@ -132,12 +132,12 @@ impl Logs {
             return Owner::Another;
         }
         let rivals = rivals(&self.run, modified);
-        let is_named_by = |rival: &Places| rival.logdir().is_some_and(|it| path.starts_with(it));
         let is_contested =
             stranger == Stranger::Alike || rivals.iter().any(|it| it.may_log_to(path));
         let is_beside_ours =
             !is_event_file(&name) && set.paths().any(|it| it.parent() == path.parent());
-        match (is_named_by_user, rivals.iter().any(is_named_by)) {
+        match (self.places.names_folder_of(path), rivals.iter().any(|it| it.names_folder_of(path)))
+        {
             (false, true) => Owner::Another,
             (true, false) => Owner::Ours { rank: 0 },
             _ if is_contested && !is_beside_ours => Owner::Unknown,

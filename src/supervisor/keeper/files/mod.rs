@@ -7,6 +7,7 @@ mod family;
 mod logs;
 mod rivals;
 mod search;
+mod step_in_name;
 
 use std::{
     collections::HashSet,
@@ -25,11 +26,18 @@ use serde::{Deserialize, Serialize};
 use towerctl_curves::sources::{FileSet, MetricWriter, Reading};
 use towerctl_kinds::{ExecTask, RunFile};
 use towerctl_run::{
-    EventKind, RunDir,
+    Event, EventKind, MetricLine, RunDir,
     files::{self, Durability},
+    jsonl::Appender,
 };
 
-use self::{checkpoints::Checkpoints, family::Family, logs::Logs, rivals::Places};
+pub use self::family::CHECKPOINTS_VARIABLE;
+use self::{
+    checkpoints::{Checkpoints, Resumption},
+    family::Family,
+    logs::Logs,
+    rivals::Places,
+};
 use super::Gauges;
 
 const LOOK: Duration = Duration::from_secs(1);
@@ -94,10 +102,30 @@ impl ProgramFiles {
         Ok(files)
     }
 
-    /// The newest whole checkpoint of earlier launches.
+    /// The newest whole checkpoint of earlier launches. The curves go back to it.
     pub fn checkpoint_to_resume(&mut self) -> Result<Option<PathBuf>> {
         self.look_at_checkpoints(Reading::Final);
-        self.checkpoints.as_mut().map_or(Ok(None), Checkpoints::newest_whole)
+        let Some(checkpoints) = &mut self.checkpoints else { return Ok(None) };
+        let Notes { run, gauges, .. } = &self.notes;
+        let reached = gauges.step.load(Relaxed);
+        let Some(Resumption { path, step }) = checkpoints.newest_whole()? else {
+            if let Some(cause) = checkpoints.absence().filter(|_| reached > 0) {
+                gauges.record(
+                    run,
+                    EventKind::Warning,
+                    &format!("{cause}, so it starts from the beginning"),
+                );
+            }
+            return Ok(None);
+        };
+        // One that is far from the job's step counts in another unit.
+        let step = step.filter(|step| (reached / 2..=reached).contains(step));
+        if let Some(step) = step {
+            Appender::open(&run.metrics_path())?.append(&MetricLine::resumed_at(step))?;
+        }
+        let text = format!("resumed from {}", path.display());
+        run.record(&Event::new(EventKind::Resumed, step.unwrap_or(reached), text)).ok();
+        Ok(Some(path))
     }
 
     pub fn follow(mut self) -> Following {
@@ -135,6 +163,9 @@ impl ProgramFiles {
     /// After the job's last step is known.
     pub fn finish(mut self) {
         self.look_at_checkpoints(Reading::Final);
+        if let Some(text) = self.checkpoints.as_ref().and_then(Checkpoints::absence) {
+            self.notes.say(EventKind::Warning, &text);
+        }
         self.state.unswept_since = None;
         self.save();
     }

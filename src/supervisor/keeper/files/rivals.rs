@@ -25,8 +25,7 @@ pub struct Places {
 impl Places {
     pub fn new(directory: PathBuf, command: &[String], task: &ExecTask) -> Self {
         let words = command.iter().skip(1).flat_map(|argument| argument.split([' ', '=']));
-        let paths = words
-            .filter(|word| word.len() > 1 && (word.starts_with('/') || word.starts_with("..")));
+        let paths = words.filter(|word| !word.is_empty() && *word != "/");
         Self {
             named: paths.map(|word| directory.join(word)).collect(),
             logdir: task.logdir_from(&directory),
@@ -47,6 +46,12 @@ impl Places {
         }
         let all = [&self.directory].into_iter().chain(&self.named);
         all.filter_map(|path| path.canonicalize().ok()).filter(|path| path.is_dir()).collect()
+    }
+
+    /// Whether `file` lies in its logdir, or in a folder of its own that its command names.
+    pub fn names_folder_of(&self, file: &Path) -> bool {
+        let is_own = |root: &PathBuf| self.logdir.is_some() || !self.directory.starts_with(root);
+        self.roots().iter().any(|root| is_own(root) && file.starts_with(root))
     }
 
     pub fn may_log_to(&self, file: &Path) -> bool {
