@@ -16,47 +16,85 @@ pub enum Counter {
     Total,
 }
 
-const COUNTERS: [(Counter, &str); 4] = [
-    (Counter::Epoch, "epoch"),
-    (Counter::Episode, "episode ep numepisode nepisode totalepisode"),
+static COUNTERS: [(Counter, Words); 4] = [
+    (Counter::Epoch, Words::new("epoch")),
+    (Counter::Episode, Words::new("episode ep numepisode nepisode totalepisode")),
     (
         Counter::Step,
-        "step iter itr it iteration update batch trainstep trainingiteration nupdate \
+        Words::new(
+            "step iter itr it iteration update batch trainstep trainingiteration nupdate \
          numupdate timestep",
+        ),
     ),
     (
         Counter::Total,
-        "globalstep totaltimestep numtimestep timestepstotal totalstep envstep \
+        Words::new(
+            "globalstep totaltimestep numtimestep timestepstotal totalstep envstep \
          totalenvstep totalenvinteract",
+        ),
     ),
 ];
 /// They rise or stay whatever the program learns.
-const BOOKKEEPING: &str = "vnum pid seed eta elapsed timeelapsed elapsedtime runtime walltime timestamp serialtimesteps \
-     mem maxmem memory";
+static BOOKKEEPING: Words = Words::new(
+    "vnum pid seed eta elapsed timeelapsed elapsedtime runtime walltime timestamp serialtimesteps \
+     mem maxmem memory",
+);
 /// The words of results, the most telling first.
-const RESULTS: [&str; 8] = [
-    "gained",
-    "floor",
-    "return returns reward rewards rew ret epret eprewmean",
-    "success",
-    "accuracy acc acc1 top1 f1 auc map map50 precision recall iou miou dice bleu score psnr",
-    "loss nll",
-    "perplexity ppl error err mse mae rmse wer",
-    "entropy kl",
+static RESULTS: [Words; 8] = [
+    Words::new("gained"),
+    Words::new("floor"),
+    Words::new("return returns reward rewards rew ret epret eprewmean"),
+    Words::new("success"),
+    Words::new(
+        "accuracy acc acc1 top1 f1 auc map map50 precision recall iou miou dice bleu score psnr",
+    ),
+    Words::new("loss nll"),
+    Words::new("perplexity ppl error err mse mae rmse wer"),
+    Words::new("entropy kl"),
 ];
 /// Alone, these are losses too.
-const SPLITS_AS_LOSS: &str = "test val train";
-const SETTINGS: &str =
-    "coef coeff weight weights scale clip threshold target factor num size every interval norm";
+static SPLITS_AS_LOSS: Words = Words::new("test val train");
+static SETTINGS: Words = Words::new(
+    "coef coeff weight weights scale clip threshold target factor num size every interval norm",
+);
 /// Beside a result's word, these make a name less than the result itself.
-const SIDELINES: &str = "std var min max best len length time runtime per aux grad";
-const HELD_OUT: &str =
-    "val valid validation validating eval evaluation evaluating test testing dev";
-const DULL: &str = "lr learning epoch fps sps time hp step steps frames";
+static SIDELINES: Words = Words::new("std var min max best len length time runtime per aux grad");
+static HELD_OUT: Words =
+    Words::new("val valid validation validating eval evaluation evaluating test testing dev");
+static DULL: Words = Words::new("lr learning epoch fps sps time hp step steps frames");
 
 /// Whether `word` is among the `listed`, in any case.
 pub fn is_among(listed: &str, word: &str) -> bool {
     listed.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(word))
+}
+
+/// A list that most words can be told not to be in at a glance, as every printed one is looked up.
+pub struct Words {
+    listed: &'static str,
+    /// For each first letter, a bit for each length.
+    lengths: [u32; 32],
+}
+
+impl Words {
+    pub const fn new(listed: &'static str) -> Self {
+        let bytes = listed.as_bytes();
+        let mut lengths = [0; 32];
+        let mut start = 0;
+        while start < bytes.len() {
+            let mut end = start;
+            while end < bytes.len() && bytes[end] != b' ' {
+                end += 1;
+            }
+            lengths[bytes[start] as usize % 32] |= 1 << ((end - start) % 32);
+            start = end + 1;
+        }
+        Self { listed, lengths }
+    }
+
+    pub fn has(&self, word: &str) -> bool {
+        let first = word.bytes().next().map_or(0, usize::from);
+        self.lengths[first % 32] >> (word.len() % 32) & 1 == 1 && is_among(self.listed, word)
+    }
 }
 
 /// `rollout/ep_rew_mean` and `AverageEpRet` have four and three.
@@ -68,8 +106,8 @@ fn words(name: &str) -> impl Iterator<Item = &str> + Clone {
     })
 }
 
-fn has_word(listed: &str, name: &str) -> bool {
-    words(name).any(|word| is_among(listed, word))
+fn has_word(listed: &Words, name: &str) -> bool {
+    words(name).any(|word| listed.has(word))
 }
 
 /// `time/total_timesteps` gives `totaltimesteps`.
@@ -85,13 +123,13 @@ pub fn counter(name: &str) -> Option<(Counter, bool)> {
         return None;
     }
     let letters = letters(name);
-    let find = |word| COUNTERS.iter().find(|(_, listed)| is_among(listed, word)).map(|it| it.0);
+    let find = |word| COUNTERS.iter().find(|(_, listed)| listed.has(word)).map(|it| it.0);
     let singular = find(&letters).map(|counter| (counter, false));
     singular.or_else(|| Some((find(letters.strip_suffix('s')?)?, true)))
 }
 
 pub fn is_bookkeeping(name: &str) -> bool {
-    is_among(BOOKKEEPING, &letters(name))
+    BOOKKEEPING.has(&letters(name))
 }
 
 /// Whether it names a time in seconds since 1970.
@@ -101,18 +139,18 @@ pub fn is_clock(name: &str) -> bool {
 
 /// Whether it is a word such as `Validation`.
 pub fn is_split(word: &str) -> bool {
-    is_among(HELD_OUT, word)
+    HELD_OUT.has(word)
 }
 
 /// Whether it says that a number is measured on other data than that of training.
 pub fn is_held_out(name: &str) -> bool {
-    has_word(HELD_OUT, name)
+    has_word(&HELD_OUT, name)
 }
 
 /// Whether it is the name of a result, such as a loss or a reward, and not of its setting.
 pub fn is_result(name: &str) -> bool {
-    let is_named = RESULTS.iter().any(|listed| has_word(listed, name));
-    (is_named && !has_word(SETTINGS, name)) || is_among(SPLITS_AS_LOSS, name)
+    let is_named = words(name).any(|word| RESULTS.iter().any(|listed| listed.has(word)));
+    (is_named && !has_word(&SETTINGS, name)) || SPLITS_AS_LOSS.has(name)
 }
 
 /// How much a curve says about learning. Higher is more, and 0 is nothing.
@@ -121,15 +159,16 @@ pub fn interest(name: &str) -> usize {
     let name = if name == "r" { "return" } else { name };
     // Of two words the lesser holds, as in `reward_loss`.
     let class = RESULTS.iter().rposition(|listed| has_word(listed, name));
-    let class = class.or(is_among(SPLITS_AS_LOSS, name).then_some(RESULTS.len() - 2));
-    let Some(class) = class.filter(|_| is_result(name) && !has_word(SIDELINES, name)) else {
-        return usize::from(!has_word(DULL, name));
+    let class = class.or(SPLITS_AS_LOSS.has(name).then_some(RESULTS.len() - 2));
+    let Some(class) = class.filter(|_| is_result(name) && !has_word(&SIDELINES, name)) else {
+        return usize::from(!has_word(&DULL, name));
     };
     // An agent is judged as it trains, and a model on data that it has not seen.
-    let is_reward = has_word(RESULTS[2], name);
+    let is_reward = has_word(&RESULTS[2], name);
     let is_usual_split = is_held_out(name) != is_reward;
-    let is_of_episodes = has_word("ep episode episodic", name);
-    let is_of_a_part = name.starts_with("rank") || has_word("value policy actor critic", name);
+    let is_of_episodes = has_word(&Words::new("ep episode episodic"), name);
+    let is_of_a_part =
+        name.starts_with("rank") || has_word(&Words::new("value policy actor critic"), name);
     let details = [!is_of_a_part, is_usual_split, is_of_episodes];
     details.into_iter().fold(RESULTS.len() - class, |sum, detail| 2 * sum + usize::from(detail))
 }

@@ -100,6 +100,23 @@ fn a_followed_run_grows_also_when_its_table_is_written_anew_or_its_follower_rest
 }
 
 #[test]
+fn a_table_from_a_spreadsheet_reads_the_same_or_says_what_is_unclear() {
+    let sandbox = Sandbox::new();
+    let write = |file: &str, text: &str| fs::write(sandbox.path().join(file), text).unwrap();
+    write("saved.csv", "\u{feff}My run;\r\n;\r\n Step ; loss\r\n1;0,5\r\n2;0,25\r\n;\r\n");
+    write("grouped.csv", "step,loss\n900,3\n\"1,000\",2\n");
+    write("opened.jsonl", "{\"lr\": 0.1}\n{\"iter\": 5, \"loss\": 2}\n");
+
+    sandbox.ok("import-log saved.csv");
+    sandbox.run("import-log grouped.csv").fails(0, "write a number unusually");
+    sandbox.ok("import-log opened.jsonl");
+
+    assert_eq!(sandbox.curves("saved")["loss"], [(1, 0.5), (2, 0.25)]);
+    assert_eq!(sandbox.curves("grouped")["loss"], [(900, 3.0)]);
+    assert_eq!(Vec::from_iter(sandbox.curves("opened")), [("loss".to_owned(), vec![(5, 2.0)])]);
+}
+
+#[test]
 fn a_pattern_and_a_headline_can_be_given() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path().join("odd.log"), "1 -> 0.5 | 7\n2 -> 0.25 | 9\n").unwrap();

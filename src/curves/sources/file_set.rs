@@ -122,7 +122,7 @@ impl FileSet {
                 Err(error) => problems.push(format!("{}: {error:#}", cannot_read(&log.path))),
                 Ok(()) if log.unread > 0 => {
                     let unit = if log.format == Format::Events { "records" } else { "lines" };
-                    problems.push(format!("{path} has damaged {unit}, which are passed over"));
+                    problems.push(format!("{path} has {unit} that are damaged, lack a step or write a number unusually. Those parts are passed over"));
                 }
                 Ok(()) => {}
             }

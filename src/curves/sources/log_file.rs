@@ -15,6 +15,7 @@ use super::{
     events, is_event_file,
     rows::{Columns, Row, RowSteps, visit_object},
 };
+use crate::vocabulary::is_result;
 
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
 /// This many bytes before the offset tell whether the file is still the one that was read.
@@ -160,9 +161,24 @@ impl LogFile {
         if *format == Format::JsonDocument {
             *known_rows = steps.rows;
         }
+        let is_csv = columns.is_some();
         let mut take = |row: Option<Row>| match row {
             Some(_) if *known_rows > 0 => *known_rows -= 1,
-            Some(row) => visit(&row, steps.place(&row)),
+            Some(row) => {
+                let place = steps.place(&row);
+                *unread +=
+                    usize::from(row.is_garbled || (place.is_none() && !row.values.is_empty()));
+                // A log in JSON may open with the run's settings.
+                let is_settings = |&(step, is_given): &(u64, bool)| {
+                    !is_csv
+                        && step == 0
+                        && !is_given
+                        && !row.values.iter().any(|(name, _)| is_result(name))
+                };
+                if let Some(place) = place.filter(|place| !is_settings(place)) {
+                    visit(&row, place);
+                }
+            }
             None => *unread += 1,
         };
         if *format == Format::JsonDocument {
@@ -198,20 +214,23 @@ impl LogFile {
     }
 }
 
-/// The first whole line that is no comment, and where it ends.
+/// The last whole line before the numbers, which may have a title above it, and where it ends.
 fn header_of(mut file: &File) -> io::Result<Option<(String, u64)>> {
     io::Seek::rewind(&mut file)?;
     let mut reader = BufReader::new(file.take(MAX_LINE_BYTES));
+    let mut header = None;
     let mut end = 0;
     loop {
         let mut line = Vec::new();
         end += reader.read_until(b'\n', &mut line)? as u64;
         let line = String::from_utf8_lossy(&line);
         let text = line.trim_start_matches('\u{feff}');
-        if !text.ends_with('\n') {
-            return Ok(None);
-        } else if !text.trim().is_empty() && !text.starts_with('#') && !text.starts_with("sep=") {
-            return Ok(Some((text.to_owned(), end)));
+        let mut cells = text.split([',', ';', '\t']).map(|cell| cell.trim().trim_matches('"'));
+        let has_number = cells.clone().any(|cell| cell.parse::<f64>().is_ok());
+        if !text.ends_with('\n') || (has_number && header.is_some()) {
+            return Ok(header);
+        } else if cells.any(|cell| !cell.is_empty()) && !text.starts_with('#') {
+            header = Some((text.to_owned(), end));
         }
     }
 }

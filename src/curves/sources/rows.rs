@@ -20,7 +20,10 @@ pub struct Row<'a> {
     pub prefix: String,
     pub time: Option<f64>,
     pub values: Vec<(&'a str, f64)>,
+    /// A number in it cannot be read for sure.
+    pub is_garbled: bool,
     counts: Vec<Count>,
+    has_fractional_epoch: bool,
     /// For Stable-Baselines3's monitor, the length of the episode.
     length: Option<u64>,
 }
@@ -54,11 +57,23 @@ impl Role {
 impl<'a> Row<'a> {
     fn add(&mut self, name: &'a str, role: Role, number: Option<f64>, text: &str) {
         match (role, number) {
-            (Role::Clock, Some(time)) if time >= EARLIEST_TIME => self.time = Some(time),
+            (Role::Clock, Some(time)) if time >= EARLIEST_TIME => {
+                let is_in_milliseconds = time >= 1000.0 * EARLIEST_TIME;
+                self.time = Some(if is_in_milliseconds { time / 1000.0 } else { time });
+            }
             (Role::Value | Role::Clock, Some(value)) => self.values.push((name, value)),
             (Role::Counter(counter, is_plural), Some(value)) => {
                 let count = |value| Count { counter, is_plural, value, total: None };
                 self.counts.extend(whole_number(value).map(count));
+                self.has_fractional_epoch |= counter == Counter::Epoch && value.fract() != 0.0;
+                self.is_garbled |= counter != Counter::Epoch && whole_number(value).is_none();
+            }
+            // As a spreadsheet writes 1,024, which may be one or a thousand.
+            (Role::Value | Role::Counter(..), None) => {
+                let is_in_number =
+                    |c: char| c.is_numeric() || c.is_whitespace() || ",.−".contains(c);
+                self.is_garbled |=
+                    text.contains(char::is_numeric) && text.chars().all(is_in_number);
             }
             (Role::Split, None) if is_held_out(text) => self.prefix += &format!("{text}/"),
             (Role::Rank, Some(rank @ 1.0..)) => self.prefix.insert_str(0, &format!("rank{rank}/")),
@@ -73,25 +88,35 @@ pub struct RowSteps {
     /// Rows so far.
     pub rows: u64,
     episode_steps: u64,
+    has_steps: bool,
+    has_fractional_epochs: bool,
     /// By the rows' prefix.
     laps: BTreeMap<String, Laps>,
 }
 
 impl RowSteps {
-    /// The step, and whether the program gave it. Rows without a counter are counted.
-    pub fn place(&mut self, row: &Row) -> (u64, bool) {
+    /// The step, and whether the program gave it. Rows are counted until one has a counter, and
+    /// after that a row without one has no place.
+    pub fn place(&mut self, row: &Row) -> Option<(u64, bool)> {
         self.rows += 1;
+        self.has_fractional_epochs |= row.has_fractional_epoch;
         if let Some(length) = row.length {
             self.episode_steps = self.episode_steps.saturating_add(length);
-            return (self.episode_steps, true);
+            return Some((self.episode_steps, true));
         }
-        match Count::finest(&row.counts) {
-            Some((count, None)) => (count.value, true),
+        let is_step = |(count, _): &(Count, _)| {
+            count.counter != Counter::Epoch || !self.has_fractional_epochs
+        };
+        let step = match Count::finest(&row.counts).filter(is_step) {
+            _ if row.is_garbled && row.counts.is_empty() => return None,
+            Some((count, None)) => count.value,
             Some((count, epoch)) => {
-                (self.laps.entry(row.prefix.clone()).or_default().place(epoch, count), true)
+                self.laps.entry(row.prefix.clone()).or_default().place(epoch, count)
             }
-            None => (self.rows - 1, false),
-        }
+            None => return (!self.has_steps).then_some((self.rows - 1, false)),
+        };
+        self.has_steps = true;
+        Some((step, true))
     }
 }
 
@@ -120,7 +145,11 @@ impl Columns {
         {
             names[2] = tag.to_owned();
         }
-        let is_monitor = names.starts_with(&["r", "l", "t"].map(String::from));
+        let is_monitor =
+            ["r", "l", "t"].iter().all(|name| names.iter().any(|it| it.eq_ignore_ascii_case(name)));
+        if is_monitor {
+            names.iter_mut().for_each(|name| name.make_ascii_lowercase());
+        }
         let with_role = |name: String| {
             let role = if is_monitor && name == "t" { Role::Nothing } else { Role::of(&name) };
             (name, role)

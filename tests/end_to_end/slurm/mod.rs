@@ -124,6 +124,24 @@ fn a_preempted_job_goes_on_and_a_cancelled_one_is_stopped() {
 }
 
 #[test]
+fn a_requeued_command_gets_its_own_checkpoint() {
+    let cluster = Cluster::new();
+    let script = r#"[ $1 ] && exec echo "got $1"; echo 7 > model_7; echo ready; sleep 600"#;
+    std::fs::write(cluster.path().join("train.sh"), script).unwrap();
+    cluster.ok(
+        "exec --name own --set checkpoints=model_* --set resume.args={checkpoint} -- sh train.sh",
+    );
+    cluster.wait_for_output("own", "ready");
+
+    cluster.block("urgent");
+    wait_for_reason(&cluster, "own", "waiting in Slurm");
+    cluster.slurm("scancel --name=blocker");
+
+    cluster.ok("wait own");
+    assert!(cluster.output("own").ends_with("/model_7\n"));
+}
+
+#[test]
 fn while_the_controller_is_down_one_job_trains_on_and_another_waits() {
     let mut cluster = Cluster::new();
     let id = running(&cluster, "");

@@ -3,7 +3,9 @@
 use super::value::{Value, after_group, value};
 use crate::{
     sources::counting::Count,
-    vocabulary::{Counter, counter, is_among, is_bookkeeping, is_held_out, is_result, is_split},
+    vocabulary::{
+        Counter, Words, counter, is_among, is_bookkeeping, is_held_out, is_result, is_split,
+    },
 };
 
 const MAX_NAME_BYTES: usize = 80;
@@ -11,16 +13,21 @@ const MAX_FIELDS: usize = 256;
 /// A longer phrase is no name.
 const MAX_WORDS: usize = 12;
 /// What a logger puts before every line.
-const PREFIXES: &str = "info debug warning warn error root and am pm mon tue wed thu fri sat sun \
-                        jan feb mar apr may jun jul aug sep oct nov dec";
-const UNITS: &str = "s sec secs second seconds ms min mins minutes h hours kb mb gb kib mib gib";
+static PREFIXES: Words = Words::new(
+    "info debug warning warn error root and am pm mon tue wed thu fri sat sun \
+                        jan feb mar apr may jun jul aug sep oct nov dec",
+);
+static UNITS: Words =
+    Words::new("s sec secs second seconds ms min mins minutes h hours kb mb gb kib mib gib");
 /// With one of these, words before a bare number are a sentence and no name.
-const PROSE: &str =
-    "to of at in on from after is are was with for by than the over last took takes";
+static PROSE: Words =
+    Words::new("to of at in on from after is are was with for by than the over last took takes");
 /// A line with one of these before its counter speaks of another step than the present one.
-const OTHER_STEP: &str = "best resume resumed resuming load loaded loading restore restored \
-                          restoring saved saving checkpoint";
-const RANKS: &str = "rank local_rank global_rank default worker";
+static OTHER_STEP: Words = Words::new(
+    "best resume resumed resuming load loaded loading restore restored \
+                          restoring saved saving checkpoint",
+);
+static RANKS: Words = Words::new("rank local_rank global_rank default worker");
 
 #[derive(Debug, Default)]
 pub struct Line {
@@ -153,13 +160,13 @@ impl<'a> Parser<'a> {
         let word = &text[..text.len() - rest.len()];
         let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
         if self.is_at_start()
-            && is_among(RANKS, stem)
+            && RANKS.has(stem)
             && let Ok(rank) = word[stem.len()..].parse()
         {
             self.line.rank = rank;
         } else if word == "is" && self.words.last().is_some_and(|last| is_result(last)) {
             return self.assignment('=', rest);
-        } else if !self.words.is_empty() || !is_among(PREFIXES, word) || word == "error" {
+        } else if !self.words.is_empty() || !PREFIXES.has(word) || word == "error" {
             self.words.push(word.trim_end_matches('.'));
             let ends_sentence = word.ends_with('.') && word.len() > "avg.".len();
             if ends_sentence || self.words.len() > MAX_WORDS {
@@ -202,7 +209,7 @@ impl<'a> Parser<'a> {
 
     /// A number with no `=` or `:` before it.
     fn bare(&mut self, found: Value, written: &'a str, rest: &'a str) -> &'a str {
-        let is_prose = self.words.iter().any(|word| is_among(PROSE, word));
+        let is_prose = self.words.iter().any(|word| PROSE.has(word));
         let last = self.line.counts.last().filter(|_| self.line.fields.is_empty());
         // `[12/22 22:29:54]` is a date.
         let is_progress = last.is_some_and(|last| last.counter == Counter::Epoch)
@@ -235,23 +242,24 @@ impl<'a> Parser<'a> {
 
     fn counter(&self) -> Option<(Counter, bool)> {
         let (last, before) = self.words.split_last()?;
-        let whole = || counter(&self.words[self.words.len().saturating_sub(2)..].concat());
+        let whole = || counter(&[*before.last()?, *last].concat());
         // `loss per step` is none, and neither is `reward over 100 episodes`.
-        let is_rate = before
-            .iter()
-            .any(|word| is_among("per", word) || is_result_word(word) || value(word).is_some());
-        whole().or_else(|| counter(last)).filter(|_| !is_rate)
+        let is_rate = || {
+            before
+                .iter()
+                .any(|word| is_among("per", word) || is_result_word(word) || value(word).is_some())
+        };
+        whole().or_else(|| counter(last)).filter(|_| !is_rate())
     }
 
     /// Takes the words for a counter or a rank, if they name one.
     fn count(&mut self, found: Value, is_unlike_setting: bool) -> bool {
-        let is_rank =
-            self.is_at_start() && self.words.last().is_some_and(|word| is_among(RANKS, word));
+        let is_rank = self.is_at_start() && self.words.last().is_some_and(|word| RANKS.has(word));
         match (self.counter(), found.integer) {
             (_, Some(rank)) if is_rank => self.line.rank = rank,
             (None, _) => return false,
             (Some((counter, is_plural)), Some(count)) => {
-                self.is_of_other_step |= self.words.iter().any(|word| is_among(OTHER_STEP, word));
+                self.is_of_other_step |= self.words.iter().any(|word| OTHER_STEP.has(word));
                 self.line.starts_with_count |= self.is_at_start() && is_unlike_setting;
                 self.line.counts.push(Count {
                     counter,
@@ -329,8 +337,7 @@ fn after_unit(text: &str) -> Option<&str> {
     let is_name = rest.trim_start().starts_with([':', '=']) || rest.starts_with('_');
     // `min` may as well start a name.
     let may_start_name = text.starts_with("min ");
-    (is_among(UNITS, &text[..text.len() - rest.len()]) && !is_name && !may_start_name)
-        .then_some(rest)
+    (UNITS.has(&text[..text.len() - rest.len()]) && !is_name && !may_start_name).then_some(rest)
 }
 
 /// The key of a Python dict, and what follows it.

@@ -284,7 +284,8 @@ impl Printed {
         self.screen.is_in_settings = !is_sure && !has_step && !has_result && line.fields.len() == 1;
         let trust = |field: &Field| match is_result(&field.name) {
             _ if is_sure => Trust::Sure,
-            true if field.looks_measured || !is_among_settings => Trust::Sure,
+            true if !is_among_settings => Trust::Sure,
+            true if field.looks_measured => Trust::After(1),
             _ if has_step || (has_result && !is_among_settings) => Trust::After(2),
             // A layer's size may be printed with any number of values.
             is_result if is_result || field.looks_measured || shape == Shape::Pairs => {

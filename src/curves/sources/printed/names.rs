@@ -9,7 +9,7 @@ use super::{line::Field, steps::Place};
 use crate::{MAX_CURVES, vocabulary::Counter};
 
 /// Points of a name in doubt that wait for it to prove a curve.
-const MAX_HELD_POINTS: usize = 64;
+const MAX_HELD_POINTS: usize = 256;
 
 /// How much a line says for a number being a result.
 #[derive(Clone, Copy, PartialEq)]
