@@ -147,6 +147,7 @@ mod tests {
             ("grad_norm learning_rate value_loss loss", "loss"),
             ("reward_std reward_loss rank1/reward reward", "reward"),
             ("entropy start floor gained", "gained"),
+            ("acc val/mAP", "val/mAP"),
             ("lr x", "x"),
         ] {
             let lines: Vec<_> = names.split(' ').map(|name| (1, name)).collect();

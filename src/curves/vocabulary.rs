@@ -39,6 +39,11 @@ static BOOKKEEPING: Words = Words::new(
     "vnum pid seed eta elapsed timeelapsed elapsedtime runtime walltime timestamp serialtimesteps \
      mem maxmem memory",
 );
+/// One of each makes a tally, as in `episodes_total`, `num_steps_sampled` or `time_since_restore`.
+static TALLIED: [Words; 2] = [
+    Words::new("steps timesteps episodes iterations time workers"),
+    Words::new("total since this lifetime sampled trained healthy"),
+];
 /// The words of results, the most telling first.
 static RESULTS: [Words; 8] = [
     Words::new("gained"),
@@ -46,7 +51,7 @@ static RESULTS: [Words; 8] = [
     Words::new("return returns reward rewards rew ret epret eprewmean"),
     Words::new("success"),
     Words::new(
-        "accuracy acc acc1 top1 f1 auc map map50 precision recall iou miou dice bleu score psnr",
+        "accuracy acc acc1 top1 f1 auc ap map map50 precision recall iou miou dice bleu score psnr",
     ),
     Words::new("loss nll"),
     Words::new("perplexity ppl error err mse mae rmse wer"),
@@ -129,7 +134,8 @@ pub fn counter(name: &str) -> Option<(Counter, bool)> {
 }
 
 pub fn is_bookkeeping(name: &str) -> bool {
-    BOOKKEEPING.has(&letters(name))
+    let is_tally = || TALLIED.iter().all(|listed| has_word(listed, name)) && !is_result(name);
+    BOOKKEEPING.has(&letters(name)) || is_tally()
 }
 
 /// Whether it names a time in seconds since 1970.

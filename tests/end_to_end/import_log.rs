@@ -117,6 +117,21 @@ fn a_table_from_a_spreadsheet_reads_the_same_or_says_what_is_unclear() {
 }
 
 #[test]
+fn a_table_gives_no_tallies_and_says_where_it_goes_back() {
+    let sandbox = Sandbox::new();
+    let table = "reward,timesteps_total,episodes_total,node_ip,time_since_restore\n\
+                 1,40,2,172.17.0.9,0.5\n2,80,4,172.17.0.9,1.5\n3,60,3,172.17.0.9,0.5\n";
+    fs::write(sandbox.path().join("ray.csv"), table).unwrap();
+
+    let ran = sandbox.run("import-log ray.csv");
+
+    assert_eq!(ran.stderr.lines().count(), 1, "{}", ran.stderr);
+    ran.fails(0, "goes back from step 80 to 60");
+    let expected = [("reward".to_owned(), vec![(40, 1.0), (60, 3.0)])];
+    assert_eq!(Vec::from_iter(sandbox.curves("ray")), expected);
+}
+
+#[test]
 fn a_pattern_and_a_headline_can_be_given() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path().join("odd.log"), "1 -> 0.5 | 7\n2 -> 0.25 | 9\n").unwrap();

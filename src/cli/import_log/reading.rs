@@ -71,12 +71,20 @@ pub fn import(run: &RunDir, paths: &[PathBuf], settings: &CurveSettings) -> Resu
     let mut text = Output(run.output_path(), None);
     let mut warnings = files.read(Reading::Final, &mut writer, Some((&mut printed, &mut text)));
     printed.finish(&mut writer);
+    let last_fall = writer.last_fall;
     let latest = writer.finish()?;
     if latest.is_empty() {
         let cause = warnings.pop().or(printed.passed_over());
         bail!(cause.unwrap_or_else(|| format!("it holds no curves. {WHAT_IS_READ}")));
     }
     warnings.extend(printed.passed_over());
+    warnings.extend(last_fall.map(|(from, to)| {
+        format!(
+            "{} goes back from step {from} to {to}, which abandons the points between. \
+             `towerctl metrics --abandoned` prints them",
+            run.job()
+        )
+    }));
 
     let mut status =
         Status { activity: Activity::Done, heartbeat: chrono::Utc::now(), ..Status::default() };

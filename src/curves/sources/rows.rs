@@ -68,18 +68,21 @@ impl<'a> Row<'a> {
                 self.has_fractional_epoch |= counter == Counter::Epoch && value.fract() != 0.0;
                 self.is_garbled |= counter != Counter::Epoch && whole_number(value).is_none();
             }
-            // As a spreadsheet writes 1,024, which may be one or a thousand.
-            (Role::Value | Role::Counter(..), None) => {
-                let is_in_number =
-                    |c: char| c.is_numeric() || c.is_whitespace() || ",.−".contains(c);
-                self.is_garbled |=
-                    text.contains(char::is_numeric) && text.chars().all(is_in_number);
-            }
+            (Role::Value | Role::Counter(..), None) => self.is_garbled |= is_local_number(text),
             (Role::Split, None) if is_held_out(text) => self.prefix += &format!("{text}/"),
             (Role::Rank, Some(rank @ 1.0..)) => self.prefix.insert_str(0, &format!("rank{rank}/")),
             _ => {}
         }
     }
+}
+
+/// As a spreadsheet writes 1,024, which may be one or a thousand. An address or a date is none.
+fn is_local_number(text: &str) -> bool {
+    let is_separator = |c: char| c.is_whitespace() || ",.".contains(c);
+    let groups: Vec<_> = text.trim_start_matches(['-', '−']).split(is_separator).collect();
+    let is_digits = |group: &&str| !group.is_empty() && group.chars().all(char::is_numeric);
+    let inner = groups.get(1..groups.len() - 1).unwrap_or_default();
+    groups.iter().all(is_digits) && inner.iter().all(|group| group.len() == 3)
 }
 
 /// Gives each row of one file its step.

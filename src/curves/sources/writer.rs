@@ -29,6 +29,8 @@ pub struct MetricWriter {
     open: Option<(u64, Source, usize)>,
     written_bytes: u64,
     failure: Option<anyhow::Error>,
+    /// The last time that a curve's step fell: from where, and to where.
+    pub last_fall: Option<(u64, u64)>,
 }
 
 struct Column {
@@ -50,6 +52,7 @@ impl MetricWriter {
             open: None,
             written_bytes: 0,
             failure: None,
+            last_fall: None,
         }
     }
 
@@ -74,8 +77,13 @@ impl MetricWriter {
         (step, time): (u64, Option<f64>),
         value: f64,
     ) {
-        if !self.curves.items[curve].last.take(source, step, value) {
+        let last = &mut self.curves.items[curve].last;
+        let before = last.track;
+        if !last.take(source, step, value) {
             return;
+        }
+        if step < before.step && before.source == Some(source) {
+            self.last_fall = Some((before.step, step));
         }
         match &mut self.open {
             Some((open_step, open_source, values))

@@ -148,10 +148,15 @@ impl<'a> Parser<'a> {
             text.trim_start_matches(|c: char| c.is_alphanumeric() || "_-./\\@%".contains(c));
         if rest.starts_with('(') {
             let after = after_group(rest);
+            let group = &rest[..rest.len() - after.len()];
+            let inner = group.trim_matches(['(', ')']);
+            // As in `Epoch(val) [3]`.
+            if is_split(inner) && after.starts_with(' ') {
+                self.words.extend([inner, &text[..text.len() - rest.len()]]);
+                return after;
+            }
             // `Loss(train):` is a name. `Linear(in_features=4)` and `Namespace(lr=1)` are settings.
-            if rest[..rest.len() - after.len()].contains(['=', ','])
-                || !after.starts_with(['=', ':'])
-            {
+            if group.contains(['=', ',']) || !after.starts_with(['=', ':']) {
                 self.end_phrase();
                 return after;
             }
@@ -288,7 +293,7 @@ impl<'a> Parser<'a> {
         let name = self.words.join(" ");
         self.words.clear();
         self.is_tentative = false;
-        if let Some(after) = after_unit(rest) {
+        if let Some(after) = after_unit(rest).or_else(|| after_change(rest)) {
             return after;
         }
         let before = self.line.fields.len();
@@ -338,6 +343,13 @@ fn after_unit(text: &str) -> Option<&str> {
     // `min` may as well start a name.
     let may_start_name = text.starts_with("min ");
     (UNITS.has(&text[..text.len() - rest.len()]) && !is_name && !may_start_name).then_some(rest)
+}
+
+/// What follows the ` --> 0.4` that `text` starts with. The value before it is an earlier one.
+fn after_change(text: &str) -> Option<&str> {
+    let new =
+        ["-->", "->", "=>", "→"].iter().find_map(|arrow| text.trim_start().strip_prefix(arrow))?;
+    value(new.trim_start()).map(|(_, rest)| rest)
 }
 
 /// The key of a Python dict, and what follows it.

@@ -3,6 +3,7 @@
 mod heading;
 mod line;
 mod names;
+mod report;
 mod shapes;
 mod steps;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use self::{
     heading::Heading,
     line::{Field, Line},
     names::{Names, Trust},
+    report::Report,
     shapes::Table,
     steps::{Place, Steps},
 };
@@ -63,6 +65,7 @@ struct Screen {
     width: Option<usize>,
     heading: Heading,
     table: Table,
+    report: Report,
     /// The last drawing of a line, which another at the same step would replace.
     drawing: Option<(Line, Place, Shape)>,
     /// The last step and value of each name on a line that is redrawn.
@@ -191,10 +194,14 @@ impl Printed {
 
     fn take_text(&mut self, mut text: &str, writer: &mut MetricWriter) {
         let matched = self.pattern.as_ref().and_then(|pattern| pattern.read(text));
-        if matched.is_none() && self.screen.table.add_row(text) {
+        let Screen { report, table, .. } = &mut self.screen;
+        if matched.is_none() && (report.add_row(text) || table.add_row(text)) {
             return;
         }
         self.end_table(writer);
+        if self.screen.report.open(text) {
+            return;
+        }
         if let Some(line) = matched {
             return self.take_line(line, Shape::Matched, writer);
         }
@@ -225,7 +232,7 @@ impl Printed {
     }
 
     fn end_table(&mut self, writer: &mut MetricWriter) {
-        if let Some(line) = self.screen.table.take() {
+        if let Some(line) = self.screen.table.take().or_else(|| self.screen.report.take()) {
             self.take_line(line, Shape::Plain, writer);
         }
     }

@@ -1,7 +1,7 @@
 //! Which printed names are curves, and which curve each goes to. A setting is printed like a
 //! result, and two results may be printed under one name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -141,12 +141,13 @@ impl Names {
 
 fn proves_curve(points: &[(Place, f64)], trust: Trust) -> bool {
     let Trust::After(needed) = trust else { return trust == Trust::Sure };
-    let mark = |&(place, value): &(Place, f64)| match place {
-        Place::Given(_, step) => step,
-        _ => value.to_bits(),
-    };
-    let mut marks: Vec<_> = points.iter().map(mark).collect();
-    marks.sort_unstable();
-    marks.dedup();
-    marks.len() >= needed
+    let mut steps = BTreeSet::new();
+    let mut values = BTreeSet::new();
+    for &(place, value) in points {
+        match place {
+            Place::Given(_, step) => steps.insert(step),
+            _ => values.insert(value.to_bits()),
+        };
+    }
+    steps.len().max(values.len()) >= needed
 }

@@ -222,6 +222,31 @@ fn a_table_is_one_line() {
 }
 
 #[test]
+fn rays_blocks_lie_at_their_last_lines_step() {
+    let block = |trial, steps| {
+        format!(
+            "Result for {trial}:\n  agent_timesteps_total: {steps}\n  episode_reward_mean: 5.5\n  \
+             info:\n    learner:\n      kl: 0.25\n    num_steps_trained: {steps}\n  \
+             time_total_s: 53.27\n  timesteps_total: {steps}\n  training_iteration: 1\n  \n"
+        )
+    };
+    check(&[(
+        &[block("a", 40), block("b", 90), block("a", 80)].concat(),
+        "b/episode_reward_mean 90:5.5; b/info/learner/kl 90:0.25; \
+         episode_reward_mean 40:5.5 80:5.5; info/learner/kl 40:0.25 80:0.25",
+    )]);
+}
+
+#[test]
+fn earlier_values_and_repeated_settings_are_no_points() {
+    check(&[
+        ("step 2: loss=1\nModel is improving acc: 44.62 --> 71.31.", "loss 2:1"),
+        ("  'latitude': 35.198,\n{'timestep': 20, 'latitude': 35.198}", ""),
+        ("Epoch(val) [1][24827]\tmAP: 0.5091", "val mAP 1:0.5091"),
+    ]);
+}
+
+#[test]
 fn a_pattern_reads_what_the_grammar_does_not() {
     let pattern = r"^(?<step>\d+) -> (?<gain>\S+)".parse().ok();
     let printed = Printed { pattern, ..Printed::default() };
