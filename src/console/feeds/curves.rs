@@ -11,6 +11,8 @@ use super::{Channels, Feed, Message};
 const REFRESH: Duration = Duration::from_secs(3);
 /// Jobs kept after they leave the screen, so that going back to one is instant.
 const SPARE_JOBS: usize = 3;
+/// A shorter metrics file is read again in a moment, so its job is not kept.
+const SPARE_FILE_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CurvesQuery {
@@ -76,6 +78,10 @@ impl Feed for CurvesFeed {
     fn poll(&mut self, query: &CurvesQuery, channels: &Channels<CurvesQuery>) -> Duration {
         // A job that is deleted may come back under the same name with other curves.
         self.followed.retain(|followed| followed.run.path().exists());
+        self.followed.retain(|followed| {
+            query.jobs.contains(followed.run.job())
+                || followed.whole.history.bytes_read() >= SPARE_FILE_BYTES
+        });
         let mut delay = REFRESH;
         for job in &query.jobs {
             let mut followed = self.take(job);

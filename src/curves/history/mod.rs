@@ -16,6 +16,7 @@ use std::{
     io,
     ops::Range,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 pub use bucket::{Axis, Position, Summary};
@@ -42,7 +43,8 @@ pub struct History {
     offset: u64,
     /// Of the last line that was read.
     position: Position,
-    curves: PerCurve<Series>,
+    /// Shared with its copies until more is read, as the console takes one for each redraw.
+    curves: Arc<PerCurve<Series>>,
     /// It holds finer buckets beside the usual ones.
     is_zoomed: bool,
 }
@@ -53,7 +55,7 @@ impl History {
             file: MetricsFile::new(path),
             offset: 0,
             position: Position::default(),
-            curves: PerCurve::default(),
+            curves: Arc::default(),
             is_zoomed: false,
         }
     }
@@ -158,7 +160,8 @@ impl History {
 
     fn add(&mut self, line: &MetricLine, bytes: Range<u64>) -> io::Result<()> {
         if let Some(marker) = line.marker {
-            for (name, series) in self.curves.names.iter().zip(&mut self.curves.items) {
+            let curves = Arc::make_mut(&mut self.curves);
+            for (name, series) in curves.names.iter().zip(&mut curves.items) {
                 series.mark(name, marker, line.step, &mut self.file)?;
             }
             return Ok(());
@@ -166,11 +169,13 @@ impl History {
         self.position = self.file.position(line, self.position);
         let most = self.buckets_per_curve() * if self.is_zoomed { 3 } else { 1 };
         let mut sample = Sample { bytes, position: self.position, value: 0.0 };
+        let curves = Arc::make_mut(&mut self.curves);
         for (name, value) in &line.values {
-            let Some(series) = self.curves.entry(name) else { continue };
+            let Some(series) = curves.entry(name) else { continue };
             sample.value = *value;
             series.add(name, line.source, &sample, &mut self.file)?;
-            if series.live.len() > most {
+            // One more would double the capacity.
+            if series.live.len() >= most {
                 series.coarsen(most);
             }
         }

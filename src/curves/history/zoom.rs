@@ -1,6 +1,6 @@
 //! Reading the buckets in view again more finely, for all curves in one pass over the file.
 
-use std::{collections::VecDeque, io, ops::Range};
+use std::{collections::VecDeque, io, ops::Range, sync::Arc};
 
 use super::{
     Axis, History, Interval, Position,
@@ -44,6 +44,7 @@ impl History {
 
         let mut finer = Self { is_zoomed: true, ..self.clone() };
         let Self { file, curves, .. } = &mut finer;
+        let curves = Arc::make_mut(curves);
         for (part, position) in parts {
             file.reread(part, position, |line, position, bytes| {
                 for (name, value) in &line.values {
