@@ -49,6 +49,9 @@ impl Compute {
     /// What the job computes on. Also gives this process the job's number of threads.
     pub fn of_job(run_file: &RunFile) -> Result<Self> {
         tch::set_num_threads(run_file.threads.map_or(tch::get_num_threads(), |count| count as i32));
+        // It fails only in a process that has set its threads before.
+        let threads = tch::get_num_threads() as usize;
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().ok();
         let settings = &run_file.settings;
         let device = match settings.shared.device {
             _ if !settings.wants_gpu() => Some(settings::Device::Cpu),

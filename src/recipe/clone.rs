@@ -5,7 +5,7 @@ use rand::RngExt;
 use tch::{Kind, Reduction, Tensor};
 use towerctl_kinds::{CloneTask, ModelRole};
 use towerctl_learn::{
-    Adam, Weights, scalar,
+    Adam, Generator, Weights, scalar,
     training::{Algorithm, Report, Session, Setup},
     upload,
 };
@@ -18,9 +18,11 @@ use towerctl_tower::{
 use crate::{
     Classifier, INFERENCE_BATCH, NO_TEST_SPLIT, Policy,
     augment::{Augmentation, Jitter},
-    frame_store::{FrameStore, SamplerState},
+    detector::Detector,
+    frame_store::FrameStore,
     network::trainable,
-    segments::{Segment, SegmentBatch, SegmentLoader},
+    sampler::SamplerState,
+    segments::{Segment, SegmentBatch, SegmentLoader, TIME_BAR_SIZE, TimeBar},
 };
 
 /// The target of a step whose action the policy cannot take. The loss leaves it out.
@@ -58,8 +60,10 @@ impl Cloning {
         // A tenth of the cache is for the classifier's outputs, which cost far more per byte.
         let (frame_bytes, label_bytes) = (data.cache_bytes / 10 * 9, data.cache_bytes / 10);
         let train = FrameStore::for_training(train, frame_bytes)?;
-        let train = SegmentLoader::new(train, task.cache_labels.then_some(label_bytes));
-        let test = SegmentLoader::new(FrameStore::new(test, 0), Some(label_bytes));
+        let cached = || Detector::cached(label_bytes, setup.compute);
+        let train =
+            SegmentLoader::new(train, if task.cache_labels { cached() } else { Detector::Fresh });
+        let test = SegmentLoader::new(FrameStore::new(test, 0), cached());
         if test.store().steps() == 0 {
             session.log_event(EventKind::Warning, NO_TEST_SPLIT)?;
         }
@@ -76,23 +80,18 @@ impl Cloning {
         })
     }
 
-    fn draw_segment(&mut self, session: &Session) -> Result<Segment> {
-        let task = &self.task;
-        let SamplerState { rng, broken } = &mut self.state;
-        let mut segment = broken.retry(session, || {
-            let span = self.train.store().draw(task.segment_steps, rng);
+    fn draw_segments(&mut self, session: &mut Session) -> Result<Vec<Segment>> {
+        let Self { task, train, classifier, state: SamplerState { rng, broken }, .. } = self;
+        let draw = || {
+            let span = train.store().draw(task.segment_steps, rng);
             let jitter = task.augment.then(|| Jitter::draw(rng));
             let augmentation = Augmentation { jitter, mirror: task.mirror && rng.random() };
-            self.train.segment(&span, augmentation, &self.classifier)
-        })?;
-        // Agents are slower than people, so the prior must not learn to read the clock.
-        segment.scramble_time_bars(rng);
-        for target in &mut segment.actions {
-            if rng.random_bool(task.action_noise) {
-                *target = Action::from_policy(rng.random_range(0..Action::POLICY_COUNT));
-            }
-        }
-        Ok(segment)
+            let noise = Noise::draw(span.steps.len(), task.action_noise, rng);
+            Ok((train.plan(span, augmentation, classifier)?, noise))
+        };
+        let read =
+            |(plan, noise): (_, Noise)| train.read(plan).map(|segment| noise.add_to(segment));
+        broken.draw_batch(session, task.segments, draw, read)
     }
 
     fn score(&self, segments: &[Segment]) -> CloningLoss {
@@ -106,11 +105,7 @@ impl Algorithm for Cloning {
     type State = SamplerState;
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        let mut segments = Vec::new();
-        for _ in 0..self.task.segments {
-            session.poll()?;
-            segments.push(self.draw_segment(session)?);
-        }
+        let segments = self.draw_segments(session)?;
         session.spent_on("data");
         let imitation = self.score(&segments);
         self.adam.minimize(&self.policy.weights, &imitation.loss, session.rate());
@@ -129,12 +124,11 @@ impl Algorithm for Cloning {
         let (mut loss_sum, mut matches, mut steps) = (0.0, 0.0, 0.0);
         let spans = self.test.store().spread(TEST_SEGMENT_STEPS, self.task.testing.size);
         for batch in spans.chunks(INFERENCE_BATCH / TEST_SEGMENT_STEPS) {
-            let mut segments = Vec::new();
-            for span in batch {
-                session.poll()?;
-                let segment = self.test.segment(span, Augmentation::default(), &self.classifier);
-                segments.extend(self.state.broken.accept(session, segment)?);
-            }
+            let Self { test, classifier, state, .. } = self;
+            let plans = batch
+                .iter()
+                .map(|span| test.plan(span.clone(), Augmentation::default(), classifier));
+            let segments = state.broken.read_all(session, plans, |plan| test.read(plan))?;
             if !segments.is_empty() {
                 let imitation = tch::no_grad(|| self.score(&segments));
                 loss_sum += scalar(&imitation.loss) * imitation.steps as f64;
@@ -159,6 +153,36 @@ impl Algorithm for Cloning {
 
     fn featured(&self) -> &'static [&'static str] {
         &["test_loss", "accuracy", "loss"]
+    }
+}
+
+/// What is changed at random in a segment, besides its augmentation.
+struct Noise {
+    /// Agents are slower than people, so the prior must not learn to read the clock.
+    time_bars: Vec<TimeBar>,
+    /// For each step, the action to imitate in place of the recorded one.
+    actions: Vec<Option<Action>>,
+}
+
+impl Noise {
+    fn draw(steps: usize, action_noise: f64, rng: &mut Generator) -> Self {
+        let mut time_bars = vec![[0; TIME_BAR_SIZE]; steps + 1];
+        for bar in &mut time_bars {
+            rng.fill(bar.as_mut_slice());
+        }
+        let action = |_| {
+            let is_replaced = rng.random_bool(action_noise);
+            is_replaced.then(|| Action::from_policy(rng.random_range(0..Action::POLICY_COUNT)))
+        };
+        Self { time_bars, actions: (0..steps).map(action).collect() }
+    }
+
+    fn add_to(self, mut segment: Segment) -> Segment {
+        segment.set_time_bars(&self.time_bars);
+        for (target, replacement) in segment.actions.iter_mut().zip(self.actions) {
+            *target = replacement.unwrap_or(*target);
+        }
+        segment
     }
 }
 

@@ -1,99 +1,21 @@
 //! Drawing steps from recordings, with decoded frames kept up to a cap.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    hash::Hash,
-    ops::Range,
-    path::PathBuf,
-};
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
+use rayon::prelude::*;
 use towerctl_kinds::Data;
-use towerctl_learn::{
-    Generator,
-    training::{Session, Setup},
-};
-use towerctl_run::EventKind;
+use towerctl_learn::{Generator, training::Setup};
 use towerctl_tower::{
     Frame,
     data::{Recording, RecordingSet, Skipped, Split},
 };
 
-/// Fills once and never evicts: under uniform draws, no other choice of entries hits more often.
-pub(crate) struct Cache<K, V> {
-    entries: HashMap<K, V>,
-    capacity: usize,
-}
+use crate::cache::Cache;
 
-impl<K: Hash + Eq, V: Clone> Cache<K, V> {
-    pub fn new(cap_bytes: u64, entry_bytes: usize) -> Self {
-        Self { entries: HashMap::new(), capacity: cap_bytes as usize / entry_bytes }
-    }
-
-    pub fn get_or<E>(&mut self, key: K, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
-        if let Some(value) = self.entries.get(&key) {
-            return Ok(value.clone());
-        }
-        let value = make()?;
-        if self.entries.len() < self.capacity {
-            self.entries.insert(key, value.clone());
-        }
-        Ok(value)
-    }
-}
-
-/// Recordings and images that turned out to be unreadable. Saved, so that each is named once.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct BrokenFiles(BTreeSet<PathBuf>);
-
-impl BrokenFiles {
-    /// After this many unreadable draws in a row, the data is taken to be missing.
-    const MAX_DRAWS: usize = 1000;
-
-    /// Calls `read` until it succeeds, and warns of each file that it skips.
-    pub fn retry<T>(
-        &mut self,
-        session: &Session,
-        mut read: impl FnMut() -> Result<T, Skipped>,
-    ) -> Result<T> {
-        for _ in 0..Self::MAX_DRAWS {
-            if let Some(value) = self.accept(session, read())? {
-                return Ok(value);
-            }
-        }
-        anyhow::bail!(
-            "{} draws in a row could not be read; the job's events name the files",
-            Self::MAX_DRAWS
-        )
-    }
-
-    pub fn accept<T>(&mut self, session: &Session, read: Result<T, Skipped>) -> Result<Option<T>> {
-        if let Err(skipped) = &read
-            && self.0.insert(skipped.path.clone())
-        {
-            let text = format!("skipping {skipped} ({} unreadable so far)", self.0.len());
-            session.log_event(EventKind::Warning, text)?;
-        }
-        Ok(read.ok())
-    }
-}
-
-/// The saved state of an algorithm that only draws from data sets.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct SamplerState {
-    #[serde(rename = "generator")]
-    pub(crate) rng: Generator,
-    pub(crate) broken: BrokenFiles,
-}
-
-impl SamplerState {
-    pub(crate) fn of_job(setup: &Setup) -> Result<Self> {
-        let fresh = || Self { rng: setup.rng(), broken: BrokenFiles::default() };
-        Ok(setup.state()?.unwrap_or_else(fresh))
-    }
-}
+/// Fewer frames are not worth waking another thread for.
+const MIN_FRAMES_PER_THREAD: usize = 4;
 
 /// A stretch of one recording.
 #[derive(Clone)]
@@ -160,17 +82,16 @@ impl FrameStore {
         (0..self.steps()).step_by(stride).map(span).collect()
     }
 
-    pub fn frames(
-        &mut self,
-        recording: usize,
-        indices: Range<usize>,
-    ) -> Result<Vec<Frame>, Skipped> {
+    pub fn frames(&self, recording: usize, indices: Range<usize>) -> Result<Vec<Frame>, Skipped> {
         let source = &self.recordings[recording];
         let read = |index: usize| {
             let skipped = |error| Skipped::new(source.path.join(format!("{index}.png")), &error);
             self.frames.get_or((recording, index), || source.frame(index).map_err(skipped))
         };
-        indices.map(read).collect()
+        let frames: Vec<_> =
+            indices.into_par_iter().with_min_len(MIN_FRAMES_PER_THREAD).map(read).collect();
+        // In order, so that the error is always that of the first.
+        frames.into_iter().collect()
     }
 
     /// The recording and step at `position` among all steps.

@@ -1,9 +1,11 @@
 //! The tower's networks, and the algorithms that train and evaluate them.
 
 mod augment;
+mod cache;
 mod classifier;
 mod clone;
 mod demos;
+mod detector;
 mod dqn;
 mod episodes;
 mod eval;
@@ -14,6 +16,7 @@ mod ppo;
 mod predict;
 #[cfg(test)]
 mod reference;
+mod sampler;
 mod segments;
 mod serve;
 mod vec_env;

@@ -21,8 +21,10 @@ use self::scores::Confusion;
 use crate::{
     Classifier, INFERENCE_BATCH, NO_TEST_SPLIT,
     augment::{Augmentation, Jitter, augment},
-    frame_store::{Cache, FrameStore, SamplerState},
+    cache::Cache,
+    frame_store::{FrameStore, Span},
     network::{trainable, upload_frames},
+    sampler::SamplerState,
 };
 
 pub struct ClassifierTraining {
@@ -71,32 +73,27 @@ impl ClassifierTraining {
         })
     }
 
-    fn draw_labelled(&mut self, session: &Session) -> Result<ImageBatch> {
-        let SamplerState { rng, broken } = &mut self.state;
-        let mut draw = || {
-            let index = rng.random_range(0..self.train.len());
-            let image = &self.train[index];
-            Ok((self.images.get_or(index, || read(image))?, image.labels.0.map(f32::from)))
+    fn draw_labelled(&mut self, session: &mut Session) -> Result<ImageBatch> {
+        let Self { train, images, state: SamplerState { rng, broken }, .. } = self;
+        let draw = || Ok(rng.random_range(0..train.len()));
+        let labelled = |index: usize| {
+            let image = &train[index];
+            Ok((images.get_or(index, || read(image))?, image.labels.0.map(f32::from)))
         };
-        let (frames, targets): (Vec<_>, Vec<_>) = (0..self.task.batch)
-            .map(|_| broken.retry(session, &mut draw))
-            .collect::<Result<_>>()?;
+        let batch = broken.draw_batch(session, self.task.batch, draw, labelled)?;
+        let (frames, targets): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         let targets = self.compute.upload(targets.as_flattened()).view([-1, Label::COUNT as i64]);
         Ok(ImageBatch { pixels: self.augmented(&frames), targets })
     }
 
     /// Recording frames in several augmentations each, with the classifier's own guess as target.
-    fn draw_unlabelled(&mut self, session: &Session) -> Result<Option<(MixMatch, ImageBatch)>> {
-        let Some((mixmatch, store)) = &mut self.unlabelled else { return Ok(None) };
+    fn draw_unlabelled(&mut self, session: &mut Session) -> Result<Option<(MixMatch, ImageBatch)>> {
+        let Some((mixmatch, store)) = &self.unlabelled else { return Ok(None) };
         let mixmatch = *mixmatch;
         let SamplerState { rng, broken } = &mut self.state;
-        let mut frames = Vec::new();
-        for _ in 0..mixmatch.frames {
-            frames.extend(broken.retry(session, || {
-                let span = store.draw(1, rng);
-                store.frames(span.recording, span.steps)
-            })?);
-        }
+        let read = |span: Span| store.frames(span.recording, span.steps);
+        let spans = broken.draw_batch(session, mixmatch.frames, || Ok(store.draw(1, rng)), read)?;
+        let frames = Vec::from_iter(spans.into_iter().flatten());
         let views: Vec<_> = (0..mixmatch.augmentations).map(|_| self.augmented(&frames)).collect();
         let pixels = Tensor::cat(&views, 0);
         let targets = mixmatch::guess(&self.classifier.infer(&pixels), mixmatch.augmentations);
@@ -151,14 +148,10 @@ impl Algorithm for ClassifierTraining {
         let mut confusion = Confusion::default();
         let mut loss_sum = 0.0;
         for images in self.test.chunks(INFERENCE_BATCH) {
-            session.poll()?;
-            let (mut frames, mut truths) = (Vec::new(), Vec::new());
-            for image in images {
-                if let Some(frame) = self.state.broken.accept(session, read(image))? {
-                    frames.push(frame);
-                    truths.extend(image.labels.0.map(f32::from));
-                }
-            }
+            let labelled = |image| Ok((read(image)?, image.labels.0.map(f32::from)));
+            let batch = self.state.broken.read_all(session, images.iter().map(Ok), labelled)?;
+            let (frames, truths): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+            let truths = truths.concat();
             if !frames.is_empty() {
                 let logits = self.classifier.infer(&upload_frames(&frames, self.compute));
                 let targets = self.compute.upload(&truths).view_as(&logits);

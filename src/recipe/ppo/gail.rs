@@ -20,8 +20,10 @@ use super::{
 use crate::{
     Classifier, Policy,
     augment::{Augmentation, Jitter},
-    frame_store::{BrokenFiles, FrameStore},
+    detector::Detector,
+    frame_store::FrameStore,
     network::{PolicyInput, initial_weights, model_of},
+    sampler::BrokenFiles,
     segments::{SegmentBatch, SegmentLoader, TIME_BAR_ROWS},
 };
 
@@ -66,7 +68,7 @@ impl Discriminator {
             settings,
             network: Policy::new(weights),
             adam,
-            recorded: SegmentLoader::new(store, None),
+            recorded: SegmentLoader::new(store, Detector::Fresh),
             broken: saved.map(|saved| saved.broken).unwrap_or_default(),
         })
     }
@@ -97,17 +99,16 @@ impl Discriminator {
         session: &mut Session,
     ) -> Result<f64> {
         let compute = self.network.weights.compute();
-        let mut segments = Vec::new();
-        for _ in 0..self.settings.segments {
-            session.poll()?;
-            segments.push(self.broken.retry(session, || {
-                let span = self.recorded.store().draw(self.settings.segment_steps, rng);
-                // Augmented like the policy's frames, or the discriminator would learn that.
-                let jitter = task.augment.then(|| Jitter::draw(rng));
-                let augmentation = Augmentation { jitter, mirror: task.augment && rng.random() };
-                self.recorded.segment(&span, augmentation, classifier)
-            })?);
-        }
+        let Self { settings, recorded, broken, .. } = self;
+        let draw = || {
+            let span = recorded.store().draw(settings.segment_steps, rng);
+            // Augmented like the policy's frames, or the discriminator would learn that.
+            let jitter = task.augment.then(|| Jitter::draw(rng));
+            let augmentation = Augmentation { jitter, mirror: task.augment && rng.random() };
+            recorded.plan(span, augmentation, classifier)
+        };
+        let segments =
+            broken.draw_batch(session, settings.segments, draw, |plan| recorded.read(plan))?;
         let recorded = SegmentBatch::of(&segments, compute).input;
         session.spent_on("data");
 
