@@ -18,6 +18,11 @@ use crate::{
 };
 
 const MAX_BUFFER: usize = 4_000_000;
+/// An observation with this many numbers is a picture, which a GPU takes in faster.
+const LARGE_OBSERVATION: usize = 1024;
+/// The multiplications of one layer on one batch that take a processor about as long as a GPU's
+/// launches take.
+const LARGE_LAYER_WORK: usize = 1 << 24;
 const PROBLEMS: &[&str] = &["gridworld", "tiger", "test-mdp", "tower"];
 
 pub(crate) const SPEC: Spec = Spec {
@@ -192,6 +197,14 @@ impl Problem {
 }
 
 impl DqnTask {
+    /// Whether its steps are so small that a GPU would spend them waiting.
+    pub(crate) fn is_tiny(&self) -> bool {
+        let DqnOptions { qnetwork, batch_size, recurrence, trace_length, .. } = &self.options;
+        let steps = batch_size * if *recurrence { *trace_length } else { 1 };
+        let observation = self.problem.spaces().map_or(1, |it| it.observation.iter().product());
+        observation < LARGE_OBSERVATION && qnetwork.widest().pow(2) * steps < LARGE_LAYER_WORK
+    }
+
     fn check_fit(&self, reader: &Reader) -> Read<()> {
         match self.problem.spaces().map(|spaces| self.options.fit(spaces)) {
             Some(Err(misfit)) => reader.require(false, misfit.key, &misfit.reason),

@@ -276,7 +276,8 @@ mod tests {
 
     fn parsed(phases: &[&str]) -> Result<Vec<Phase>, String> {
         let tables = phases.iter().map(|keys| format!("[[phase]]\n{}\n", keys.replace("; ", "\n")));
-        parse(&String::from_iter(tables), Path::new("/work")).map_err(|error| format!("{error:#}"))
+        parse(&String::from_iter(tables), Path::new("/project"))
+            .map_err(|error| format!("{error:#}"))
     }
 
     #[test]
@@ -291,7 +292,7 @@ mod tests {
         assert_eq!(order, ["prepare", "train", "report"]);
         assert_eq!(phases[1].command, ["python", "train.py"]);
         assert_eq!(phases[1].settings, [Assignment::new("gpu.count", 2)]);
-        assert_eq!(phases[1].watched, [Path::new("/work/train.py")]);
+        assert_eq!(phases[1].watched, [Path::new("/project/train.py")]);
         assert_eq!(phases[2].command[..2], ["sh", "-c"]);
     }
 

@@ -79,6 +79,7 @@ impl Settings {
             _ if let Some(count) = self.gpu_count() => count > 0,
             (Task::Exec(_), _) => *gpu_memory_bytes > 0 || asks_slurm == Some(true),
             (task, Some(Device::Cuda(_))) => task.needs().gpu,
+            (Task::Dqn(dqn), None) if dqn.is_tiny() => asks_slurm == Some(true),
             (task, None) => task.needs().gpu && asks_slurm != Some(false),
         }
     }

@@ -80,6 +80,17 @@ pub struct QPlan {
 }
 
 impl QLayers {
+    pub(crate) fn widest(&self) -> usize {
+        let width = |layer: &QLayer| match *layer {
+            QLayer::Flatten | QLayer::Normalize { .. } => None,
+            QLayer::Dense { width, .. } => width,
+            QLayer::Conv { width, .. } | QLayer::Lstm { width } | QLayer::Gru { width } => {
+                Some(width)
+            }
+        };
+        self.0.iter().filter_map(width).max().unwrap_or(1)
+    }
+
     pub fn is_recurrent(&self) -> bool {
         self.0.iter().any(|layer| matches!(layer, QLayer::Lstm { .. } | QLayer::Gru { .. }))
     }

@@ -190,7 +190,10 @@ fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let owned = panic.downcast_ref::<String>().map(String::as_str);
         let message = owned.or(panic.downcast_ref::<&str>().copied());
-        Err(anyhow!(Panicked(message.unwrap_or("the trainer panicked").to_owned())))
+        let message = message.unwrap_or("the trainer panicked");
+        // tch unwraps libtorch's error. The job's output has all of it, with the backtrace.
+        let cause = message.split_once("Torch(\"").map_or(message, |(_, cause)| cause);
+        Err(anyhow!(Panicked(without_backtrace(cause).trim_end_matches("\")").to_owned())))
     })
 }
 
@@ -214,11 +217,11 @@ fn classify_failure(error: anyhow::Error, monitor: &Monitor) -> (Activity, Strin
         monitor.handle.raise(alert.clone());
         (Activity::Failed, text, false)
     } else if let Some(Panicked(message)) = error.downcast_ref() {
-        // The job's output has the backtrace.
-        let first_line = without_backtrace(message);
-        let alert =
-            guards::gpu_memory(first_line).inspect(|alert| monitor.handle.raise(alert.clone()));
-        (Activity::Failed, alert.map_or_else(|| first_line.to_owned(), |alert| alert.text), true)
+        let Some(alert) = guards::gpu_memory(message) else {
+            return (Activity::Failed, message.clone(), true);
+        };
+        monitor.handle.raise(alert);
+        (Activity::Failed, "the GPU ran out of memory".to_owned(), true)
     } else if files::is_disk_full(&error) {
         let text = format!("{text}. Free some space, then resume from the last checkpoint");
         monitor.handle.raise(Alert { rule: "low_disk", text: text.clone() });
@@ -228,5 +231,17 @@ fn classify_failure(error: anyhow::Error, monitor: &Monitor) -> (Activity, Strin
         let lasting =
             matches!(io_kind, None | Some(NotFound | PermissionDenied | ReadOnlyFilesystem));
         (Activity::Failed, text, !lasting)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_of_libtorch_is_told_in_its_own_words() {
+        let reshape = || Ok(tch::Tensor::from_slice(&[1, 2]).view(3));
+        let error = catching_panics(reshape).unwrap_err();
+        assert_eq!(error.to_string(), "shape '[3]' is invalid for input of size 2");
     }
 }

@@ -12,7 +12,7 @@ crate::settings! {
     pub struct Shared {
         /// Seeds every random choice of the job.
         pub seed: u64 = "0", whole(0..=u64::MAX);
-        /// auto (CUDA where there is a GPU), cpu or cuda:N.
+        /// auto (a GPU if there is one and the network is not tiny), cpu or cuda:N.
         pub device: Option<Device> = "auto", optional(device);
         /// auto (bf16 where the hardware has it), fp32 or bf16. Weights are always kept in fp32.
         pub precision: Option<Precision> = "auto", optional(choice);

@@ -102,7 +102,7 @@ impl Supervisor {
         if self.measured.is_some_and(|measured| measured.elapsed() < age) {
             return;
         }
-        self.machine.our_pids.clear();
+        self.machine.forget_pids();
         let mut table = None;
         for job in self.jobs.values_mut() {
             let Some(kept) = &job.live.kept else { continue };

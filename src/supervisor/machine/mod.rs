@@ -4,6 +4,7 @@ mod disk;
 mod gpus;
 
 use std::{
+    collections::HashSet,
     sync::mpsc::Receiver,
     time::{Duration, Instant},
 };
@@ -22,7 +23,7 @@ pub struct Machine {
     gauge: DiskGauge,
     disk: DiskView,
     /// Every process of this home's jobs, as of the last measurement.
-    pub our_pids: Vec<u32>,
+    pub our_pids: HashSet<u32>,
     pub cores: usize,
 }
 
@@ -39,7 +40,7 @@ impl Machine {
             readings,
             gauge: DiskGauge::default(),
             disk: DiskView::default(),
-            our_pids: Vec::new(),
+            our_pids: HashSet::new(),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         };
         machine.read();
@@ -53,6 +54,13 @@ impl Machine {
         if let Ok(free) = files::free_bytes(&self.home.runs_dir()) {
             self.disk = self.gauge.read(Instant::now(), free);
         }
+    }
+
+    /// But for those on a card, whose reading may be older than their end.
+    pub fn forget_pids(&mut self) {
+        let on_cards = self.cards.iter().flatten().flat_map(|card| &card.processes);
+        self.our_pids =
+            on_cards.map(|&(pid, _)| pid).filter(|pid| self.our_pids.contains(pid)).collect();
     }
 
     /// `None` until the driver has answered.
@@ -76,7 +84,7 @@ impl Machine {
         let now =
             CpuSample(Uptime::current().ok()?.uptime, seconds(processes.iter().map(ticks).sum()));
         let before = last.replace(now).unwrap_or(CpuSample(started, 0.0));
-        let pids: Vec<_> = processes.iter().map(|stat| stat.pid.cast_unsigned()).collect();
+        let pids: HashSet<_> = processes.iter().map(|stat| stat.pid.cast_unsigned()).collect();
         let on_cards = self.cards.iter().flatten().flat_map(|card| held(card, &pids));
         Some(Usage {
             cpu_percent: (100.0 * (now.1 - before.1).max(0.0) / (now.0 - before.0).max(0.1))
@@ -87,6 +95,28 @@ impl Machine {
     }
 }
 
-fn held<'a>(card: &'a Card, pids: &'a [u32]) -> impl Iterator<Item = u64> + 'a {
+fn held<'a>(card: &'a Card, pids: &'a HashSet<u32>) -> impl Iterator<Item = u64> + 'a {
     card.processes.iter().filter(|(pid, _)| pids.contains(pid)).map(|&(_, bytes)| bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ended_jobs_memory_is_ours_for_as_long_as_the_card_lists_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut machine = Machine::new(&Home::locate(Some(folder.path().to_owned())).unwrap());
+        machine.our_pids.insert(7);
+        let mut ours_with = |processes| {
+            machine.cards = Some(vec![Card { processes, ..Card::default() }]);
+            machine.forget_pids();
+            machine.gpus().unwrap()[0].ours_bytes
+        };
+
+        assert_eq!(ours_with(vec![(7, 300), (8, 50)]), 300);
+        assert_eq!(ours_with(vec![(8, 50)]), 0);
+        // Someone else has been given that pid.
+        assert_eq!(ours_with(vec![(7, 300)]), 0);
+    }
 }
