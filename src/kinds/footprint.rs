@@ -24,8 +24,8 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// Two frames of 84×84×3 bytes, and the policy's memory of 1250 numbers.
-    pub const ROLLOUT_STEP_BYTES: usize = 2 * 84 * 84 * 3 + 1250 * 4;
+    /// A frame of 84×84×3 bytes, a row of the policy's memory, and the places of its 50 rows.
+    pub const ROLLOUT_STEP_BYTES: usize = 84 * 84 * 3 + 25 * 4 + 50 * 8;
     /// The steps that a decision-focused job's deep solver keeps.
     pub const SOLVER_BUFFER_STEPS: usize = 100_000;
 
@@ -67,6 +67,6 @@ mod tests {
 
     #[test]
     fn a_rollout_grows_with_its_steps_and_its_workers() {
-        assert_eq!(megabytes(Kind::Gail, "steps=999 env.workers=100"), 9467);
+        assert_eq!(megabytes(Kind::Gail, "steps=999 env.workers=100"), 2166);
     }
 }

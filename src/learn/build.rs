@@ -1,7 +1,10 @@
 //! Compiles the bindings that tch lacks, against the libtorch that tch uses.
 
 fn main() {
-    println!("cargo::rerun-if-changed=autograd/node.cpp");
+    let files = ["autograd/node.cpp", "cuda/bindings.cpp"];
+    for file in files {
+        println!("cargo::rerun-if-changed={file}");
+    }
     let lib = std::env::var("DEP_TCH_LIBTORCH_LIB").expect("torch-sys names its library folder");
     cc::Build::new()
         .cpp(true)
@@ -9,6 +12,6 @@ fn main() {
         .warnings(false)
         .define("GLOG_USE_GLOG_EXPORT", None)
         .include(format!("{lib}/../include"))
-        .file("autograd/node.cpp")
-        .compile("towerctl_autograd");
+        .files(files)
+        .compile("towerctl_bindings");
 }

@@ -15,6 +15,8 @@ use towerctl_run::{
     settings::{self, Precision},
 };
 
+use crate::{cuda, upload};
+
 /// CUDA's own errors name neither the versions that would do nor where to get them.
 const CUDA_ADVICE: &str = "PyPI's torch 2.11 needs NVIDIA driver 580 or later, and a Turing card \
     or later. For an older driver or card, install PyTorch's cu126 build in its place: \
@@ -24,10 +26,12 @@ const CUDA_ADVICE: &str = "PyPI's torch 2.11 needs NVIDIA driver 580 or later, a
 pub struct Compute {
     pub device: Device,
     pub precision: Precision,
+    /// Whether CUDA graphs and cuDNN's fused operations are used. Set once they pass their check.
+    pub is_fast: bool,
 }
 
 impl Compute {
-    pub const CPU: Self = Self { device: Device::Cpu, precision: Precision::Fp32 };
+    pub const CPU: Self = Self { device: Device::Cpu, precision: Precision::Fp32, is_fast: false };
 
     /// `None` stands for `auto`. A GPU that is present but unusable is an error.
     pub fn select(device: Option<settings::Device>, precision: Option<Precision>) -> Result<Self> {
@@ -42,8 +46,11 @@ impl Compute {
         probe(device).with_context(|| {
             format!("{} cannot be used (device=cpu trains without a GPU)", device_name(device))
         })?;
+        if let Device::Cuda(index) = device {
+            cuda::prepare_thread(index);
+        }
         let fastest = || if bf16_is_faster(device) { Precision::Bf16 } else { Precision::Fp32 };
-        Ok(Self { device, precision: precision.unwrap_or_else(fastest) })
+        Ok(Self { device, precision: precision.unwrap_or_else(fastest), is_fast: false })
     }
 
     /// What the job computes on. Also gives this process the job's number of threads.
@@ -94,34 +101,19 @@ impl Compute {
     pub fn upload<T: tch::kind::Element>(self, values: &[T]) -> Tensor {
         upload(values, self.device)
     }
+
+    /// The size of batch to run `count` items in, where batches hold up to `most`. A GPU prepares
+    /// kernels and a graph for each size, so it gets few sizes, and the batch is padded.
+    pub fn padded(self, count: usize, most: usize) -> usize {
+        const LEAST: usize = 8;
+        if self.device.is_cuda() { count.next_power_of_two().max(LEAST).min(most) } else { count }
+    }
 }
 
 impl fmt::Display for Compute {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} in {}", self.device_name(), self.precision)
     }
-}
-
-/// A GPU gets them through pinned memory, so that the host does not wait for its queue to drain.
-pub fn upload<T: tch::kind::Element>(values: &[T], device: Device) -> Tensor {
-    let host = Tensor::from_slice(values);
-    match device {
-        Device::Cuda(_) => {
-            host.internal_pin_memory(device).to_device_(device, T::KIND, true, false)
-        }
-        _ => host,
-    }
-}
-
-/// The tensor's elements on the host, in row-major order.
-pub fn download(tensor: &Tensor) -> Vec<f32> {
-    let mut values = vec![0.0; tensor.numel()];
-    tensor.detach().to_kind(Kind::Float).copy_data(&mut values, tensor.numel());
-    values
-}
-
-pub fn scalar(tensor: &Tensor) -> f64 {
-    tensor.double_value(&[])
 }
 
 /// Call first in `main`: threads inherit the floating-point mode, and CUDA reads its variable once.

@@ -4,12 +4,17 @@
 mod adam;
 pub mod autograd;
 mod compute;
+pub mod cuda;
 pub mod dqn;
 pub mod training;
+mod transfer;
 mod weights;
 
 pub use adam::{Adam, clip_grad_norm};
-pub use compute::{Compute, configure_process, download, scalar, upload};
+pub use compute::{Compute, configure_process};
+pub use transfer::{
+    Download, device_waits, download, host_values, scalar, send, upload, upload_bytes,
+};
 pub use weights::{Layout, Weights};
 
 /// Portable between releases, and its position can be saved.

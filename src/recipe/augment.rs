@@ -7,7 +7,7 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 use towerctl_learn::{Compute, Generator};
-use towerctl_tower::Frame;
+use towerctl_tower::{Action, Frame};
 
 const MAX_SHIFT: i64 = 2;
 const SIDE: i64 = Frame::SIDE as i64;
@@ -60,66 +60,121 @@ impl Jitter {
     }
 }
 
-/// Applies one augmentation to each of `frames`: bytes of shape [frames, 84, 84, 3], on any device.
-pub(crate) fn augment(frames: Tensor, augmentations: &[Augmentation], compute: Compute) -> Tensor {
-    if augmentations.iter().all(|augmentation| *augmentation == Augmentation::default()) {
-        return frames;
+/// One augmentation for each frame of a batch, on the device.
+pub(crate) struct AugmentationBatch {
+    pub effect: Effect,
+    /// [frames, 15], as [`Augmentation::numbers`] gives them.
+    pub numbers: Tensor,
+}
+
+/// The most that any frame of a batch needs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Effect {
+    None,
+    Mirror,
+    Jitter,
+}
+
+impl Augmentation {
+    /// The widths of the parts of [`Self::numbers`].
+    const PARTS: [i64; 7] = [1, 1, 1, 1, 1, 1, 9];
+
+    /// The action that does the same in the augmented frames.
+    pub fn of_action(&self, action: Action) -> Action {
+        if self.mirror { action.mirrored() } else { action }
     }
-    let mut view = frames.narrow(1, BAR_ROWS, SCENE_ROWS);
-    let recoloured = if augmentations.iter().any(|augmentation| augmentation.jitter.is_some()) {
-        recolour(&view, augmentations, compute)
-    } else {
-        view.shallow_clone()
-    };
-    view.copy_(&reposition(&recoloured, augmentations, compute));
+
+    fn effect(&self) -> Effect {
+        match (self.jitter, self.mirror) {
+            (Some(_), _) => Effect::Jitter,
+            (None, true) => Effect::Mirror,
+            (None, false) => Effect::None,
+        }
+    }
+
+    /// The weights of a pixel and of the mean grey, the gamma, the shift to the right and down,
+    /// the mirror, and the colour matrix.
+    fn numbers(&self) -> impl Iterator<Item = f32> {
+        let jitter = self.jitter.unwrap_or(Jitter::NONE);
+        let of_pixel = jitter.brightness * jitter.contrast / 255.0;
+        let of_grey = jitter.brightness * (1.0 - jitter.contrast) / 255.0;
+        let [right, down] = jitter.shift.map(|pixels| pixels as f32);
+        // Column-major, which is the transpose that multiplying rows of pixels needs.
+        let matrix = (jitter.colour_matrix() * 255.0).to_cols_array();
+        [of_pixel, of_grey, jitter.gamma, right, down, self.mirror.into()].into_iter().chain(matrix)
+    }
+}
+
+impl AugmentationBatch {
+    pub fn upload(augmentations: &[Augmentation], compute: Compute) -> Self {
+        let numbers: Vec<_> = augmentations.iter().flat_map(Augmentation::numbers).collect();
+        Self {
+            effect: augmentations.iter().map(Augmentation::effect).max().unwrap_or(Effect::None),
+            numbers: compute.upload(&numbers).view([augmentations.len() as i64, -1]),
+        }
+    }
+}
+
+impl Effect {
+    /// Changes `frames` in place: bytes of shape [frames, 84, 84, 3].
+    pub fn apply(self, frames: &Tensor, numbers: &Tensor) {
+        let parts = numbers.unsqueeze(1).split_with_sizes(Augmentation::PARTS, 2);
+        let [of_pixel, of_grey, gamma, right, down, mirror, matrix] = &parts[..] else {
+            unreachable!("there are seven parts");
+        };
+        let mut scene = frames.narrow(1, BAR_ROWS, SCENE_ROWS);
+        let recoloured = match self {
+            Self::None => return,
+            Self::Mirror => scene.shallow_clone(),
+            Self::Jitter => recolour(&scene, [of_pixel, of_grey, gamma], matrix),
+        };
+        scene.copy_(&reposition(&recoloured, [right, down, mirror]));
+    }
+}
+
+/// Applies one augmentation to each of `frames`.
+pub(crate) fn augment(frames: Tensor, augmentations: &[Augmentation], compute: Compute) -> Tensor {
+    let AugmentationBatch { effect, numbers } = AugmentationBatch::upload(augmentations, compute);
+    effect.apply(&frames, &numbers);
     frames
 }
 
-fn recolour(view: &Tensor, augmentations: &[Augmentation], compute: Compute) -> Tensor {
-    let jitters: Vec<_> =
-        augmentations.iter().map(|each| each.jitter.unwrap_or(Jitter::NONE)).collect();
-    let count = jitters.len() as i64;
-    let per_frame = |value: fn(&Jitter) -> f32| {
-        compute.upload(&jitters.iter().map(value).collect::<Vec<_>>()).view([count, 1, 1])
-    };
-    // Column-major, which is the transpose that multiplying rows of pixels needs.
-    let matrices = jitters.iter().map(|jitter| jitter.colour_matrix() * 255.0);
-    let matrices: Vec<f32> = matrices.flat_map(|matrix| matrix.to_cols_array()).collect();
-
-    let mut pixels = view.to_kind(Kind::Float).view([count, -1, 3]);
-    let column_sums =
-        pixels.view([count, SCENE_ROWS, -1]).sum_dim_intlist(1, false, None).view([count, SIDE, 3]);
-    let greys = column_sums * compute.upload(&LUMA.to_array());
-    let grey_sum = greys.sum_dim_intlist([1, 2].as_slice(), true, None);
-    let mean_grey = grey_sum / (SCENE_ROWS * SIDE) as f64;
-    pixels *= per_frame(|jitter| jitter.brightness * jitter.contrast / 255.0);
-    pixels += mean_grey * per_frame(|jitter| jitter.brightness * (1.0 - jitter.contrast) / 255.0);
+/// The three factors have the shape [frames, 1, 1].
+fn recolour(scene: &Tensor, [of_pixel, of_grey, gamma]: [&Tensor; 3], matrix: &Tensor) -> Tensor {
+    let count = scene.size()[0];
+    let mut pixels = scene.to_kind(Kind::Float).view([count, -1, 3]);
+    let column_sums = pixels.view([count, SCENE_ROWS, -1]).sum_dim_intlist(1, false, None);
+    let sums = column_sums.view([count, SIDE, 3]).sum_dim_intlist(1, true, None);
+    let [red, green, blue] = [0, 1, 2].map(|channel| {
+        let share = f64::from(LUMA[channel]) / (SCENE_ROWS * SIDE) as f64;
+        sums.narrow(2, channel as i64, 1) * share
+    });
+    pixels *= of_pixel;
+    pixels += (red + green + blue) * of_grey;
     // The gamma as exp(γ log x), which is several times faster than a tensor of powers.
     let _ = pixels.clamp_(1e-6, 1.0).log_();
-    pixels *= per_frame(|jitter| jitter.gamma);
-    let mut pixels = pixels.exp_().bmm(&compute.upload(&matrices).view([count, 3, 3]));
-    pixels.round_().clamp_(0.0, 255.0).to_kind(Kind::Uint8).view_as(view)
+    pixels *= gamma;
+    // Four pixels at a time, which takes a third as long as multiplying by so small a matrix.
+    let diagonal = Tensor::eye(4, (Kind::Float, scene.device())).view([4, 1, 4, 1]);
+    let blocks = (diagonal * matrix.view([count, 1, 3, 1, 3])).reshape([count, 12, 12]);
+    let mut pixels = pixels.exp_().view([count, -1, 12]).bmm(&blocks);
+    pixels.round_().clamp_(0.0, 255.0).to_kind(Kind::Uint8).view_as(scene)
 }
 
-/// Shifts with black fill, and mirrors.
-fn reposition(view: &Tensor, augmentations: &[Augmentation], compute: Compute) -> Tensor {
-    let padded = view.constant_pad_nd([0, 0, MAX_SHIFT, MAX_SHIFT, MAX_SHIFT, MAX_SHIFT]);
-    let padded_rows = SCENE_ROWS + 2 * MAX_SHIFT;
-    let padded_row_bytes = 3 * (SIDE + 2 * MAX_SHIFT);
-    let mut source_rows = Vec::new();
-    let mut source_bytes = Vec::new();
-    for (frame, augmentation) in (0..).zip(augmentations) {
-        let [right, down] = augmentation.jitter.unwrap_or(Jitter::NONE).shift;
-        source_rows.extend((0..SCENE_ROWS).map(|row| frame * padded_rows + row + MAX_SHIFT - down));
-        for column in 0..SIDE {
-            let column = if augmentation.mirror { SIDE - 1 - column } else { column };
-            source_bytes.extend((0..3).map(|channel| 3 * (column + MAX_SHIFT - right) + channel));
-        }
-    }
-    let rows = padded.view([-1, padded_row_bytes]).index_select(0, &compute.upload(&source_rows));
-    let bytes =
-        compute.upload(&source_bytes).view([-1, 1, 3 * SIDE]).expand([-1, SCENE_ROWS, -1], false);
-    rows.view([-1, SCENE_ROWS, padded_row_bytes]).gather(2, &bytes, false).view_as(view)
+/// Shifts with black fill, and mirrors. The three settings have the shape [frames, 1, 1].
+fn reposition(scene: &Tensor, [right, down, mirror]: [&Tensor; 3]) -> Tensor {
+    let count = scene.size()[0];
+    let range = |end: i64| Tensor::arange(end, (Kind::Int64, scene.device()));
+    let padded = scene.constant_pad_nd([0, 0, MAX_SHIFT, MAX_SHIFT, MAX_SHIFT, MAX_SHIFT]);
+    let (_, padded_rows, padded_side, _) = padded.size4().expect("a batch of images has four axes");
+    let [left_edge, top_edge] = [right, down].map(|shift| MAX_SHIFT - shift.to_kind(Kind::Int64));
+
+    let rows = range(count).view([-1, 1, 1]) * padded_rows + top_edge + range(SCENE_ROWS);
+    let rows = padded.view([-1, 3 * padded_side]).index_select(0, &rows.view(-1));
+    let columns = range(SIDE).view([-1, 1]);
+    let columns = columns.where_self(&mirror.eq(0), &(SIDE - 1 - &columns)) + left_edge;
+    let bytes = (columns * 3 + range(3)).view([count, 1, -1]).expand([-1, SCENE_ROWS, -1], false);
+    rows.view([count, SCENE_ROWS, -1]).gather(2, &bytes, false).view_as(scene)
 }
 
 #[cfg(test)]

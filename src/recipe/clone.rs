@@ -5,9 +5,11 @@ use rand::RngExt;
 use tch::{Kind, Reduction, Tensor};
 use towerctl_kinds::{CloneTask, ModelRole};
 use towerctl_learn::{
-    Adam, Generator, Weights, scalar,
+    Adam, Download, Generator, Weights,
+    cuda::Graphs,
+    download,
     training::{Algorithm, Report, Session, Setup},
-    upload,
+    upload, upload_bytes,
 };
 use towerctl_run::EventKind;
 use towerctl_tower::{
@@ -16,19 +18,23 @@ use towerctl_tower::{
 };
 
 use crate::{
-    Classifier, INFERENCE_BATCH, NO_TEST_SPLIT, Policy,
+    Classifier, NO_TEST_SPLIT, Policy,
     augment::{Augmentation, Jitter},
-    detector::Detector,
-    frame_store::FrameStore,
-    network::trainable,
-    sampler::SamplerState,
-    segments::{Segment, SegmentBatch, SegmentLoader, TIME_BAR_SIZE, TimeBar},
+    cache::CacheBudget,
+    frame_store::check_trainable,
+    inference_batch,
+    network::{PolicyInput, trainable},
+    sampler::{BrokenFiles, Sampler, SamplerState},
+    segments::{Segment, SegmentBatch, SegmentLoader},
+    spans::Span,
 };
 
 /// The target of a step whose action the policy cannot take. The loss leaves it out.
 const NO_TARGET: i64 = -100;
 /// Short, so that a test of a given size reaches many recordings.
 const TEST_SEGMENT_STEPS: usize = 16;
+/// Enough for the labels of the largest test.
+const TEST_CACHE_BYTES: u64 = 100_000_000;
 
 pub struct Cloning {
     task: CloneTask,
@@ -37,7 +43,16 @@ pub struct Cloning {
     adam: Adam,
     train: SegmentLoader,
     test: SegmentLoader,
-    state: SamplerState,
+    sampler: Sampler<CloningBatch>,
+    graphs: Graphs,
+}
+
+struct CloningBatch {
+    input: PolicyInput,
+    /// [steps]
+    targets: Tensor,
+    /// How many have a target.
+    steps: usize,
 }
 
 impl Cloning {
@@ -55,16 +70,16 @@ impl Cloning {
             );
             session.log_event(EventKind::Warning, text)?;
         }
-        let (train, test) =
+        let (train, test): (Vec<_>, _) =
             recordings.into_iter().partition(|recording| recording.split() == Split::Train);
-        // A tenth of the cache is for the classifier's outputs, which cost far more per byte.
-        let (frame_bytes, label_bytes) = (data.cache_bytes / 10 * 9, data.cache_bytes / 10);
-        let train = FrameStore::for_training(train, frame_bytes)?;
-        let cached = || Detector::cached(label_bytes, setup.compute);
-        let train =
-            SegmentLoader::new(train, if task.cache_labels { cached() } else { Detector::Fresh });
-        let test = SegmentLoader::new(FrameStore::new(test, 0), cached());
-        if test.store().steps() == 0 {
+        check_trainable(&train)?;
+        let train = SegmentLoader::new(
+            train,
+            task.cache_labels,
+            CacheBudget::of_job(setup, data.cache_bytes),
+        );
+        let test = SegmentLoader::new(test, true, CacheBudget::of_job(setup, TEST_CACHE_BYTES));
+        if test.store.steps() == 0 {
             session.log_event(EventKind::Warning, NO_TEST_SPLIT)?;
         }
         let (weights, adam) = trainable(setup, ModelRole::Policy, task.network)?;
@@ -76,28 +91,9 @@ impl Cloning {
             adam,
             train,
             test,
-            state: SamplerState::of_job(setup)?,
+            sampler: Sampler::of_job(setup)?,
+            graphs: Graphs::new(setup.compute),
         })
-    }
-
-    fn draw_segments(&mut self, session: &mut Session) -> Result<Vec<Segment>> {
-        let Self { task, train, classifier, state: SamplerState { rng, broken }, .. } = self;
-        let draw = || {
-            let span = train.store().draw(task.segment_steps, rng);
-            let jitter = task.augment.then(|| Jitter::draw(rng));
-            let augmentation = Augmentation { jitter, mirror: task.mirror && rng.random() };
-            let noise = Noise::draw(span.steps.len(), task.action_noise, rng);
-            Ok((train.plan(span, augmentation, classifier)?, noise))
-        };
-        let read =
-            |(plan, noise): (_, Noise)| train.read(plan).map(|segment| noise.add_to(segment));
-        broken.draw_batch(session, task.segments, draw, read)
-    }
-
-    fn score(&self, segments: &[Segment]) -> CloningLoss {
-        let SegmentBatch { input, actions } =
-            SegmentBatch::of(segments, self.policy.weights.compute());
-        CloningLoss::of(&self.policy.forward(&input).logits, &actions)
     }
 }
 
@@ -105,13 +101,35 @@ impl Algorithm for Cloning {
     type State = SamplerState;
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        let segments = self.draw_segments(session)?;
-        session.spent_on("data");
-        let imitation = self.score(&segments);
-        self.adam.minimize(&self.policy.weights, &imitation.loss, session.rate());
+        let Self { task, classifier, policy, adam, train, sampler, graphs, .. } = self;
+        let load = |rng: &mut Generator, broken: &mut BrokenFiles, session: &mut Session| {
+            let lengths = train.store.lengths();
+            let draw = || {
+                let span = lengths.draw(task.segment_steps, rng);
+                let jitter = task.augment.then(|| Jitter::draw(rng));
+                let mirror = task.mirror && rng.random();
+                Segment { span, augmentation: Augmentation { jitter, mirror } }
+            };
+            let most = task.segments * task.segment_steps;
+            let batch = broken.draw_batch(session, task.segments, draw, |segments, session| {
+                train.load(segments, most, classifier, &mut || session.poll())
+            })?;
+            Ok(CloningBatch::of(add_noise(batch, task.action_noise, rng)))
+        };
+        let learn = |CloningBatch { input, targets, steps }, session: &mut Session| {
+            let inputs = [&input.frames, &input.memories, &targets];
+            let [gradient, loss] = graphs.run(0, inputs, |[frames, memories, targets]| {
+                let output = policy.forward(&PolicyInput::sharing(frames, memories));
+                let loss = CloningLoss::of(&output.logits, targets).loss;
+                [policy.weights.gradient(&loss), loss]
+            });
+            adam.descend(&policy.weights, gradient, session.rate());
+            (steps, Download::start(&loss))
+        };
+        let (steps, loss) = sampler.feed(session, load, learn)?;
 
-        let mut report = Report { frames: imitation.steps as u64, ..Report::default() };
-        report.add("loss", scalar(&imitation.loss));
+        let mut report = Report { frames: steps as u64, ..Report::default() };
+        report.add("loss", loss.wait()[0].into());
         session.spent_on("learning");
         Ok(report)
     }
@@ -122,19 +140,24 @@ impl Algorithm for Cloning {
 
     fn test(&mut self, session: &mut Session, report: &mut Report) -> Result<()> {
         let (mut loss_sum, mut matches, mut steps) = (0.0, 0.0, 0.0);
-        let spans = self.test.store().spread(TEST_SEGMENT_STEPS, self.task.testing.size);
-        for batch in spans.chunks(INFERENCE_BATCH / TEST_SEGMENT_STEPS) {
-            let Self { test, classifier, state, .. } = self;
-            let plans = batch
-                .iter()
-                .map(|span| test.plan(span.clone(), Augmentation::default(), classifier));
-            let segments = state.broken.read_all(session, plans, |plan| test.read(plan))?;
-            if !segments.is_empty() {
-                let imitation = tch::no_grad(|| self.score(&segments));
-                loss_sum += scalar(&imitation.loss) * imitation.steps as f64;
-                matches += scalar(&imitation.matches);
-                steps += imitation.steps as f64;
-            }
+        let Self { task, classifier, policy, test, sampler, .. } = self;
+        let most = inference_batch(policy.weights.compute());
+        let spans = test.store.lengths().spread(TEST_SEGMENT_STEPS, task.testing.size);
+        for spans in spans.chunks(most / TEST_SEGMENT_STEPS) {
+            let plain =
+                |span: &Span| Segment { span: span.clone(), augmentation: Augmentation::default() };
+            let segments = spans.iter().map(plain).collect();
+            let batch =
+                sampler.state.broken.load_readable(session, segments, |segments, session| {
+                    session.poll()?;
+                    test.load(segments, most, classifier, &mut || session.poll())
+                })?;
+            let Some(batch) = batch.map(CloningBatch::of) else { continue };
+            let scores = CloningLoss::of(&policy.infer(&batch.input).logits, &batch.targets);
+            let scores = download(&Tensor::stack(&[scores.loss, scores.matches], 0));
+            loss_sum += f64::from(scores[0]) * batch.steps as f64;
+            matches += f64::from(scores[1]);
+            steps += batch.steps as f64;
         }
         if steps > 0.0 {
             report.add_test_loss(loss_sum / steps);
@@ -144,7 +167,7 @@ impl Algorithm for Cloning {
     }
 
     fn state(&self) -> SamplerState {
-        self.state.clone()
+        self.sampler.state.clone()
     }
 
     fn trained(&self) -> Option<(&Weights, &Adam)> {
@@ -156,55 +179,47 @@ impl Algorithm for Cloning {
     }
 }
 
-/// What is changed at random in a segment, besides its augmentation.
-struct Noise {
-    /// Agents are slower than people, so the prior must not learn to read the clock.
-    time_bars: Vec<TimeBar>,
-    /// For each step, the action to imitate in place of the recorded one.
-    actions: Vec<Option<Action>>,
+/// Replaces some actions, and every time bar: agents are slower than people, so the prior must not
+/// learn to read the clock.
+fn add_noise(mut batch: SegmentBatch, action_noise: f64, rng: &mut Generator) -> SegmentBatch {
+    let mut bars = batch.input.time_bars();
+    let noise = upload_bytes(bars.numel(), bars.device(), |bytes| rng.fill(bytes));
+    bars.copy_(&noise.view_as(&bars));
+    for action in &mut batch.actions {
+        if rng.random_bool(action_noise) {
+            *action = Action::from_policy(rng.random_range(0..Action::POLICY_COUNT));
+        }
+    }
+    batch
 }
 
-impl Noise {
-    fn draw(steps: usize, action_noise: f64, rng: &mut Generator) -> Self {
-        let mut time_bars = vec![[0; TIME_BAR_SIZE]; steps + 1];
-        for bar in &mut time_bars {
-            rng.fill(bar.as_mut_slice());
-        }
-        let action = |_| {
-            let is_replaced = rng.random_bool(action_noise);
-            is_replaced.then(|| Action::from_policy(rng.random_range(0..Action::POLICY_COUNT)))
-        };
-        Self { time_bars, actions: (0..steps).map(action).collect() }
-    }
+pub(crate) fn target(action: Action) -> i64 {
+    action.policy_index().map_or(NO_TARGET, |output| output as i64)
+}
 
-    fn add_to(self, mut segment: Segment) -> Segment {
-        segment.set_time_bars(&self.time_bars);
-        for (target, replacement) in segment.actions.iter_mut().zip(self.actions) {
-            *target = replacement.unwrap_or(*target);
-        }
-        segment
+impl CloningBatch {
+    fn of(SegmentBatch { input, actions }: SegmentBatch) -> Self {
+        let mut targets = Vec::from_iter(actions.into_iter().map(target));
+        let steps = targets.iter().filter(|&&target| target != NO_TARGET).count();
+        targets.resize(input.len() as usize, NO_TARGET);
+        Self { targets: upload(&targets, input.frames.device()), input, steps }
     }
 }
 
-/// How well logits predict actions, over the steps whose action the policy can take.
+/// How well logits predict actions, over the steps that have a target.
 pub(crate) struct CloningLoss {
     /// Mean cross-entropy.
     pub loss: Tensor,
     matches: Tensor,
-    steps: usize,
 }
 
 impl CloningLoss {
-    pub fn of(logits: &Tensor, actions: &[Action]) -> Self {
-        let target =
-            |action: &Action| action.policy_index().map_or(NO_TARGET, |output| output as i64);
-        let targets: Vec<_> = actions.iter().map(target).collect();
-        let steps = targets.iter().filter(|&&target| target != NO_TARGET).count();
-        let targets = upload(&targets, logits.device());
+    pub fn of(logits: &Tensor, targets: &Tensor) -> Self {
         let total =
-            logits.cross_entropy_loss::<Tensor>(&targets, None, Reduction::Sum, NO_TARGET, 0.0);
-        let matches = logits.argmax(1, false).eq_tensor(&targets).sum(Kind::Float);
-        Self { loss: total / steps.max(1) as f64, matches, steps }
+            logits.cross_entropy_loss::<Tensor>(targets, None, Reduction::Sum, NO_TARGET, 0.0);
+        let steps = targets.ne(NO_TARGET).sum(Kind::Float).clamp_min(1.0);
+        let matches = logits.argmax(1, false).eq_tensor(targets).sum(Kind::Float);
+        Self { loss: total / steps, matches }
     }
 }
 

@@ -1,27 +1,29 @@
-//! What the classifier sees in recorded frames, computed afresh or once.
+//! The memory's rows for recorded frames, computed afresh or once.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use towerctl_learn::{Compute, stream};
-use towerctl_tower::data::Skipped;
+use tch::{Kind, Tensor};
+use towerctl_learn::stream;
+use towerctl_tower::data::Recording;
 
 use crate::{
-    Classifier, Detection,
+    Classifier, Memory,
     augment::{Augmentation, Jitter, augment},
-    cache::Cache,
-    frame_store::{FrameStore, Span},
-    network::upload_frames,
+    cache::{Cache, CacheBudget},
+    frame_store::{FrameId, FrameStore},
+    inference_batch,
+    sampler::Loaded,
+    segments::{Poll, Segment},
+    spans::Span,
 };
 
-/// This many cached steps share a jitter. A processor classifies them as one batch.
-const JITTER_STEPS: usize = 32;
-const GPU_PAGE_STEPS: usize = 8 * JITTER_STEPS;
+/// The steps of a page are cached together, and share a jitter.
+const PAGE_STEPS: usize = 32;
 
 pub(crate) enum Detector {
     /// Classifies the augmented frames each time, as the published recipe does.
     Fresh,
-    /// Classifies fixed pages of a recording, since a batch's size can change its last bits.
-    Cached { page_steps: usize, pages: Cache<Page, Arc<[Detection]>> },
+    Cached(Cache<Page>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,119 +34,127 @@ pub(crate) struct Page {
     jittered: bool,
 }
 
+/// The rows of several segments, each with all that its memories hold.
+pub(crate) struct MemoryRows {
+    /// [rows, 25]
+    pub rows: Tensor,
+    /// For each segment, the row of its first step.
+    pub starts: Vec<usize>,
+}
+
 impl Page {
     /// A policy that remembers only the labels of clean frames plays worse, so they get a jitter.
-    /// It follows from the step alone, since a resumed job starts with an empty cache.
-    fn augmentation(self, step: usize) -> Augmentation {
-        let Self { recording, mirror, jittered, .. } = self;
-        let first_step = step / JITTER_STEPS * JITTER_STEPS;
+    /// It follows from the page alone, since a resumed job starts with an empty cache.
+    fn augmentation(self) -> Augmentation {
+        let Self { recording, first_step, mirror, jittered } = self;
         let mut rng = stream(recording as u64, 2 * first_step as u64 + u64::from(mirror));
         Augmentation { jitter: jittered.then(|| Jitter::draw(&mut rng)), mirror }
+    }
+
+    /// A recording's last page repeats its last step.
+    fn frames(self, store: &FrameStore) -> impl Iterator<Item = (FrameId, Augmentation)> + use<> {
+        let last = store.recordings()[self.recording].actions.len() - 1;
+        let augmentation = self.augmentation();
+        let steps = self.first_step..self.first_step + PAGE_STEPS;
+        steps.map(move |step| ((self.recording, step.min(last)), augmentation))
     }
 }
 
 impl Detector {
-    pub fn cached(cap_bytes: u64, compute: Compute) -> Self {
-        let page_steps = if compute.device.is_cuda() { GPU_PAGE_STEPS } else { JITTER_STEPS };
-        Self::paged(cap_bytes, page_steps)
+    pub fn cached(recordings: &[Recording], budget: CacheBudget) -> Self {
+        let pages = recordings.iter().map(|it| it.actions.len().div_ceil(PAGE_STEPS));
+        let mirrored_too = 2 * pages.sum::<usize>();
+        let shape = [PAGE_STEPS, Memory::ROW].map(|size| size as i64);
+        Self::Cached(Cache::new(budget, mirrored_too, &shape, Kind::Float))
     }
 
-    fn paged(cap_bytes: u64, page_steps: usize) -> Self {
-        let pages = Cache::new(cap_bytes, page_steps * size_of::<Detection>());
-        Self::Cached { page_steps, pages }
-    }
-
-    /// One detection for each step of `span`.
-    pub fn detect(
-        &self,
-        store: &FrameStore,
-        Span { recording, steps }: Span,
-        augmentation: Augmentation,
-        classifier: &Classifier,
-    ) -> Result<Vec<Detection>, Skipped> {
-        let classify = |first_step: usize, augmentations: Vec<Augmentation>| {
-            let frames = store.frames(recording, first_step..first_step + augmentations.len())?;
-            let compute = classifier.weights.compute();
-            let pixels = augment(upload_frames(&frames, compute), &augmentations, compute);
-            Ok(classifier.detect_in(&frames, &pixels))
-        };
-        let &Self::Cached { page_steps, ref pages } = self else {
-            return classify(steps.start, vec![augmentation; steps.len()]);
-        };
-
-        let length = store.recording(recording).actions.len();
-        let Augmentation { jitter, mirror } = augmentation;
-        let mut detections = Vec::new();
-        for first_step in (steps.start / page_steps * page_steps..steps.end).step_by(page_steps) {
-            let page = Page { recording, first_step, mirror, jittered: jitter.is_some() };
-            let end = length.min(first_step + page_steps);
-            let augmentations = (first_step..end).map(|step| page.augmentation(step));
-            let all = pages
-                .get_or(page, || classify(first_step, augmentations.collect()).map(Arc::from))?;
-            let wanted = steps.start.saturating_sub(first_step)..steps.end.min(end) - first_step;
-            detections.extend_from_slice(&all[wanted]);
+    /// What its cache can come to hold.
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Fresh => 0,
+            Self::Cached(cache) => cache.bytes(),
         }
-        Ok(detections)
+    }
+
+    pub fn rows(
+        &mut self,
+        store: &mut FrameStore,
+        segments: &[Segment],
+        classifier: &Classifier,
+        poll: Poll,
+    ) -> Loaded<MemoryRows> {
+        let mut starts = Vec::new();
+        let mut owners = Vec::new();
+        let rows = match self {
+            Self::Fresh => {
+                let mut frames = Vec::new();
+                for (owner, Segment { span, augmentation }) in segments.iter().enumerate() {
+                    let steps = remembered(span);
+                    starts.push(frames.len() + span.steps.start - steps.start);
+                    frames.extend(steps.map(|step| ((span.recording, step), *augmentation)));
+                    owners.resize(frames.len(), owner);
+                }
+                classify(store, &frames, classifier, poll)
+            }
+            Self::Cached(cache) => {
+                let mut pages = Vec::new();
+                for (owner, Segment { span, augmentation }) in segments.iter().enumerate() {
+                    let first = remembered(span).start / PAGE_STEPS * PAGE_STEPS;
+                    starts.push(pages.len() * PAGE_STEPS + span.steps.start - first);
+                    let Augmentation { jitter, mirror } = *augmentation;
+                    let page = |first_step| Page {
+                        recording: span.recording,
+                        first_step,
+                        mirror,
+                        jittered: jitter.is_some(),
+                    };
+                    pages.extend((first..span.steps.end).step_by(PAGE_STEPS).map(page));
+                    owners.resize(pages.len(), owner);
+                }
+                let make = |lacking: &[Page], device| {
+                    let frames = Vec::from_iter(lacking.iter().flat_map(|page| page.frames(store)));
+                    let rows = classify(store, &frames, classifier, poll)
+                        .map_err(|error| error.blame(|frame| [frame / PAGE_STEPS]))?;
+                    Ok(rows.unflatten(0, [-1, PAGE_STEPS as i64]).to(device))
+                };
+                cache.gather(&pages, make).map(|pages| pages.flatten(0, 1))
+            }
+        };
+        Ok(MemoryRows { rows: rows.map_err(|error| error.blame(|item| [owners[item]]))?, starts })
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::{ops::Range, path::Path};
+/// The steps that are in the memory at any step of `span`.
+fn remembered(span: &Span) -> Range<usize> {
+    span.steps.start.saturating_sub(Memory::ROWS - 1)..span.steps.end
+}
 
-    use towerctl_kinds::{Model, ModelRole, Network};
-    use towerctl_tower::data::RecordingSet;
-
-    use super::*;
-    use crate::network::initial_weights;
-
-    const ROOMY: u64 = 1 << 20;
-
-    fn cached(cap_bytes: u64) -> Detector {
-        Detector::cached(cap_bytes, Compute::CPU)
+/// A row for each frame. The size of a batch can change its last bits, so that is fixed: a page on
+/// a processor, and many pages, padded if need be, on a GPU.
+fn classify(
+    store: &mut FrameStore,
+    frames: &[(FrameId, Augmentation)],
+    classifier: &Classifier,
+    poll: Poll,
+) -> Loaded<Tensor> {
+    let compute = classifier.weights.compute();
+    let size = if compute.device.is_cuda() { inference_batch(compute) } else { PAGE_STEPS };
+    let mut detections = Vec::new();
+    for (first, batch) in (0..).step_by(size).zip(frames.chunks(size)) {
+        poll()?;
+        let length = if compute.device.is_cuda() { size } else { batch.len() };
+        let (ids, augmentations): (Vec<_>, Vec<_>) =
+            batch.iter().cycle().take(length).copied().unzip();
+        let pixels = store.frames(&ids);
+        let pixels = pixels.map_err(|error| error.blame(|frame| [first + frame % batch.len()]))?;
+        detections.push(classifier.detections(&augment(pixels, &augmentations, compute)));
     }
-
-    /// The detections of some steps of the sample data, asked for under each jitter in turn.
-    fn detections_under(
-        detector: &Detector,
-        steps: Range<usize>,
-        jitter_seeds: &[Option<u64>],
-    ) -> Vec<Vec<Detection>> {
-        let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../data/recordings");
-        let store = FrameStore::new(RecordingSet::open(&sample).unwrap().recordings, 0);
-        let model = Model { role: ModelRole::Classifier, network: Network::Small };
-        let classifier = Classifier::new(initial_weights(model, 0, Compute::CPU));
-        let ask = |seed: &Option<u64>| {
-            let jitter = seed.map(|seed| Jitter::draw(&mut stream(seed, 0)));
-            let span = Span { recording: 0, steps: steps.clone() };
-            detector
-                .detect(&store, span, Augmentation { jitter, mirror: true }, &classifier)
-                .unwrap()
-        };
-        jitter_seeds.iter().map(ask).collect()
-    }
-
-    #[test]
-    fn cached_labels_are_jittered_only_for_a_jittered_segment() {
-        let cached = detections_under(&cached(ROOMY), 0..JITTER_STEPS, &[Some(1), None]);
-        let clean = &detections_under(&Detector::Fresh, 0..JITTER_STEPS, &[None])[0];
-        assert_ne!(&cached[0], clean);
-        assert_eq!(&cached[1], clean);
-    }
-
-    #[test]
-    fn cached_labels_depend_on_neither_earlier_segments_nor_the_size_of_the_cache() {
-        let after_another = &detections_under(&cached(ROOMY), 5..40, &[Some(1), Some(2)])[1];
-        assert_eq!(after_another, &detections_under(&cached(0), 5..40, &[Some(2)])[0]);
-    }
-
-    #[test]
-    fn a_gpus_larger_pages_give_the_same_labels_but_for_rounding() {
-        let [small, large] = [JITTER_STEPS, GPU_PAGE_STEPS].map(|page_steps| {
-            let all = detections_under(&Detector::paged(0, page_steps), 5..40, &[Some(1)]).concat();
-            Vec::from_iter(all.iter().flat_map(|detection| detection.labels))
-        });
-        assert_eq!(small.len(), large.len());
-        assert!(small.iter().zip(large).all(|(small, large)| (small - large).abs() < 1e-5));
-    }
+    let cause = |&((recording, step), augmentation): &(FrameId, Augmentation)| {
+        let recording = &store.recordings()[recording];
+        let before = step.checked_sub(1)?;
+        Some((augmentation.of_action(recording.actions[before]), recording.rewards[before]))
+    };
+    let causes = Memory::upload_causes(frames.iter().map(cause), compute);
+    let detections = Tensor::cat(&detections, 0).narrow(0, 0, frames.len() as i64);
+    Ok(Tensor::cat(&[causes, detections], 1))
 }

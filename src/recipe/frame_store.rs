@@ -1,103 +1,93 @@
-//! Drawing steps from recordings, with decoded frames kept up to a cap.
+//! The frames of recordings, decoded on all threads and kept up to a cap.
 
-use std::ops::Range;
+use std::hash::Hash;
 
 use anyhow::{Result, ensure};
-use rand::RngExt;
 use rayon::prelude::*;
+use tch::{Device, Kind, Tensor};
 use towerctl_kinds::Data;
-use towerctl_learn::{Generator, training::Setup};
+use towerctl_learn::{training::Setup, upload_bytes};
 use towerctl_tower::{
     Frame,
     data::{Recording, RecordingSet, Skipped, Split},
 };
 
-use crate::cache::Cache;
+use crate::{
+    cache::{Cache, CacheBudget},
+    network::{FRAME_SHAPE, as_frames},
+    sampler::{LoadError, Loaded},
+    spans::Lengths,
+};
 
-/// Fewer frames are not worth waking another thread for.
-const MIN_FRAMES_PER_THREAD: usize = 4;
-
-/// A stretch of one recording.
-#[derive(Clone)]
-pub(crate) struct Span {
-    pub recording: usize,
-    pub steps: Range<usize>,
-}
+/// The number of a recording, and of a frame in it.
+pub(crate) type FrameId = (usize, usize);
 
 pub(crate) struct FrameStore {
     recordings: Vec<Recording>,
-    /// The number of steps in each recording and all before it.
-    running_totals: Vec<usize>,
-    frames: Cache<(usize, usize), Frame>,
+    lengths: Lengths,
+    frames: Cache<FrameId>,
 }
 
 impl FrameStore {
-    pub fn new(recordings: Vec<Recording>, cache_bytes: u64) -> Self {
-        let add = |total: &mut usize, recording: &Recording| {
-            *total += recording.actions.len();
-            Some(*total)
-        };
-        let running_totals = recordings.iter().scan(0, add).collect();
-        Self { recordings, running_totals, frames: Cache::new(cache_bytes, Frame::BYTES) }
-    }
-
-    pub fn for_training(recordings: Vec<Recording>, cache_bytes: u64) -> Result<Self> {
-        let store = Self::new(recordings, cache_bytes);
-        ensure!(store.steps() > 0, "no recording of the training split has a step to learn from");
-        Ok(store)
-    }
-
-    /// The training split of the job's recordings.
-    pub fn of_job(setup: &Setup, data: &Data, cache_bytes: u64) -> Result<Self> {
-        let folder = data.recordings_dir(&setup.home);
-        let mut recordings = RecordingSet::open(&folder)?.recordings;
-        recordings.retain(|recording| recording.split() == Split::Train);
-        Self::for_training(recordings, cache_bytes)
+    pub fn new(recordings: Vec<Recording>, budget: CacheBudget) -> Self {
+        let frames = frame_cache(budget, recordings.iter().map(Recording::frame_count).sum());
+        Self { lengths: Lengths::of(&recordings), recordings, frames }
     }
 
     pub fn steps(&self) -> usize {
-        self.running_totals.last().copied().unwrap_or(0)
+        self.lengths.steps()
     }
 
-    pub fn recording(&self, index: usize) -> &Recording {
-        &self.recordings[index]
+    pub fn lengths(&self) -> Lengths {
+        self.lengths.clone()
     }
 
-    /// Up to `length` steps, from a recording drawn in proportion to its length.
-    pub fn draw(&self, length: usize, rng: &mut Generator) -> Span {
-        let (recording, _) = self.locate(rng.random_range(0..self.steps()));
-        let available = self.recordings[recording].actions.len();
-        let start = rng.random_range(0..=available.saturating_sub(length));
-        Span { recording, steps: start..available.min(start + length) }
+    pub fn recordings(&self) -> &[Recording] {
+        &self.recordings
     }
 
-    /// Stretches of up to `length` steps, evenly spread, that hold about `total` steps in all.
-    pub fn spread(&self, length: usize, total: usize) -> Vec<Span> {
-        let stride = (self.steps() * length).div_ceil(total).max(length);
-        let span = |position| {
-            let (recording, start) = self.locate(position);
-            let available = self.recordings[recording].actions.len();
-            Span { recording, steps: start..available.min(start + length) }
-        };
-        (0..self.steps()).step_by(stride).map(span).collect()
-    }
-
-    pub fn frames(&self, recording: usize, indices: Range<usize>) -> Result<Vec<Frame>, Skipped> {
-        let source = &self.recordings[recording];
-        let read = |index: usize| {
+    /// Bytes of shape [frames, 84, 84, 3] on the device, which the caller may change.
+    pub fn frames(&mut self, ids: &[FrameId]) -> Loaded<Tensor> {
+        let read = |&(recording, index): &FrameId| {
+            let source = &self.recordings[recording];
             let skipped = |error| Skipped::new(source.path.join(format!("{index}.png")), &error);
-            self.frames.get_or((recording, index), || source.frame(index).map_err(skipped))
+            source.frame(index).map_err(skipped)
         };
-        let frames: Vec<_> =
-            indices.into_par_iter().with_min_len(MIN_FRAMES_PER_THREAD).map(read).collect();
-        // In order, so that the error is always that of the first.
-        frames.into_iter().collect()
+        self.frames.gather(ids, |lacking, device| read_frames(lacking, device, read))
     }
+}
 
-    /// The recording and step at `position` among all steps.
-    fn locate(&self, position: usize) -> (usize, usize) {
-        let recording = self.running_totals.partition_point(|&total| total <= position);
-        let before = self.running_totals[..recording].last().unwrap_or(&0);
-        (recording, position - before)
-    }
+/// The training split of the job's recordings.
+pub(crate) fn training_recordings(setup: &Setup, data: &Data) -> Result<Vec<Recording>> {
+    let mut recordings = RecordingSet::open(&data.recordings_dir(&setup.home))?.recordings;
+    recordings.retain(|recording| recording.split() == Split::Train);
+    check_trainable(&recordings).map(|()| recordings)
+}
+
+pub(crate) fn check_trainable(recordings: &[Recording]) -> Result<()> {
+    let has_steps = recordings.iter().any(|recording| !recording.actions.is_empty());
+    ensure!(has_steps, "no recording of the training split has a step to learn from");
+    Ok(())
+}
+
+pub(crate) fn frame_cache<K: Copy + Hash + Eq>(budget: CacheBudget, frames: usize) -> Cache<K> {
+    Cache::new(budget, frames, &FRAME_SHAPE, Kind::Uint8)
+}
+
+/// Decodes a frame for each item on all threads, and sends them to `device`.
+pub(crate) fn read_frames<T: Sync>(
+    items: &[T],
+    device: Device,
+    read: impl Fn(&T) -> Result<Frame, Skipped> + Sync,
+) -> Loaded<Tensor> {
+    let mut faults = Vec::new();
+    let bytes = upload_bytes(items.len() * Frame::BYTES, device, |bytes| {
+        let decode = |(position, (place, item)): (usize, (&mut [u8], &T))| {
+            let copied = read(item).map(|frame| place.copy_from_slice(frame.bytes()));
+            copied.err().map(|skipped| (position, skipped))
+        };
+        let places = bytes.par_chunks_mut(Frame::BYTES);
+        faults = places.zip(items).enumerate().filter_map(decode).collect();
+    });
+    if faults.is_empty() { Ok(as_frames(&bytes)) } else { Err(LoadError::Unreadable(faults)) }
 }

@@ -1,16 +1,15 @@
 //! The policy's memory of the last 50 steps.
 
 use serde::{Deserialize, Serialize};
-use towerctl_kinds::Footprint;
-use towerctl_tower::{Action, Frame, Label};
+use tch::Tensor;
+use towerctl_learn::Compute;
+use towerctl_tower::{Action, Label};
 
-/// What the memory keeps of one frame.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Detection {
-    pub holds_key: bool,
-    /// The classifier's probabilities.
-    pub labels: [f32; Label::COUNT],
-}
+/// What the memory keeps of one frame: whether it shows a key, then the classifier's probabilities.
+pub type Detection = [f32; 1 + Label::COUNT];
+
+/// The action that led to a frame, and its reward. An episode's first frame has none.
+pub type Cause = Option<(Action, f32)>;
 
 /// Rows oldest first, and zero before the episode began.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,25 +17,40 @@ pub struct Memory(Vec<f32>);
 
 impl Memory {
     pub const ROWS: usize = 50;
-    /// The action one-hot, its reward, the key and the labels.
-    const ROW: usize = Action::POLICY_COUNT + 2 + Label::COUNT;
+    /// The action one-hot, and its reward.
+    const CAUSE: usize = Action::POLICY_COUNT + 1;
+    /// A cause, and then a detection.
+    pub(crate) const ROW: usize = Self::CAUSE + 1 + Label::COUNT;
     pub(crate) const SIZE: usize = Self::ROWS * Self::ROW;
 
-    /// Adds a frame's row. `cause` is the action that led to the frame and its reward, which an
-    /// episode's first frame lacks. An action that the policy cannot take leaves no mark.
-    pub fn push(&mut self, cause: Option<(Action, f32)>, detection: &Detection) {
-        let mut row = [0.0; Self::ROW];
-        let (actions, rest) = row.split_at_mut(Action::POLICY_COUNT);
+    /// Adds a frame's row.
+    pub fn push(&mut self, cause: Cause, detection: &Detection) {
+        self.0.drain(..Self::ROW);
+        self.0.extend(Self::encode(cause).iter().chain(detection));
+    }
+
+    /// Takes the newest row back. The row that it had pushed out is lost.
+    pub(crate) fn pop(&mut self) {
+        self.0.rotate_right(Self::ROW);
+        self.0[..Self::ROW].fill(0.0);
+    }
+
+    /// [causes, 13], which a row begins with.
+    pub(crate) fn upload_causes(causes: impl Iterator<Item = Cause>, compute: Compute) -> Tensor {
+        let numbers: Vec<_> = causes.flat_map(Self::encode).collect();
+        compute.upload(&numbers).view([-1, Self::CAUSE as i64])
+    }
+
+    /// An action that the policy cannot take leaves no mark.
+    fn encode(cause: Cause) -> [f32; Self::CAUSE] {
+        let mut numbers = [0.0; Self::CAUSE];
         if let Some((action, reward)) = cause {
             if let Some(output) = action.policy_index() {
-                actions[output] = 1.0;
+                numbers[output] = 1.0;
             }
-            rest[0] = reward;
+            numbers[Action::POLICY_COUNT] = reward;
         }
-        rest[1] = f32::from(detection.holds_key);
-        rest[2..].copy_from_slice(&detection.labels);
-        self.0.drain(..Self::ROW);
-        self.0.extend(row);
+        numbers
     }
 
     pub(crate) fn numbers(&self) -> &[f32] {
@@ -49,6 +63,3 @@ impl Default for Memory {
         Self(vec![0.0; Self::SIZE])
     }
 }
-
-// A job is refused or admitted by this figure, in a crate that knows nothing of the policy.
-const _: () = assert!(Footprint::ROLLOUT_STEP_BYTES == 2 * Frame::BYTES + 4 * Memory::SIZE);

@@ -10,11 +10,11 @@ use towerctl_tower::{Action, Frame};
 
 use crate::{
     Classifier, Memory, Policy,
-    clone::CloningLoss,
+    clone::{CloningLoss, target},
     network::{PolicyInput, upload_frames},
     ppo::{
         advantage::{self, Experience, StepEnd},
-        objective::{Losses, PpoBatch, of_actions},
+        objective::{Losses, PpoBatch, of_actions, regularizer_weight},
     },
 };
 
@@ -157,7 +157,7 @@ fn network_outputs_losses_and_gradients() {
     let all_steps = play_through(&classifier);
     let input = all_steps.select(&indices(&reference["steps"]));
 
-    let logits = classifier.logits(&input.frames.narrow(3, 3, 3));
+    let logits = classifier.infer(&input.frames.narrow(3, 3, 3));
     assert_matches(&download(&logits), &reference["classifier_logits"]);
     assert_matches(&download(&input.memories.narrow(1, -25, 25)), &reference["newest_memory_row"]);
     let output = policy.forward(&input);
@@ -166,7 +166,8 @@ fn network_outputs_losses_and_gradients() {
     assert_matches(&download(&output.values), &reference["policy_values"]);
     assert_matches(&download(&prior_logits), &reference["prior_logits"]);
     let actions: Vec<_> = (0..STEPS).map(action).collect();
-    let cloning = CloningLoss::of(&policy.infer(&all_steps).logits, &actions);
+    let targets = Tensor::from_slice(&Vec::from_iter(actions.into_iter().map(target)));
+    let cloning = CloningLoss::of(&policy.infer(&all_steps).logits, &targets);
     assert_matches(&download(&cloning.loss), &reference["cloning_loss_all_60_steps"]);
 
     let batch = &reference["prierarchy_batch"];
@@ -182,7 +183,7 @@ fn network_outputs_losses_and_gradients() {
         assert_eq!(published.values()[key], batch[key].to_string());
     }
     let Task::Ppo(task) = &published.task else { panic!("not a fine-tune") };
-    let losses = Losses::of(&output, &samples, task);
+    let losses = Losses::of(&output, &samples, task, &Tensor::from(regularizer_weight(task)));
     let expected = &batch["expected"];
     for (name, term) in [
         ("policy_loss", &losses.policy_loss),
@@ -198,7 +199,7 @@ fn network_outputs_losses_and_gradients() {
     let played = of_actions(&output.logits.log_softmax(1, None), &samples.actions);
     let log_ratios = download(&(played - &samples.old_log_probabilities));
     let total: f32 = log_ratios.iter().map(|log_ratio| log_ratio.exp() - 1.0 - log_ratio).sum();
-    assert_matches(&download(&losses.approx_kl()), &(total / log_ratios.len() as f32).into());
+    assert_matches(&download(&losses.approx_kl), &(total / log_ratios.len() as f32).into());
     let gradient = policy.weights.gradient(&losses.loss);
     let by_name =
         Weights::from_flat(policy.weights.layout().clone(), gradient.copy(), Compute::CPU);

@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use towerctl_learn::{
     Generator,
@@ -12,54 +11,101 @@ use towerctl_learn::{
 use towerctl_run::EventKind;
 use towerctl_tower::data::Skipped;
 
-/// After this many unreadable draws in a row, the data is taken to be missing.
+/// The data is taken to be missing after this many unreadable draws, and ten for each one wanted.
 const MAX_FAILED_DRAWS: usize = 1000;
+
+#[derive(Debug)]
+pub(crate) enum LoadError {
+    /// Some of the items that cannot be read, by their positions among those that were asked for.
+    Unreadable(Vec<(usize, Skipped)>),
+    Other(anyhow::Error),
+}
+
+pub(crate) type Loaded<T> = Result<T, LoadError>;
+
+impl LoadError {
+    /// Lays each fault on the items that the faulty one was loaded for.
+    pub fn blame<I: IntoIterator<Item = usize>>(self, owners: impl Fn(usize) -> I) -> Self {
+        let Self::Unreadable(faults) = self else { return self };
+        let share = |(position, skipped): (usize, Skipped)| {
+            owners(position).into_iter().map(move |owner| (owner, skipped.clone()))
+        };
+        Self::Unreadable(faults.into_iter().flat_map(share).collect())
+    }
+}
+
+impl From<anyhow::Error> for LoadError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Other(error)
+    }
+}
 
 /// Recordings and images that turned out to be unreadable. Saved, so that each is named once.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct BrokenFiles(BTreeSet<PathBuf>);
 
 impl BrokenFiles {
-    /// `count` items. Those that cannot be read are drawn anew.
-    pub fn draw_batch<D: Send, T: Send>(
+    /// The first `count` draws that can be read, as one batch.
+    pub fn draw_batch<D, T>(
         &mut self,
         session: &mut Session,
         count: usize,
-        mut draw: impl FnMut() -> Result<D, Skipped>,
-        read: impl Fn(D) -> Result<T, Skipped> + Sync,
-    ) -> Result<Vec<T>> {
-        let mut batch = Vec::new();
+        mut draw: impl FnMut() -> D,
+        mut load: impl FnMut(&[D], &mut Session) -> Loaded<T>,
+    ) -> Result<T> {
+        let mut draws = Vec::new();
         let mut failures = 0;
-        while batch.len() < count {
+        loop {
+            draws.resize_with(count, &mut draw);
+            match load(&draws, session) {
+                Ok(batch) => return Ok(batch),
+                Err(error) => self.drop_unreadable(&mut draws, error, session)?,
+            }
+            failures += count - draws.len();
             ensure!(
-                failures < MAX_FAILED_DRAWS,
-                "{MAX_FAILED_DRAWS} draws in a row could not be read; the job's events name the files"
+                failures < MAX_FAILED_DRAWS + 10 * count,
+                "{failures} draws for one batch could not be read; the job's events name the files"
             );
-            let lacking = count - batch.len();
-            let items = self.read_all(session, (0..lacking).map(|_| draw()), &read)?;
-            failures = if items.is_empty() { failures + lacking } else { 0 };
-            batch.extend(items);
         }
-        Ok(batch)
     }
 
-    /// The items that can be read, in order. It warns of each file that it skips.
-    pub fn read_all<D: Send, T: Send>(
+    /// Those of `items` that can be read, as one batch, unless there are none.
+    pub fn load_readable<D, T>(
         &mut self,
         session: &mut Session,
-        draws: impl Iterator<Item = Result<D, Skipped>>,
-        read: impl Fn(D) -> Result<T, Skipped> + Sync,
-    ) -> Result<Vec<T>> {
-        // A draw may run the classifier, so the job can pause between two.
-        let draws = draws.map(|draw| session.poll().map(|()| draw)).collect::<Result<Vec<_>>>()?;
-        let items: Vec<_> = draws.into_par_iter().map(|draw| read(draw?)).collect();
-        for skipped in items.iter().filter_map(|item| item.as_ref().err()) {
-            if self.0.insert(skipped.path.clone()) {
+        mut items: Vec<D>,
+        mut load: impl FnMut(&[D], &mut Session) -> Loaded<T>,
+    ) -> Result<Option<T>> {
+        while !items.is_empty() {
+            match load(&items, session) {
+                Ok(batch) => return Ok(Some(batch)),
+                Err(error) => self.drop_unreadable(&mut items, error, session)?,
+            }
+        }
+        Ok(None)
+    }
+
+    fn drop_unreadable<D>(
+        &mut self,
+        items: &mut Vec<D>,
+        error: LoadError,
+        session: &mut Session,
+    ) -> Result<()> {
+        let faults = match error {
+            LoadError::Unreadable(faults) => faults,
+            LoadError::Other(error) => return Err(error),
+        };
+        let mut is_readable = vec![true; items.len()];
+        for (position, skipped) in faults {
+            // An item's first fault alone, or a lost recording would be named frame by frame.
+            if std::mem::take(&mut is_readable[position]) && self.0.insert(skipped.path.clone()) {
                 let text = format!("skipping {skipped} ({} unreadable so far)", self.0.len());
                 session.log_event(EventKind::Warning, text)?;
             }
         }
-        Ok(items.into_iter().flatten().collect())
+        let mut is_readable = is_readable.into_iter();
+        items.retain(|_| is_readable.next() == Some(true));
+        session.poll()
     }
 }
 
@@ -67,13 +113,41 @@ impl BrokenFiles {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SamplerState {
     #[serde(rename = "generator")]
-    pub(crate) rng: Generator,
+    rng: Generator,
     pub(crate) broken: BrokenFiles,
 }
 
-impl SamplerState {
-    pub(crate) fn of_job(setup: &Setup) -> Result<Self> {
-        let fresh = || Self { rng: setup.rng(), broken: BrokenFiles::default() };
-        Ok(setup.state()?.unwrap_or_else(fresh))
+/// Keeps one batch ahead, so that the next is loaded while a GPU learns from this one.
+pub(crate) struct Sampler<B> {
+    /// As it was before the batch that is ahead, which a resumed job therefore draws again.
+    pub state: SamplerState,
+    ahead: Option<(B, Generator)>,
+}
+
+impl<B> Sampler<B> {
+    pub fn of_job(setup: &Setup) -> Result<Self> {
+        let fresh = || SamplerState { rng: setup.rng(), broken: BrokenFiles::default() };
+        Ok(Self { state: setup.state()?.unwrap_or_else(fresh), ahead: None })
+    }
+
+    /// Gives the next batch to `learn`, which must not wait for the device, and loads another.
+    pub fn feed<T>(
+        &mut self,
+        session: &mut Session,
+        mut load: impl FnMut(&mut Generator, &mut BrokenFiles, &mut Session) -> Result<B>,
+        learn: impl FnOnce(B, &mut Session) -> T,
+    ) -> Result<T> {
+        let SamplerState { rng, broken } = &mut self.state;
+        let mut load_from = |mut rng: Generator, session: &mut Session| {
+            let batch = load(&mut rng, broken, session)?;
+            session.spent_on("data");
+            anyhow::Ok((batch, rng))
+        };
+        let batch;
+        (batch, *rng) = self.ahead.take().map_or_else(|| load_from(rng.clone(), session), Ok)?;
+        let result = learn(batch, session);
+        session.spent_on("learning");
+        self.ahead = Some(load_from(rng.clone(), session)?);
+        Ok(result)
     }
 }

@@ -1,128 +1,196 @@
 //! Recorded steps as inputs to the policy: two frames and a memory each.
 
-use std::ops::Range;
-
-use tch::Tensor;
-use towerctl_learn::Compute;
-use towerctl_tower::{Action, Frame, data::Skipped};
+use anyhow::Result;
+use tch::{Kind, Tensor};
+use towerctl_tower::{Action, data::Recording};
 
 use crate::{
-    Classifier, Detection, Memory,
+    Classifier, Memory,
     augment::{Augmentation, augment},
-    detector::Detector,
-    frame_store::{FrameStore, Span},
-    network::{PolicyInput, upload_frames},
+    cache::CacheBudget,
+    detector::{Detector, MemoryRows},
+    frame_store::FrameStore,
+    network::PolicyInput,
+    sampler::Loaded,
+    spans::Span,
 };
 
-pub(crate) const TIME_BAR_ROWS: Range<usize> = 6..Frame::BAR_ROWS;
-const TIME_BAR_BYTES: Range<usize> =
-    TIME_BAR_ROWS.start * Frame::SIDE * 3..TIME_BAR_ROWS.end * Frame::SIDE * 3;
-pub(crate) const TIME_BAR_SIZE: usize = TIME_BAR_BYTES.end - TIME_BAR_BYTES.start;
+/// Called now and then during a long load, so that the job can pause.
+pub(crate) type Poll<'a> = &'a mut dyn FnMut() -> Result<()>;
 
-pub(crate) type TimeBar = [u8; TIME_BAR_SIZE];
-
-/// One segment, ready to be trained on.
 pub(crate) struct Segment {
-    /// The frame before the first step, then each step's own. Not yet augmented.
-    frames: Vec<Frame>,
-    augmentation: Augmentation,
-    memories: Vec<Memory>,
-    /// The action to imitate at each step, mirrored if the frames are.
-    pub actions: Vec<Action>,
+    pub span: Span,
+    pub augmentation: Augmentation,
 }
 
 /// Several segments as one batch on the device.
 pub(crate) struct SegmentBatch {
+    /// On a GPU, it may be padded beyond the actions.
     pub input: PolicyInput,
+    /// The one to imitate at each step, mirrored if the frames are.
     pub actions: Vec<Action>,
 }
 
-/// A segment whose frames are yet to be read. Only this part needs the device.
-pub(crate) struct SegmentPlan {
-    span: Span,
-    augmentation: Augmentation,
-    /// Of the steps that it remembers.
-    detections: Vec<Detection>,
-}
-
 pub(crate) struct SegmentLoader {
-    store: FrameStore,
+    pub store: FrameStore,
     detector: Detector,
 }
 
 impl SegmentLoader {
-    pub fn new(store: FrameStore, detector: Detector) -> Self {
-        Self { store, detector }
+    /// Labels cost far more per byte than frames do, so they get up to half of the cache.
+    pub fn new(recordings: Vec<Recording>, caches_labels: bool, budget: CacheBudget) -> Self {
+        let half = CacheBudget { bytes: budget.bytes / 2, ..budget };
+        let detector =
+            if caches_labels { Detector::cached(&recordings, half) } else { Detector::Fresh };
+        let rest = CacheBudget { bytes: budget.bytes - detector.bytes(), ..budget };
+        Self { store: FrameStore::new(recordings, rest), detector }
     }
 
-    pub fn store(&self) -> &FrameStore {
-        &self.store
-    }
-
-    pub fn plan(
-        &self,
-        span: Span,
-        augmentation: Augmentation,
+    /// The segments hold at most `most` steps in all.
+    pub fn load(
+        &mut self,
+        segments: &[Segment],
+        most: usize,
         classifier: &Classifier,
-    ) -> Result<SegmentPlan, Skipped> {
-        let remembered = Span { steps: remembered(&span.steps), ..span };
-        let detections = self.detector.detect(&self.store, remembered, augmentation, classifier)?;
-        Ok(SegmentPlan { span, augmentation, detections })
-    }
+        poll: Poll,
+    ) -> Loaded<SegmentBatch> {
+        let compute = classifier.weights.compute();
+        let MemoryRows { rows, starts } =
+            self.detector.rows(&mut self.store, segments, classifier, poll)?;
 
-    pub fn read(&self, plan: SegmentPlan) -> Result<Segment, Skipped> {
-        let SegmentPlan { span: Span { recording, steps }, augmentation, detections } = plan;
-        let mut frames = self.store.frames(recording, steps.start.saturating_sub(1)..steps.end)?;
-        if steps.start == 0 {
-            frames.insert(0, frames[0].clone());
-        }
-
-        let recording = self.store.recording(recording);
-        let action = |step: usize| match augmentation.mirror {
-            true => recording.actions[step].mirrored(),
-            false => recording.actions[step],
-        };
-        let mut memory = Memory::default();
-        let mut memories = Vec::new();
-        for (step, detection) in remembered(&steps).zip(detections) {
-            let cause = |before| (action(before), recording.rewards[before]);
-            memory.push(step.checked_sub(1).map(cause), &detection);
-            if steps.contains(&step) {
-                memories.push(memory.clone());
+        let mut ids = Vec::new();
+        let mut owners = Vec::new();
+        let mut actions = Vec::new();
+        // For each step: its frame among `ids`, its row, and its number in the recording.
+        let mut places = Vec::new();
+        for (owner, (Segment { span, augmentation }, start)) in
+            segments.iter().zip(starts).enumerate()
+        {
+            ids.push((span.recording, span.steps.start.saturating_sub(1)));
+            for (row, step) in (start..).zip(span.steps.clone()) {
+                places.push([ids.len(), row, step].map(|place| place as i64));
+                ids.push((span.recording, step));
+                let recorded = self.store.recordings()[span.recording].actions[step];
+                actions.push(augmentation.of_action(recorded));
             }
+            owners.resize(ids.len(), owner);
         }
-        Ok(Segment { frames, augmentation, memories, actions: steps.map(action).collect() })
+        let frames = self.store.frames(&ids).map_err(|error| error.blame(|id| [owners[id]]))?;
+        let augmentations = Vec::from_iter(owners.iter().map(|&it| segments[it].augmentation));
+        let frames = augment(frames, &augmentations, compute);
+
+        places.resize(compute.padded(places.len(), most), places[0]);
+        let places = compute.upload(places.as_flattened()).view([-1, 3]);
+        let [frame, row, step] = [0, 1, 2].map(|column| places.select(1, column));
+        let pair = [&frame - 1, frame].map(|frame| frames.index_select(0, &frame));
+        let input =
+            PolicyInput { frames: Tensor::cat(&pair, 3), memories: windows(&rows, &row, &step) };
+        Ok(SegmentBatch { input, actions })
     }
 }
 
-/// The steps that are in the memory at any of `steps`.
-fn remembered(steps: &Range<usize>) -> Range<usize> {
-    steps.start.saturating_sub(Memory::ROWS - 1)..steps.end
+/// [steps, 1250]: each step's row and those before it, back to its recording's first step.
+fn windows(rows: &Tensor, newest: &Tensor, steps: &Tensor) -> Tensor {
+    let back = Tensor::arange_start(1 - Memory::ROWS as i64, 1, (Kind::Int64, rows.device()));
+    let [places, steps] = [newest, steps].map(|last| (last.unsqueeze(1) + &back).view(-1));
+    let mut windows = rows.index_select(0, &places.clamp_min(0));
+    windows.masked_fill_(&steps.lt(0).unsqueeze(1), 0).view([-1, Memory::SIZE as i64])
 }
 
-impl Segment {
-    /// One for each frame.
-    pub fn set_time_bars(&mut self, bars: &[TimeBar]) {
-        for (frame, bar) in self.frames.iter_mut().zip(bars) {
-            frame.bytes_mut()[TIME_BAR_BYTES].copy_from_slice(bar);
+#[cfg(test)]
+mod tests {
+    use std::{ops::Range, path::Path};
+
+    use tch::Device;
+    use towerctl_kinds::{Model, ModelRole, Network};
+    use towerctl_learn::{Compute, stream};
+    use towerctl_tower::data::RecordingSet;
+
+    use super::*;
+    use crate::{
+        augment::Jitter,
+        network::{initial_weights, upload_frames},
+    };
+
+    const ROOMY: u64 = 1 << 24;
+
+    fn classifier() -> Classifier {
+        let model = Model { role: ModelRole::Classifier, network: Network::Small };
+        Classifier::new(initial_weights(model, 0, Compute::CPU))
+    }
+
+    fn recordings() -> Vec<Recording> {
+        let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../data/recordings");
+        RecordingSet::open(&sample).unwrap().recordings
+    }
+
+    /// It caches labels if it has a cap.
+    fn loader(cap: Option<u64>) -> SegmentLoader {
+        let budget = CacheBudget::on(Device::Cpu, cap.unwrap_or(0));
+        SegmentLoader::new(recordings(), cap.is_some(), budget)
+    }
+
+    fn load(
+        loader: &mut SegmentLoader,
+        spans: &[Range<usize>],
+        jitter: Option<u64>,
+    ) -> PolicyInput {
+        let jitter = jitter.map(|seed| Jitter::draw(&mut stream(seed, 0)));
+        let segment = |steps: &Range<usize>| Segment {
+            span: Span { recording: 0, steps: steps.clone() },
+            augmentation: Augmentation { jitter, mirror: jitter.is_some() },
+        };
+        let segments = Vec::from_iter(spans.iter().map(segment));
+        loader.load(&segments, usize::MAX, &classifier(), &mut || Ok(())).unwrap().input
+    }
+
+    #[test]
+    fn a_step_gets_what_the_policy_would_have_seen_and_remembered_in_play() {
+        let recording = &recordings()[0];
+        let length = recording.actions.len();
+        let frames = Vec::from_iter((0..length).map(|step| recording.frame(step).unwrap()));
+        let mut memory = Memory::default();
+        let remember = |(step, detection): (usize, _)| {
+            let cause = |before| (recording.actions[before], recording.rewards[before]);
+            memory.push(step.checked_sub(1).map(cause), detection);
+            memory.clone()
+        };
+        let memories =
+            Vec::from_iter(classifier().detect(&frames).iter().enumerate().map(remember));
+        assert!(length > Memory::ROWS + 3);
+        let spans = [length - 3..length, 0..2, 31..34];
+        let steps = Vec::from_iter(spans.iter().cloned().flatten());
+        let [previous, current] = [1, 0].map(|back| {
+            upload_frames(steps.iter().map(|it| &frames[it.saturating_sub(back)]), Compute::CPU)
+        });
+        let played = PolicyInput::new(&previous, &current, steps.iter().map(|&it| &memories[it]));
+
+        for cap in [None, Some(0), Some(ROOMY)] {
+            let loaded = load(&mut loader(cap), &spans, None);
+            assert!(loaded.frames.equal(&played.frames));
+            assert!(loaded.memories.allclose(&played.memories, 0.0, 1e-5, false), "{cap:?}");
         }
     }
-}
 
-impl SegmentBatch {
-    pub fn of(segments: &[Segment], compute: Compute) -> Self {
-        let mut augmentations = Vec::new();
-        let mut previous = Vec::new();
-        for segment in segments {
-            previous.extend((augmentations.len() as i64..).take(segment.actions.len()));
-            augmentations.extend(segment.frames.iter().map(|_| segment.augmentation));
-        }
-        let frames = upload_frames(segments.iter().flat_map(|segment| &segment.frames), compute);
-        let (frames, previous): (_, Tensor) =
-            (augment(frames, &augmentations, compute), compute.upload(&previous));
-        let [previous, current] = [0, 1].map(|later| frames.index_select(0, &(&previous + later)));
-        let memories = segments.iter().flat_map(|segment| &segment.memories);
-        let actions = segments.iter().flat_map(|segment| &segment.actions).copied().collect();
-        Self { input: PolicyInput::new(&previous, &current, memories), actions }
+    #[test]
+    fn cached_labels_are_jittered_by_their_page_alone() {
+        let spans = [5..20, 20..40];
+        let mut roomy = loader(Some(ROOMY));
+        let [first, second, clean] =
+            [Some(1), Some(2), None].map(|jitter| load(&mut roomy, &spans, jitter).memories);
+        let uncached = load(&mut loader(Some(0)), &spans, Some(3)).memories;
+        assert!(first.equal(&second) && first.equal(&uncached));
+        let labels = |memories: &Tensor| memories.narrow(1, -11, 11);
+        assert!(!labels(&first).equal(&labels(&clean)));
+    }
+
+    #[test]
+    fn a_batch_is_the_same_on_any_number_of_threads() {
+        let [one, five] = [1, 5].map(|threads| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            // Room for only some of the frames.
+            pool.install(|| load(&mut loader(Some(200_000)), &[0..30, 10..50], Some(1)))
+        });
+        assert!(one.frames.equal(&five.frames) && one.memories.equal(&five.memories));
     }
 }

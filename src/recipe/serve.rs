@@ -55,7 +55,7 @@ impl Server {
     fn classify(&self, frames: &[Frame]) -> Vec<LabelProbs> {
         const BATCH: usize = 16;
         let detections = frames.chunks(BATCH).flat_map(|batch| self.classifier.detect(batch));
-        detections.map(|detection| detection.labels).collect()
+        detections.map(|[_, labels @ ..]| labels).collect()
     }
 
     fn decide(&mut self, request: PolicyRequest) -> Result<PolicyReply> {
@@ -75,6 +75,7 @@ impl Server {
         let (logits, value) = policy.infer_step([previous, &frame], &self.memory);
         self.previous = Some(frame);
         let actions = download(&Tensor::from_slice(&logits).softmax(0, Kind::Float));
-        Ok(PolicyReply { actions: actions[..].try_into()?, value, labels: detection.labels })
+        let [_, labels @ ..] = detection;
+        Ok(PolicyReply { actions: actions[..].try_into()?, value, labels })
     }
 }

@@ -1,40 +1,31 @@
-//! A vectorised environment: each worker's episode, and the policy's input for it.
+//! A vectorised environment: each worker's episode, as far as the agent knows it.
 
 use anyhow::Result;
-use rand::RngExt;
 use serde::{Deserialize, Serialize};
-use tch::{Kind, Tensor};
 use towerctl_kinds::Env;
-use towerctl_learn::{Compute, Generator, download, training::Session};
+use towerctl_learn::training::Session;
 use towerctl_run::Episode;
-use towerctl_tower::{
-    Action, Frame, Label, Observation, SavedGames, Start, Tower, WorkerReply, Workers,
-};
+use towerctl_tower::{Action, Frame, Observation, SavedGames, Start, Tower, WorkerReply, Workers};
 
 use crate::{
-    Classifier, Memory,
-    augment::{Augmentation, augment},
-    network::{PolicyInput, PolicyOutput, upload_frames},
+    Detection, Memory, augment::Augmentation, inference::Decision, memory::Cause,
     workers::launch_workers,
 };
 
 /// One worker's episode so far.
 #[derive(Clone, Serialize, Deserialize)]
-struct Slot {
+pub(crate) struct Slot {
     start: Start,
     #[serde(rename = "turn")]
     state: SlotState,
     augmentation: Augmentation,
     previous: Frame,
     current: Observation,
-    /// The action that led to the current frame, and its reward.
-    cause: Option<(Action, f32)>,
+    /// Of the current frame.
+    cause: Cause,
     memory: Memory,
     /// Whether the memory has its row for the current frame.
     remembered: bool,
-    /// The step whose frame is in [`VecEnv::shown`].
-    #[serde(skip)]
-    shown_step: Option<u64>,
     reward: f32,
     steps: u64,
 }
@@ -72,8 +63,6 @@ pub(crate) struct Transition {
 pub(crate) struct VecEnv {
     workers: Workers,
     slots: Vec<Option<Slot>>,
-    /// [workers, 84, 84, 3] on the device: each worker's last frame, as the policy saw it.
-    shown: Option<Tensor>,
 }
 
 impl VecEnv {
@@ -84,7 +73,7 @@ impl VecEnv {
         saved: Option<VecEnvState>,
     ) -> Result<(Self, Vec<Start>)> {
         let slots = vec![None; env.workers];
-        let mut envs = Self { workers: launch_workers(session, env)?, slots, shown: None };
+        let mut envs = Self { workers: launch_workers(session, env)?, slots };
         let mut lost = Vec::new();
         if let Some(VecEnvState { slots, games }) = saved {
             if envs.workers.restore(games) {
@@ -130,18 +119,19 @@ impl VecEnv {
         })
     }
 
-    /// The workers that wait for an action. Every batch here has one entry for each, in this order.
+    /// The workers that wait for an action.
     pub fn ready(&self) -> impl Iterator<Item = usize> {
         let is_ready = |&worker: &usize| self.slots[worker].as_ref().is_some_and(Slot::is_ready);
         (0..self.slots.len()).filter(is_ready)
     }
 
-    pub fn frame(&self, worker: usize) -> Option<&Frame> {
-        self.slots[worker].as_ref().map(|slot| &slot.current.frame)
+    /// The episode of a worker that is known to have one.
+    pub fn slot(&self, worker: usize) -> &Slot {
+        self.slots[worker].as_ref().expect("the worker is playing")
     }
 
-    pub fn floors(&self) -> impl Iterator<Item = u32> {
-        self.slots.iter().flatten().filter(|slot| slot.is_ready()).map(|slot| slot.current.floor)
+    pub fn slot_mut(&mut self, worker: usize) -> &mut Slot {
+        self.slots[worker].as_mut().expect("the worker is playing")
     }
 
     /// Ends the worker's episode, with `end` as the cause, if it has left the floor it began on.
@@ -154,7 +144,7 @@ impl VecEnv {
         self.workers.tower(worker)
     }
 
-    /// Hides what the games show, bars and all, from the next [`Self::observe`].
+    /// Hides what the games show, bars and all, from the agent.
     pub fn blank_frames(&mut self) {
         for slot in self.slots.iter_mut().flatten() {
             slot.previous = Frame::black();
@@ -162,79 +152,35 @@ impl VecEnv {
         }
     }
 
-    /// Classifies the new frames into the memories, and returns what the policy is to be shown.
-    /// `None` while no worker is ready.
-    pub fn observe(&mut self, classifier: &Classifier) -> Option<PolicyInput> {
-        let (previous, current) = self.frames_on_device(classifier.weights.compute())?;
-        let mut slots: Vec<_> =
-            self.slots.iter_mut().flatten().filter(|slot| slot.is_ready()).collect();
-        let detections =
-            classifier.detect_in(slots.iter().map(|slot| &slot.current.frame), &current);
-        for (slot, detection) in slots.iter_mut().zip(detections) {
-            slot.shown_step = Some(slot.steps);
-            if !std::mem::replace(&mut slot.remembered, true) {
-                slot.memory.push(slot.cause, &detection);
-            }
-        }
-        Some(PolicyInput::new(&previous, &current, slots.iter().map(|slot| &slot.memory)))
-    }
-
-    /// The ready workers' previous and current frames, augmented. A previous frame is seldom sent,
-    /// as it was the current one a step ago.
-    fn frames_on_device(&mut self, compute: Compute) -> Option<(Tensor, Tensor)> {
-        let occupied =
-            (0i64..).zip(&self.slots).filter_map(|(row, slot)| Some((row, slot.as_ref()?)));
-        let ready: Vec<_> = occupied.filter(|(_, slot)| slot.is_ready()).collect();
-        if ready.is_empty() {
-            return None;
-        }
-        let currents =
-            ready.iter().map(|&(row, slot)| (row, &slot.current.frame, slot.augmentation));
-        let missing = (ready.iter())
-            .filter(|(_, slot)| slot.shown_step.is_none_or(|step| step + 1 != slot.steps))
-            .map(|&(row, slot)| (row, &slot.previous, slot.augmentation));
-        // In one call, because on a small batch the overhead of a call dominates.
-        let (rows, frames, augmentations): (Vec<_>, Vec<_>, Vec<_>) =
-            currents.chain(missing).collect();
-        let sent = augment(upload_frames(frames, compute), &augmentations, compute);
-        let [rows, mut sent] = [compute.upload(&rows), sent]
-            .map(|all| all.tensor_split_indices([ready.len() as i64], 0));
-
-        let shape = [self.slots.len(), Frame::SIDE, Frame::SIDE, 3].map(|size| size as i64);
-        let shown =
-            self.shown.get_or_insert_with(|| Tensor::zeros(shape, (Kind::Uint8, compute.device)));
-        let previous = shown.index_copy_(0, &rows[1], &sent[1]).index_select(0, &rows[0]);
-        let _ = shown.index_copy_(0, &rows[0], &sent[0]);
-        Some((previous, sent.swap_remove(0)))
-    }
-
-    /// Offers the console the frame of the worker that it is looking at, if any.
-    pub fn publish_frame(&self, session: &mut Session, output: Option<&PolicyOutput>) {
+    /// Offers the console the frame of the worker that it is looking at, if that one is among
+    /// `decisions`. A player that makes none passes `None`.
+    pub fn publish_frame(&self, session: &mut Session, decisions: Option<&[Decision]>) {
         session.publish_frame(|worker| {
-            let slot = self.slots.get(worker)?.as_ref()?;
-            let entry = self.ready().position(|ready| ready == worker)? as i64;
+            let slot = self.slots.get(worker)?.as_ref().filter(|slot| slot.is_ready())?;
+            let (labels, actions, value) = match decisions {
+                None => Default::default(),
+                Some(all) => {
+                    let own = all.iter().find(|decision| decision.worker == worker)?;
+                    (own.detection[1..].to_vec(), own.probabilities.to_vec(), own.value)
+                }
+            };
             let pixels = slot.current.frame.bytes().to_vec();
-            let (labels, actions, value) = output.map_or_else(Default::default, |output| {
-                let labels = slot.memory.numbers()[Memory::SIZE - Label::COUNT..].to_vec();
-                let actions = download(&output.logits.get(entry).softmax(0, Kind::Float));
-                (labels, actions, download(&output.values.get(entry))[0])
-            });
             Some(towerctl_tower::live_frame(worker, pixels, labels, actions, value))
         });
     }
 
-    /// Plays one action for each ready worker, and waits until some game answers. The answers
-    /// may be to earlier actions. There is none where a game only showed its first frame.
-    pub fn step(&mut self, actions: &[Action], session: &mut Session) -> Result<Vec<Transition>> {
+    /// Plays each ready worker's action, and waits until some game answers. The answers may be to
+    /// earlier actions. There is none where a game only showed its first frame.
+    pub fn step(
+        &mut self,
+        actions: &[(usize, Action)],
+        session: &mut Session,
+    ) -> Result<Vec<Transition>> {
         session.spent_on("acting");
         let mut by_worker = vec![None; self.slots.len()];
-        for (worker, &action) in self.ready().zip(actions) {
+        for &(worker, action) in actions {
             by_worker[worker] = Some(action);
-        }
-        for (slot, action) in self.slots.iter_mut().zip(&by_worker) {
-            if let (Some(slot), &Some(action)) = (slot, action) {
-                slot.state = SlotState::Stepping(action);
-            }
+            self.slot_mut(worker).state = SlotState::Stepping(action);
         }
         let mut replies = self.workers.step(&by_worker)?;
         while replies.iter().all(Option::is_none) {
@@ -283,9 +229,50 @@ impl Slot {
             cause: None,
             memory: Memory::default(),
             remembered: false,
-            shown_step: None,
             reward: 0.0,
             steps: 0,
+        }
+    }
+
+    pub fn frame(&self) -> &Frame {
+        &self.current.frame
+    }
+
+    pub fn previous(&self) -> &Frame {
+        &self.previous
+    }
+
+    pub fn floor(&self) -> u32 {
+        self.current.floor
+    }
+
+    pub fn augmentation(&self) -> Augmentation {
+        self.augmentation
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.cause
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// `false` at the episode's first frame.
+    pub fn has_moved(&self) -> bool {
+        self.steps > 0
+    }
+
+    /// Adds the current frame's row to the memory.
+    pub fn remember(&mut self, detection: &Detection) {
+        self.memory.push(self.cause, detection);
+        self.remembered = true;
+    }
+
+    /// Undoes [`Self::remember`], as the frame that ends one rollout also begins the next.
+    pub fn forget_current(&mut self) {
+        if std::mem::take(&mut self.remembered) {
+            self.memory.pop();
         }
     }
 
@@ -318,18 +305,4 @@ impl Slot {
         let Self { reward, steps, .. } = *self;
         Episode { step, floor: self.current.floor, reward, steps, end, ..first }
     }
-}
-
-/// An action index for each row of `logits`, drawn by our generator so that it can be resumed.
-pub(crate) fn sample_actions(logits: &Tensor, rng: &mut Generator) -> Vec<usize> {
-    let probabilities = download(&logits.softmax(1, Kind::Float));
-    let sample = |row: &[f32]| {
-        let mut left: f32 = rng.random();
-        let passed = row.iter().take_while(|&&probability| {
-            left -= probability;
-            left >= 0.0
-        });
-        passed.count().min(Action::POLICY_COUNT - 1)
-    };
-    probabilities.chunks(Action::POLICY_COUNT).map(sample).collect()
 }

@@ -26,6 +26,8 @@ impl Frame {
     pub const BYTES: usize = Self::SIDE * ROW_BYTES;
     /// The top rows, which hold the bars and none of the scene.
     pub const BAR_ROWS: usize = 10;
+    /// A row of the bars that is black unless a key is held.
+    pub const KEY_ROW: usize = 3;
     pub const MAX_PNG_BYTES: usize = 1 << 20;
 
     /// `None` unless there are exactly [`Frame::BYTES`] bytes.
@@ -63,12 +65,16 @@ impl Frame {
 
     /// Whether the bars show that a key is held.
     pub fn shows_key(&self) -> bool {
-        self.0[3 * ROW_BYTES..4 * ROW_BYTES].iter().any(|&byte| byte != 0)
+        self.key_row().iter().any(|&byte| byte != 0)
+    }
+
+    fn key_row(&self) -> &[u8] {
+        &self.0[Self::KEY_ROW * ROW_BYTES..][..ROW_BYTES]
     }
 
     /// How many keys the bars show.
     pub fn keys_shown(&self) -> usize {
-        let row = self.0[3 * ROW_BYTES..4 * ROW_BYTES].as_chunks::<3>().0;
+        let row = self.key_row().as_chunks::<3>().0;
         KEY_COLUMNS.iter().filter(|&&start| row[start + KEY_WIDTH / 2] != [0; 3]).count()
     }
 

@@ -14,8 +14,11 @@ use towerctl_recipe::{ClassifierTraining, Cloning, Demos, Ppo, TowerEnv, TowerEv
 use towerctl_run::RunDir;
 use towerctl_tower::Abandoned;
 
+use crate::fast_path;
+
 /// Runs the job's algorithm, and returns why it is done.
-pub fn run_task(setup: &Setup, session: &mut Session) -> Result<String> {
+pub fn run_task(setup: &mut Setup, session: &mut Session) -> Result<String> {
+    setup.compute.is_fast = fast_path::is_usable(setup, session)?;
     // The training loop knows nothing of the tower, whose workers have an error of their own.
     dispatch(setup, session)
         .map_err(|error| if error.is::<Abandoned>() { Interrupted.into() } else { error })

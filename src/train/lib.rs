@@ -2,17 +2,22 @@
 //! a network; users need not.
 
 mod dispatch;
+mod fast_path;
 
 use std::{
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
+    time::Duration,
 };
 
 use anyhow::Result;
 use clap::{Args, Parser};
 use towerctl_kinds::{Kind, Layers, RunFile};
-use towerctl_learn::{Compute, training::launch};
+use towerctl_learn::{
+    Compute,
+    training::{catching_panics, launch},
+};
 use towerctl_recipe::Prediction;
 use towerctl_run::{
     Activity, CheckpointId, CheckpointRef, Exit, Home, JobName, files, settings::Assignment,
@@ -49,6 +54,23 @@ enum Command {
     Device {
         /// As in device=cpu or precision=fp32.
         settings: Vec<Assignment>,
+    },
+    /// Compare CUDA graphs and fused kernels with the plain way, and fail if they differ.
+    CheckFastPath {
+        /// As in device=cuda:1 or precision=fp32.
+        settings: Vec<Assignment>,
+    },
+    /// Print how fast frames reach a job's device with no network to wait for, as JSON.
+    Feeding {
+        #[arg(long)]
+        home: PathBuf,
+        job: JobName,
+        /// In place of the job's own.
+        #[arg(long)]
+        threads: Option<usize>,
+        /// For each figure.
+        #[arg(long)]
+        seconds: f64,
     },
     /// Print the operations a second of a large matrix product, computed as a job computes.
     MatrixRate {
@@ -115,11 +137,29 @@ fn execute(command: Command) -> Result<ExitCode> {
             writeln!(io::stdout(), "{}", Compute::of_job(&run_file)?.matrix_rate())?;
         }
         Command::Device { settings } => {
-            let shared = Layers::preset("full")?.with(&settings).job(Kind::Finetune)?.shared;
-            writeln!(io::stdout(), "{}", Compute::select(shared.device, shared.precision)?)?;
+            let compute = select(&settings)?;
+            let path =
+                compute.device.is_cuda().then(|| format!(", {}", fast_path::describe(compute)));
+            writeln!(io::stdout(), "{compute}{}", path.unwrap_or_default())?;
+        }
+        Command::CheckFastPath { settings } => {
+            catching_panics(|| towerctl_recipe::check_fast_path(select(&settings)?))?;
+        }
+        Command::Feeding { home, job, threads, seconds } => {
+            let run = Home::locate(Some(home))?.run(&job);
+            let mut run_file = RunFile::read(&run)?;
+            run_file.threads = threads.or(run_file.threads);
+            let time = Duration::try_from_secs_f64(seconds)?;
+            let speeds = towerctl_recipe::time_feeding(&run, &run_file, time)?;
+            writeln!(io::stdout(), "{}", serde_json::to_string(&speeds)?)?;
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn select(settings: &[Assignment]) -> Result<Compute> {
+    let shared = Layers::preset("full")?.with(settings).job(Kind::Finetune)?.shared;
+    Compute::select(shared.device, shared.precision)
 }
 
 fn table(predictions: &[Prediction]) -> String {

@@ -21,11 +21,13 @@ fn a_frozen_policy_draws_nothing_at_first_and_then_what_its_evaluation_gives() {
     sandbox.ok("resume ppo");
     assert!(sandbox.ok("wait ppo").contains(" episodes)"));
     sandbox.ok("wait eval");
-    let truth = sandbox.job("eval")["metrics"]["mean_floor"].as_f64().unwrap();
+    let [truth, doubt] = ["mean_floor", "floor_margin"]
+        .map(|name| sandbox.job("eval")["metrics"][name].as_f64().unwrap());
     for (job, name) in [("ppo", "floor"), ("eval", "mean_floor")] {
         let points: Vec<_> =
             sandbox.curve(job, name).into_iter().zip(sandbox.curve(job, "floor_margin")).collect();
-        let is_near = |&(floor, margin): &(f64, f64)| (floor - truth).abs() <= 1.5 * margin;
+        let is_near =
+            |&(floor, margin): &(f64, f64)| (floor - truth).abs() <= 1.5 * margin.hypot(doubt);
         assert!(
             points.len() > 3 && points.iter().all(is_near),
             "{job}: {points:?} against {truth}"

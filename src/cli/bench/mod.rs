@@ -3,11 +3,14 @@
 mod scratch;
 mod tower;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use clap::{Args, builder::PossibleValuesParser};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use towerctl_kinds::{
     Layers, Model, ModelRole, Phase, Pipeline, RunFile, Settings, Task, preset_names,
 };
@@ -59,7 +62,18 @@ struct Results {
     compute: String,
     matrix_flops: f64,
     tower_steps_per_second: f64,
+    /// On one thread, and on all of a job's.
+    feeding: Vec<Feeding>,
     phases: Vec<Timing>,
+}
+
+/// Frames a second that reach the device when no network has to be waited for.
+#[derive(Serialize, Deserialize)]
+struct Feeding {
+    threads: usize,
+    png: f64,
+    cache: f64,
+    games: f64,
 }
 
 #[derive(Serialize)]
@@ -115,11 +129,15 @@ impl Arguments {
         let run_file = RunFile::read(&last_run)?;
         let status = last_run.read_status()?.unwrap_or_default();
         let precision = output::or_dash(run_file.precision);
-        let threads = output::or_dash(run_file.threads);
+        let threads = run_file.threads.unwrap_or(1);
+        output::note("timing the feeding");
+        let feeding = BTreeSet::from([1, threads]).into_iter();
+        let feeding = feeding.map(|threads| scratch.feeding(&last_run, threads, self.time / 10));
         Ok(Results {
             compute: format!("{} in {precision}, threads: {threads}", status.device),
             matrix_flops: scratch.matrix_rate(&last_run)?,
             tower_steps_per_second: tower::steps_per_second(self.time / 5),
+            feeding: feeding.collect::<Result<_>>()?,
             phases,
         })
     }
@@ -159,6 +177,12 @@ fn flops_per_frame(settings: &Settings, network: f64, classifier: f64) -> f64 {
 fn print(results: &Results) -> Result<()> {
     say!("{}; matrix products run at {:.0} GFLOP/s", results.compute, results.matrix_flops / 1e9)?;
     say!("tower: {:.0} rendered steps/s on one core\n", results.tower_steps_per_second)?;
+    let row = |Feeding { threads, png, cache, games }: &Feeding| {
+        [*threads as f64, *png, *cache, *games].map(|number| format!("{number:.0}"))
+    };
+    let heads = ["THREADS", "FRAMES/S FROM PNG", "FROM CACHE", "FROM GAMES"];
+    output::headed(heads, results.feeding.iter().map(row))?;
+    say!("")?;
     let row = |timing: &Timing| {
         let mut shares = Vec::from_iter(&timing.time_shares);
         shares.sort_by(|left, right| right.1.total_cmp(left.1));

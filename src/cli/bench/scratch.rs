@@ -1,11 +1,13 @@
 //! Real jobs in a home of their own, run as children of this process and removed afterwards.
 
-use std::{collections::BTreeMap, fs};
+use std::{collections::BTreeMap, fs, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use towerctl_kinds::{Checkpoint, Phase, RunFile, Settings, resolve_inputs};
 use towerctl_run::{Home, RunDir, files};
 use towerctl_supervisor::trainer_command;
+
+use super::Feeding;
 
 pub struct Scratch {
     home: Home,
@@ -34,7 +36,7 @@ impl Scratch {
         })?;
         let run = self.home.run(&name.parse()?);
         RunFile::new(settings, inputs).write(&run)?;
-        self.ask_trainer("run", &run)?;
+        self.ask_trainer(&["run"], &run)?;
         let last = Checkpoint::list(&run)?.pop().context("the job saved nothing")?;
         let last = Checkpoint::open(&self.home, &last)?;
         self.tagged.extend(phase.tag.as_deref().map(|tag| (tag, last.clone())));
@@ -43,12 +45,18 @@ impl Scratch {
 
     /// Floating-point operations a second, with the device, precision and threads of that job.
     pub fn matrix_rate(&self, run: &RunDir) -> Result<f64> {
-        Ok(self.ask_trainer("matrix-rate", run)?.trim().parse()?)
+        Ok(self.ask_trainer(&["matrix-rate"], run)?.trim().parse()?)
     }
 
-    fn ask_trainer(&self, command: &str, run: &RunDir) -> Result<String> {
+    /// On that job's device, with `time` for each figure.
+    pub fn feeding(&self, run: &RunDir, threads: usize, time: Duration) -> Result<Feeding> {
+        let options = [format!("--threads={threads}"), format!("--seconds={}", time.as_secs_f64())];
+        Ok(serde_json::from_str(&self.ask_trainer(&["feeding", &options[0], &options[1]], run)?)?)
+    }
+
+    fn ask_trainer(&self, command: &[&str], run: &RunDir) -> Result<String> {
         let mut trainer = trainer_command()?;
-        trainer.args([command, run.job().as_str(), "--home"]).arg(self.home.path());
+        trainer.args(command).args([run.job().as_str(), "--home"]).arg(self.home.path());
         let output = trainer.output().context("cannot start towerctl-train")?;
         let [said, complaint] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));

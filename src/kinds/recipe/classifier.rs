@@ -10,7 +10,7 @@ use towerctl_run::{
 };
 use towerctl_tower::data::DataCheck;
 
-use super::{MAX_BATCH, Testing};
+use super::{FAST, MAX_BATCH, Testing};
 use crate::{
     Data, DataSet, DataUse, Footprint, Game, ModelRole, Needs, Network, Rate, Task,
     inputs::Reads,
@@ -21,7 +21,7 @@ pub(crate) const CLASSIFIER: Spec = Spec {
     summary: "learn to name the objects in a frame",
     fields: ClassifierTask::fields,
     omitted: &[],
-    shared: &[LOOP, GPU, TESTED],
+    shared: &[LOOP, GPU, FAST, TESTED],
     adjustable: &["rate"],
     subject: None,
     trains: Some(ModelRole::Classifier),

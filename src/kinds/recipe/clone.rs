@@ -9,7 +9,7 @@ use towerctl_run::{
 };
 use towerctl_tower::data::DataCheck;
 
-use super::{MAX_BATCH, PolicyKeys, Testing};
+use super::{FAST, MAX_BATCH, PolicyKeys, Testing};
 use crate::{
     Data, DataSet, DataUse, Footprint, Game, ModelRole, Needs, Network, Rate, Task,
     inputs::Reads,
@@ -20,7 +20,7 @@ pub(crate) const CLONE: Spec = Spec {
     summary: "learn a prior by imitating the recordings",
     fields: CloneTask::fields,
     omitted: &[],
-    shared: &[LOOP, GPU, TESTED],
+    shared: &[LOOP, GPU, FAST, TESTED],
     adjustable: &["rate"],
     subject: None,
     trains: Some(ModelRole::Policy),

@@ -32,6 +32,8 @@ towerctl_run::settings! {
         pub steps: usize = "1000", whole(1..=20_000);
         /// Frames of each recording that are also saved as labelled images.
         pub labels: usize = "10", whole(0..=20_000);
+        /// Share of recordings that look for a starting floor whose way crosses a hazard's orbit.
+        pub hazard_share: f64 = "0.0", real(0.0..=1.0);
         pub env: Env;
         data: Data;
     };

@@ -12,7 +12,7 @@ use towerctl_run::{
     settings::{KeyGroup, Read, Reader, parsers::*},
 };
 
-use super::{PolicyKeys, check_game};
+use super::{FAST, PolicyKeys, check_game};
 use crate::{
     DataUse, Env, Footprint, Game, Kind, Manifest, Needs, Task,
     inputs::Reads,
@@ -25,7 +25,7 @@ pub(crate) const EVAL: Spec = Spec {
     summary: "score a policy on seeds that training never saw",
     fields: EvalTask::fields,
     omitted: &[],
-    shared: &[LOOP, GPU, &["from"]],
+    shared: &[LOOP, GPU, FAST, &["from"]],
     adjustable: &[],
     subject: None,
     trains: None,

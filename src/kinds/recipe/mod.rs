@@ -21,6 +21,8 @@ use towerctl_run::settings::parsers::*;
 
 use crate::{Data, Env, Game};
 
+/// The tower's networks have a fast path on a GPU.
+const FAST: &[&str] = &["gpu.fast"];
 /// Frames in one gradient step. More would not fit any GPU.
 const MAX_BATCH: usize = 65_536;
 

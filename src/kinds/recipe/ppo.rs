@@ -9,21 +9,21 @@ use towerctl_run::{
 };
 use towerctl_tower::data::DataCheck;
 
-use super::{MAX_BATCH, PolicyKeys, check_game};
+use super::{FAST, MAX_BATCH, PolicyKeys, check_game};
 use crate::{
     Data, DataSet, DataUse, Env, Footprint, ModelRole, Needs, Network, Rate, Task,
     inputs::Reads,
     kind::{GPU, LOOP, Spec, Workload},
 };
 
-/// Frames that one rollout holds: 44 GB.
+/// Frames that one rollout holds: 23 GB.
 const MAX_ROLLOUT: usize = 1 << 20;
 
 pub(crate) const FINETUNE: Spec = Spec {
     summary: "improve a policy with PPO while staying close to the prior",
     fields: PpoTask::fields,
     omitted: &["network", "entropy_weight", "discriminator.", "data."],
-    shared: &[LOOP, GPU, &["from", "guard.plateau", "guard.entropy", "guard.kl"]],
+    shared: &[LOOP, GPU, FAST, &["from", "guard.plateau", "guard.entropy", "guard.kl"]],
     adjustable: &["rate", "kl_weight"],
     subject: None,
     trains: Some(ModelRole::Policy),
@@ -39,7 +39,7 @@ pub(crate) const GAIL: Spec = Spec {
 pub(crate) const PPO: Spec = Spec {
     summary: "learn a policy with plain PPO",
     omitted: &["prior", "kl_weight", "kl_reward", "discriminator.", "data."],
-    shared: &[LOOP, GPU, &["from", "guard.plateau", "guard.entropy"]],
+    shared: &[LOOP, GPU, FAST, &["from", "guard.plateau", "guard.entropy"]],
     adjustable: &["rate", "entropy_weight"],
     ..FINETUNE
 };
@@ -188,8 +188,7 @@ impl Workload for PpoTask {
     fn footprint(&self, _: Option<&Path>) -> Result<Option<Footprint>> {
         let played = (self.steps + 1) * self.env.workers;
         Ok(Some(Footprint {
-            // Its steps are copied once, as they are joined into one tensor.
-            bytes: 2 * (played * Footprint::ROLLOUT_STEP_BYTES) as u64,
+            bytes: (played * Footprint::ROLLOUT_STEP_BYTES) as u64,
             follows_device: true,
             what: "its rollout",
             keys: "steps or env.workers",

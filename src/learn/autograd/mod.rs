@@ -1,10 +1,16 @@
 //! A backward function written in Rust, as a node of libtorch's autograd graph. tch has none.
 #![allow(unsafe_code)]
 
-use std::{ffi::c_void, panic};
+use std::{
+    cell::RefCell,
+    ffi::{CString, c_char, c_void},
+};
 
+use anyhow::Context;
 use tch::Tensor;
 use torch_sys::C_tensor;
+
+use crate::training::catching_panics;
 
 /// `None` once it has run.
 type Backward = Option<Box<dyn FnOnce(&Tensor) -> Vec<Tensor> + Send>>;
@@ -18,7 +24,7 @@ unsafe extern "C" {
         inputs: *const *const C_tensor,
         count: usize,
         state: *mut c_void,
-        run: unsafe extern "C" fn(*mut c_void, *mut C_tensor, *mut c_void) -> bool,
+        run: unsafe extern "C" fn(*mut c_void, *mut C_tensor, *mut c_void) -> *const c_char,
         free: unsafe extern "C" fn(*mut c_void),
     );
 }
@@ -49,17 +55,22 @@ unsafe extern "C" fn run(
     state: *mut c_void,
     gradient: *mut C_tensor,
     results: *mut c_void,
-) -> bool {
+) -> *const c_char {
+    thread_local! {
+        static FAILURE: RefCell<CString> = RefCell::default();
+    }
     // SAFETY: the node passes its own state and live arguments, in one backward pass at a time.
-    let attempt = panic::AssertUnwindSafe(|| unsafe {
-        let backward = (*state.cast::<Backward>()).take()?;
+    let attempt = || unsafe {
+        let backward = (*state.cast::<Backward>()).take().context("a backward pass ran twice")?;
         for result in backward(&Tensor::clone_from_ptr(gradient)) {
             towerctl_push_gradient(results, result.as_ptr());
         }
-        Some(())
-    });
+        Ok(())
+    };
     // A panic must not unwind through C++.
-    matches!(panic::catch_unwind(attempt), Ok(Some(())))
+    let Err(error) = catching_panics(attempt) else { return std::ptr::null() };
+    FAILURE.set(CString::new(error.to_string()).unwrap_or_default());
+    FAILURE.with_borrow(|text| text.as_ptr())
 }
 
 unsafe extern "C" fn free(state: *mut c_void) {
@@ -86,5 +97,13 @@ mod tests {
         assert!(differentiate().is_err());
         drop(unused);
         assert_eq!(Arc::strong_count(&factor), 1);
+    }
+
+    #[test]
+    fn an_error_in_a_node_keeps_its_words() {
+        let inputs = [Tensor::from(2.0).set_requires_grad(true)];
+        let output = with_backward(Tensor::from(6.0), &inputs, |gradient| vec![gradient.view(3)]);
+        let error = catching_panics(|| Ok(Tensor::run_backward(&[&output], &inputs, false, false)));
+        assert_eq!(error.unwrap_err().to_string(), "shape '[3]' is invalid for input of size 1");
     }
 }

@@ -3,8 +3,8 @@
 
 using torch::autograd::variable_list;
 
-// Appends a gradient for each input to `results`. Returns false if it could not.
-using Backward = bool (*)(void* state, at::Tensor* output_gradient, variable_list* results);
+// Appends a gradient for each input to `results`. Returns null, or why it could not.
+using Backward = const char* (*)(void* state, at::Tensor* output_gradient, variable_list* results);
 using Drop = void (*)(void* state);
 
 namespace {
@@ -16,8 +16,8 @@ struct RustNode final : torch::autograd::Node {
 
     variable_list apply(variable_list&& gradients) override {
         variable_list results;
-        TORCH_CHECK(backward(state.get(), &gradients[0], &results),
-                    "a backward function in Rust failed, or was run twice");
+        const char* failure = backward(state.get(), &gradients[0], &results);
+        TORCH_CHECK(!failure, failure);
         return results;
     }
 };

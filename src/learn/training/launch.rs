@@ -106,7 +106,7 @@ struct Panicked(String);
 /// Runs `body` as the job in `run`, and returns how it ended. `body` returns why it is done.
 pub fn launch(
     run: &RunDir,
-    body: impl FnOnce(&Setup, &mut Session) -> Result<String>,
+    body: impl FnOnce(&mut Setup, &mut Session) -> Result<String>,
 ) -> Result<Activity> {
     let run_file = RunFile::read(run)?;
     // A power cut can leave the last heartbeat unreadable.
@@ -146,7 +146,7 @@ fn attempt(
     run: &RunDir,
     monitor: &Monitor,
     mut run_file: RunFile,
-    body: impl FnOnce(&Setup, &mut Session) -> Result<String>,
+    body: impl FnOnce(&mut Setup, &mut Session) -> Result<String>,
 ) -> Result<(Activity, String)> {
     let compute = fix_compute(run, &mut run_file)?;
     compute.check_memory(&run_file.settings, run)?;
@@ -164,9 +164,9 @@ fn attempt(
         }
     }
 
-    let setup =
+    let mut setup =
         Setup { run: run.clone(), home: run.home().clone(), settings, compute, inputs, resumed };
-    match catching_panics(|| body(&setup, &mut session)) {
+    match catching_panics(|| body(&mut setup, &mut session)) {
         Ok(reason) => Ok((Activity::Done, format!("done: {reason}"))),
         Err(error) if error.is::<Interrupted>() => {
             session.save()?;
@@ -186,7 +186,8 @@ fn attempt(
     }
 }
 
-fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Turns a panic, and so an error of libtorch's, into an error of one line.
+pub fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let owned = panic.downcast_ref::<String>().map(String::as_str);
         let message = owned.or(panic.downcast_ref::<&str>().copied());

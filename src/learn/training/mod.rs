@@ -18,7 +18,7 @@ use towerctl_run::{Episode, checkpoint::Score};
 use self::saver::{Snapshot, largest_weight};
 use crate::{Adam, Weights};
 
-pub use launch::{Setup, launch};
+pub use launch::{Setup, catching_panics, launch};
 pub use monitor::WorkerPool;
 pub use session::{Interrupted, Session};
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rand::{RngExt, seq::SliceRandom};
 use rand_distr::Beta;
 use tch::{Kind, Reduction, Tensor};
-use towerctl_learn::{Generator, upload};
+use towerctl_learn::{Compute, Generator};
 use towerctl_tower::Label;
 
 use super::{ImageBatch, cross_entropy};
@@ -18,35 +18,40 @@ pub(super) fn guess(logits: &Tensor, views: usize) -> Tensor {
     (&present / (&present + absent)).repeat([views, 1])
 }
 
-/// Moves every image and target part of the way, at most half, toward a shuffled partner.
-pub(super) fn mix(
-    labelled: &ImageBatch,
-    unlabelled: &ImageBatch,
+/// For each of `count` images, a shuffled partner, and the share of it to mix in: at most half.
+pub(super) fn draw_partners(
+    count: usize,
     alpha: f64,
     rng: &mut Generator,
-) -> Result<ImageBatch> {
-    // In floats: the difference of two bytes would wrap.
-    let pixels = Tensor::cat(&[&labelled.pixels, &unlabelled.pixels], 0).to_kind(Kind::Float);
-    let targets = Tensor::cat(&[&labelled.targets, &unlabelled.targets], 0);
-    let mut partners: Vec<i64> = (0..targets.size()[0]).collect();
+    compute: Compute,
+) -> Result<[Tensor; 2]> {
+    let mut partners = Vec::from_iter(0..count as i64);
     partners.shuffle(rng);
     let beta = Beta::new(alpha as f32, alpha as f32)?;
-    let weights: Vec<f32> =
+    let shares: Vec<f32> =
         partners.iter().map(|_| rng.sample(beta)).map(|lambda| lambda.min(1.0 - lambda)).collect();
+    Ok([compute.upload(&partners), compute.upload(&shares)])
+}
 
-    let partners = upload(&partners, pixels.device());
-    let weights = upload(&weights, pixels.device()).unsqueeze(1);
-    let blend = |values: Tensor| {
+/// Joins the labelled and the unlabelled, and moves every image and target toward its partner.
+pub(super) fn mix(
+    pixels: [&Tensor; 2],
+    targets: [&Tensor; 2],
+    partners: &Tensor,
+    shares: &Tensor,
+) -> ImageBatch {
+    let blend = |parts: [&Tensor; 2]| {
+        // In floats: the difference of two bytes would wrap.
+        let values = Tensor::cat(&parts, 0).to_kind(Kind::Float);
         let mut rows = values.flatten(1, -1);
-        rows.lerp_tensor_(&rows.index_select(0, &partners), &weights).view_as(&values)
+        rows.lerp_tensor_(&rows.index_select(0, partners), &shares.unsqueeze(1)).view_as(&values)
     };
-    Ok(ImageBatch { pixels: blend(pixels), targets: blend(targets) })
+    ImageBatch { pixels: blend(pixels), targets: blend(targets) }
 }
 
 /// Cross-entropy on the first `labelled` images, and squared error of probabilities on the rest.
-pub(super) fn losses(logits: &Tensor, targets: &Tensor, labelled: usize) -> (Tensor, Tensor) {
-    let [logits, targets] =
-        [logits, targets].map(|rows| rows.tensor_split_indices([labelled as i64], 0));
+pub(super) fn losses(logits: &Tensor, targets: &Tensor, labelled: i64) -> (Tensor, Tensor) {
+    let [logits, targets] = [logits, targets].map(|rows| rows.tensor_split_indices([labelled], 0));
     let consistency = logits[1].sigmoid().mse_loss(&targets[1], Reduction::Mean);
     (cross_entropy(&logits[0], &targets[0]), consistency)
 }
@@ -71,12 +76,11 @@ mod tests {
 
     #[test]
     fn images_mix_as_their_targets_do_and_bytes_never_wrap() {
-        let batch = |byte: u8, target: f32| ImageBatch {
-            pixels: Tensor::from_slice(&[byte; 32]).view([32, 1, 1, 1]),
-            targets: Tensor::from_slice(&[target; 32]).view([32, 1]),
-        };
-        let mixed =
-            mix(&batch(200, 1.0), &batch(10, 0.0), 0.75, &mut Generator::seed_from_u64(0)).unwrap();
+        let pixels = [200u8, 10].map(|byte| Tensor::from_slice(&[byte; 32]).view([32, 1, 1, 1]));
+        let targets = [1f32, 0.0].map(|target| Tensor::from_slice(&[target; 32]).view([32, 1]));
+        let [partners, shares] =
+            draw_partners(64, 0.75, &mut Generator::seed_from_u64(0), Compute::CPU).unwrap();
+        let mixed = mix(pixels.each_ref(), targets.each_ref(), &partners, &shares);
         let pixels = download(&mixed.pixels);
         let targets = download(&mixed.targets);
         for (pixel, target) in pixels.iter().zip(&targets) {

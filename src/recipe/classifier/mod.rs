@@ -1,42 +1,39 @@
 //! Training the classifier, with MixMatch (Berthelot et al., 2019) or on the labels alone.
 
+mod loader;
 mod mixmatch;
 mod scores;
 
 use anyhow::{Result, ensure};
-use rand::RngExt;
 use tch::{Reduction, Tensor};
-use towerctl_kinds::{ClassifierTask, MixMatch, ModelRole};
+use towerctl_kinds::{ClassifierTask, ModelRole};
 use towerctl_learn::{
-    Adam, Compute, Weights, download, scalar,
+    Adam, Download, Weights,
+    cuda::Graphs,
+    download, scalar,
     training::{Algorithm, Report, Session, Setup},
 };
 use towerctl_run::EventKind;
-use towerctl_tower::{
-    Frame, Label,
-    data::{LabelSet, LabelledFrame, Skipped, Split},
-};
+use towerctl_tower::data::{LabelSet, LabelledFrame, Split};
 
-use self::scores::Confusion;
+use self::{
+    loader::{Batch, ImageLoader, load_test_images},
+    scores::Confusion,
+};
 use crate::{
-    Classifier, INFERENCE_BATCH, NO_TEST_SPLIT,
-    augment::{Augmentation, Jitter, augment},
-    cache::Cache,
-    frame_store::{FrameStore, Span},
-    network::{trainable, upload_frames},
-    sampler::SamplerState,
+    Classifier, NO_TEST_SPLIT, inference_batch,
+    network::trainable,
+    sampler::{Sampler, SamplerState},
 };
 
 pub struct ClassifierTraining {
     task: ClassifierTask,
-    compute: Compute,
     classifier: Classifier,
     adam: Adam,
-    train: Vec<LabelledFrame>,
+    train: ImageLoader,
     test: Vec<LabelledFrame>,
-    images: Cache<usize, Frame>,
-    unlabelled: Option<(MixMatch, FrameStore)>,
-    state: SamplerState,
+    sampler: Sampler<Batch>,
+    graphs: Graphs,
 }
 
 /// Images of shape [images, 84, 84, 3], and the probability of each of their labels.
@@ -47,8 +44,7 @@ struct ImageBatch {
 
 impl ClassifierTraining {
     pub fn new(setup: &Setup, task: &ClassifierTask, session: &Session) -> Result<Self> {
-        let data = &task.data;
-        let labelled = LabelSet::open(&data.labels_dir(&setup.home))?.frames;
+        let labelled = LabelSet::open(&task.data.labels_dir(&setup.home))?.frames;
         let (train, test): (Vec<_>, Vec<_>) =
             labelled.into_iter().partition(|image| image.split() == Split::Train);
         ensure!(!train.is_empty(), "no labelled image is in the training split");
@@ -56,85 +52,62 @@ impl ClassifierTraining {
             session.log_event(EventKind::Warning, NO_TEST_SPLIT)?;
         }
         let stride = test.len().div_ceil(task.testing.size).max(1);
-        // Each unlabelled frame is seldom drawn twice, so the cache is better spent on labels.
-        let unlabelled =
-            task.mixmatch().map(|it| anyhow::Ok((it, FrameStore::of_job(setup, data, 0)?)));
+        let train = ImageLoader::new(setup, task, train)?;
         let (weights, adam) = trainable(setup, ModelRole::Classifier, task.network)?;
         Ok(Self {
             task: task.clone(),
-            compute: setup.compute,
             classifier: Classifier::new(weights),
             adam,
             train,
             test: test.into_iter().step_by(stride).collect(),
-            images: Cache::new(data.cache_bytes, Frame::BYTES),
-            unlabelled: unlabelled.transpose()?,
-            state: SamplerState::of_job(setup)?,
+            sampler: Sampler::of_job(setup)?,
+            graphs: Graphs::new(setup.compute),
         })
     }
+}
 
-    fn draw_labelled(&mut self, session: &mut Session) -> Result<ImageBatch> {
-        let Self { train, images, state: SamplerState { rng, broken }, .. } = self;
-        let draw = || Ok(rng.random_range(0..train.len()));
-        let labelled = |index: usize| {
-            let image = &train[index];
-            Ok((images.get_or(index, || read(image))?, image.labels.0.map(f32::from)))
-        };
-        let batch = broken.draw_batch(session, self.task.batch, draw, labelled)?;
-        let (frames, targets): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-        let targets = self.compute.upload(targets.as_flattened()).view([-1, Label::COUNT as i64]);
-        Ok(ImageBatch { pixels: self.augmented(&frames), targets })
-    }
-
-    /// Recording frames in several augmentations each, with the classifier's own guess as target.
-    fn draw_unlabelled(&mut self, session: &mut Session) -> Result<Option<(MixMatch, ImageBatch)>> {
-        let Some((mixmatch, store)) = &self.unlabelled else { return Ok(None) };
-        let mixmatch = *mixmatch;
-        let SamplerState { rng, broken } = &mut self.state;
-        let read = |span: Span| store.frames(span.recording, span.steps);
-        let spans = broken.draw_batch(session, mixmatch.frames, || Ok(store.draw(1, rng)), read)?;
-        let frames = Vec::from_iter(spans.into_iter().flatten());
-        let views: Vec<_> = (0..mixmatch.augmentations).map(|_| self.augmented(&frames)).collect();
-        let pixels = Tensor::cat(&views, 0);
-        let targets = mixmatch::guess(&self.classifier.infer(&pixels), mixmatch.augmentations);
-        Ok(Some((mixmatch, ImageBatch { pixels, targets })))
-    }
-
-    fn augmented(&mut self, frames: &[Frame]) -> Tensor {
-        let rng = &mut self.state.rng;
-        let mut draw = || Augmentation { jitter: Some(Jitter::draw(rng)), mirror: rng.random() };
-        let one = |_| if self.task.augment { draw() } else { Augmentation::default() };
-        let augmentations: Vec<_> = frames.iter().map(one).collect();
-        augment(upload_frames(frames, self.compute), &augmentations, self.compute)
-    }
+/// The gradient, and the loss followed by its unlabelled part, if it has one.
+fn differentiate(classifier: &Classifier, batch: &Batch, graphs: &mut Graphs) -> [Tensor; 2] {
+    let ImageBatch { pixels, targets } = &batch.labelled;
+    let Some(unlabelled) = &batch.unlabelled else {
+        return graphs.run(0, [pixels, targets], |[pixels, targets]| {
+            let loss = cross_entropy(&classifier.logits_with(&classifier.trunk(), pixels), targets);
+            [classifier.weights.gradient(&loss), loss]
+        });
+    };
+    let settings = unlabelled.settings;
+    let inputs = [pixels, targets, &unlabelled.views, &unlabelled.partners, &unlabelled.shares];
+    graphs.run(0, inputs, |[pixels, targets, views, partners, shares]| {
+        let trunk = classifier.trunk();
+        let logits = tch::no_grad(|| classifier.logits_with(&trunk, views));
+        let guesses = mixmatch::guess(&logits, settings.augmentations);
+        let mixed = mixmatch::mix([pixels, views], [targets, &guesses], partners, shares);
+        let logits = classifier.logits_with(&trunk, &mixed.pixels);
+        let (supervised, consistency) = mixmatch::losses(&logits, &mixed.targets, pixels.size()[0]);
+        let loss = supervised + &consistency * settings.weight;
+        [classifier.weights.gradient(&loss), Tensor::stack(&[loss, consistency], 0)]
+    })
 }
 
 impl Algorithm for ClassifierTraining {
     type State = SamplerState;
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        let labelled = self.draw_labelled(session)?;
-        let unlabelled = self.draw_unlabelled(session)?;
-        session.spent_on("data");
-
-        let mut report = Report { frames: self.task.batch as u64, ..Report::default() };
-        let mut unlabelled_loss = None;
-        let loss = match unlabelled {
-            None => cross_entropy(&self.classifier.logits(&labelled.pixels), &labelled.targets),
-            Some((settings, unlabelled)) => {
-                let rng = &mut self.state.rng;
-                let mixed = mixmatch::mix(&labelled, &unlabelled, settings.alpha, rng)?;
-                let logits = self.classifier.logits(&mixed.pixels);
-                let (supervised, consistency) =
-                    mixmatch::losses(&logits, &mixed.targets, self.task.batch);
-                report.frames = logits.size()[0] as u64;
-                supervised + &*unlabelled_loss.insert(consistency) * settings.weight
-            }
+        let Self { classifier, adam, train, sampler, graphs, .. } = self;
+        let learn = |batch: Batch, session: &mut Session| {
+            let [gradient, losses] = differentiate(classifier, &batch, graphs);
+            adam.descend(&classifier.weights, gradient, session.rate());
+            (batch.images(), Download::start(&losses))
         };
-        self.adam.minimize(&self.classifier.weights, &loss, session.rate());
-        report.add("loss", scalar(&loss));
-        if let Some(loss) = unlabelled_loss {
-            report.add("unlabelled_loss", scalar(&loss));
+        let (images, losses) = sampler.feed(
+            session,
+            |rng, broken, session| train.draw(rng, broken, session),
+            learn,
+        )?;
+
+        let mut report = Report { frames: images, ..Report::default() };
+        for (name, loss) in ["loss", "unlabelled_loss"].into_iter().zip(losses.wait()) {
+            report.add(name, loss.into());
         }
         session.spent_on("learning");
         Ok(report)
@@ -147,17 +120,16 @@ impl Algorithm for ClassifierTraining {
     fn test(&mut self, session: &mut Session, report: &mut Report) -> Result<()> {
         let mut confusion = Confusion::default();
         let mut loss_sum = 0.0;
-        for images in self.test.chunks(INFERENCE_BATCH) {
-            let labelled = |image| Ok((read(image)?, image.labels.0.map(f32::from)));
-            let batch = self.state.broken.read_all(session, images.iter().map(Ok), labelled)?;
-            let (frames, truths): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-            let truths = truths.concat();
-            if !frames.is_empty() {
-                let logits = self.classifier.infer(&upload_frames(&frames, self.compute));
-                let targets = self.compute.upload(&truths).view_as(&logits);
-                loss_sum += frames.len() as f64 * scalar(&cross_entropy(&logits, &targets));
-                confusion.count(&download(&logits), &truths);
-            }
+        let compute = self.classifier.weights.compute();
+        for images in self.test.chunks(inference_batch(compute)) {
+            session.poll()?;
+            let load = |images: &[_], _: &mut Session| load_test_images(images, compute);
+            let broken = &mut self.sampler.state.broken;
+            let batch = broken.load_readable(session, images.iter().collect(), load)?;
+            let Some(ImageBatch { pixels, targets }) = batch else { continue };
+            let logits = self.classifier.infer(&pixels);
+            loss_sum += pixels.size()[0] as f64 * scalar(&cross_entropy(&logits, &targets));
+            confusion.count(&download(&logits), &download(&targets));
         }
         if confusion.images() > 0 {
             report.add_test_loss(loss_sum / confusion.images() as f64);
@@ -167,7 +139,7 @@ impl Algorithm for ClassifierTraining {
     }
 
     fn state(&self) -> SamplerState {
-        self.state.clone()
+        self.sampler.state.clone()
     }
 
     fn trained(&self) -> Option<(&Weights, &Adam)> {
@@ -177,10 +149,6 @@ impl Algorithm for ClassifierTraining {
     fn featured(&self) -> &'static [&'static str] {
         &["f1", "test_loss", "loss"]
     }
-}
-
-fn read(image: &LabelledFrame) -> Result<Frame, Skipped> {
-    image.frame().map_err(|error| Skipped::new(&image.path, &error))
 }
 
 fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::{Context, Result};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
-use tch::{Kind, Tensor};
 use towerctl_kinds::{Checkpoint, EvalTask, Player, Protocol, training_seeds};
 use towerctl_learn::{
     Generator,
@@ -22,26 +21,29 @@ use crate::{
     Classifier, Policy,
     augment::Augmentation,
     dqn::QEpisode,
-    network::PolicyOutput,
-    vec_env::{Transition, VecEnv, VecEnvState, sample_actions},
+    inference::{Agent, Decision, Inference},
+    vec_env::{Transition, VecEnv, VecEnvState},
 };
 
 /// Steps that each worker plays in one update.
 const STEPS_PER_UPDATE: usize = 200;
+/// Steps of each worker that stay on the device, before its memory is sent again.
+const KEPT_STEPS: usize = 16;
 
 pub struct TowerEval {
     task: EvalTask,
-    agent: Option<Agent>,
+    networks: Option<Networks>,
     q_network: Option<SavedNetwork>,
     envs: VecEnv,
     progress: EvalProgress,
 }
 
-struct Agent {
+/// The parts of an [`Agent`].
+struct Networks {
     classifier: Classifier,
     low: Policy,
-    /// With the floor from which it acts.
     tail: Option<(Policy, u32)>,
+    inference: Inference,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,15 +76,16 @@ impl TowerEval {
         q_network: Option<SavedNetwork>,
         session: &Session,
     ) -> Result<Self> {
-        let agent = (task.player == Player::Policy && q_network.is_none()).then(|| {
+        let networks = (task.player == Player::Policy && q_network.is_none()).then(|| {
             let tail = setup.has(Role::Tail).then(|| {
                 let manifest = Checkpoint::open(&setup.home, setup.input(Role::Tail)?)?.manifest;
                 anyhow::Ok((Policy::of_job(setup, Role::Tail)?, task.tail_floor(&manifest)))
             });
-            anyhow::Ok(Agent {
+            anyhow::Ok(Networks {
                 classifier: Classifier::of_job(setup)?,
                 low: Policy::of_job(setup, Role::From)?,
                 tail: tail.transpose()?,
+                inference: Inference::new(&task.env, KEPT_STEPS, setup.compute),
             })
         });
         let (saved, progress) =
@@ -98,43 +101,73 @@ impl TowerEval {
             progress.q_episodes.clear();
         }
         progress.waiting.extend(lost);
-        Ok(Self { task: task.clone(), agent: agent.transpose()?, q_network, envs, progress })
+        Ok(Self { task: task.clone(), networks: networks.transpose()?, q_network, envs, progress })
     }
 
-    fn choose(&mut self, session: &mut Session) -> Result<Vec<Action>> {
-        if self.envs.ready().next().is_none() {
-            return Ok(Vec::new());
-        }
+    /// Starts the episodes that can start, and the networks on the games that are ready.
+    fn begin_step(&mut self, session: &mut Session) -> Result<()> {
+        session.poll()?;
+        self.envs.fill(|_| Some((self.progress.waiting.pop_front()?, Augmentation::default())))?;
+        session.spent_on("game");
         if self.task.blank_frames {
             self.envs.blank_frames();
         }
-        let output = self.agent.as_ref().and_then(|agent| agent.forward(&mut self.envs));
-        self.envs.publish_frame(session, output.as_ref());
-        let EvalProgress { rng, scripted, q_episodes, .. } = &mut self.progress;
-        if let Some(output) = output {
-            let sampled = sample_actions(&output.logits, rng);
-            return Ok(sampled.into_iter().map(Action::from_policy).collect());
+        if let Some(Networks { classifier, low, tail, inference }) = &mut self.networks {
+            let tail = tail.as_ref().map(|(policy, floor)| (policy, *floor));
+            inference.submit(&mut self.envs, Agent { classifier, low, tail });
         }
+        Ok(())
+    }
+
+    /// Returns how many floors were climbed.
+    fn finish_step(&mut self, session: &mut Session, report: &mut Report) -> Result<u32> {
+        let actions = self.choose(session)?;
+        report.frames += actions.len() as u64;
+        let mut floors_climbed = 0;
+        for Transition { worker, climbed, mut ended, .. } in self.envs.step(&actions, session)? {
+            floors_climbed += u32::from(climbed);
+            if self.task.protocol == Protocol::Floors {
+                ended =
+                    ended.or_else(|| self.envs.end_if_climbed(worker, session.step(), "cleared"));
+            }
+            if let Some(episode) = ended {
+                self.progress.count(&episode);
+                report.episodes.push(episode);
+            }
+        }
+        Ok(floors_climbed)
+    }
+
+    fn choose(&mut self, session: &mut Session) -> Result<Vec<(usize, Action)>> {
+        let EvalProgress { rng, scripted, q_episodes, .. } = &mut self.progress;
+        if let Some(networks) = &mut self.networks {
+            let decisions =
+                networks.inference.collect(&mut self.envs).map(|(all, _)| all).unwrap_or_default();
+            self.envs.publish_frame(session, Some(&decisions));
+            let sample = |it: &Decision| (it.worker, Action::from_policy(it.sample(rng)));
+            return Ok(decisions.iter().map(sample).collect());
+        }
+        self.envs.publish_frame(session, None);
         if let Some(network) = &self.q_network {
             let choose = |worker| {
-                let frame = self.envs.frame(worker).context("a ready worker has a frame")?;
-                q_episodes.entry(worker).or_default().act(network, frame, rng)
+                let frame = self.envs.slot(worker).frame();
+                Ok((worker, q_episodes.entry(worker).or_default().act(network, frame, rng)?))
             };
             return self.envs.ready().map(choose).collect();
         }
-        let baseline = |worker: usize| match self.task.player {
+        let mut baseline = |worker: usize| match self.task.player {
             Player::Scripted => {
                 let tower = self.envs.tower(worker);
                 let tower = tower.context("the scripted player needs the built-in tower")?;
                 let fresh = || ScriptedPlayer::new(rng.random());
-                Ok(scripted[worker].get_or_insert_with(fresh).act(tower))
+                anyhow::Ok(scripted[worker].get_or_insert_with(fresh).act(tower))
             }
             Player::Forward => Ok(Action::FORWARD),
             Player::Random | Player::Policy => {
                 Ok(Action::from_policy(rng.random_range(0..Action::POLICY_COUNT)))
             }
         };
-        self.envs.ready().map(baseline).collect()
+        self.envs.ready().map(|worker| Ok((worker, baseline(worker)?))).collect()
     }
 }
 
@@ -154,30 +187,6 @@ fn seed_warnings(setup: &Setup, task: &EvalTask) -> Result<Vec<String>> {
         }
     }
     Ok(warnings)
-}
-
-impl Agent {
-    /// The two policies share one memory, and the floor decides which of them acts.
-    fn forward(&self, envs: &mut VecEnv) -> Option<PolicyOutput> {
-        let input = envs.observe(&self.classifier)?;
-        let Some((tail, tail_floor)) = &self.tail else { return Some(self.low.infer(&input)) };
-        let is_high = (0..).zip(envs.floors().map(|floor| floor >= *tail_floor));
-        let (high, low): (Vec<(i64, _)>, Vec<_>) = is_high.partition(|&(_, is_high)| is_high);
-
-        let compute = self.low.weights.compute();
-        let zeros = |shape: &[i64]| Tensor::zeros(shape, (Kind::Float, compute.device));
-        let mut logits = zeros(&[input.len(), Action::POLICY_COUNT as i64]);
-        let mut values = zeros(&[input.len()]);
-        for (policy, entries) in [(&self.low, low), (tail, high)] {
-            if !entries.is_empty() {
-                let entries = compute.upload(&Vec::from_iter(entries.iter().map(|entry| entry.0)));
-                let part = policy.infer(&input.select(&entries));
-                let _ = logits.index_copy_(0, &entries, &part.logits);
-                let _ = values.index_copy_(0, &entries, &part.values);
-            }
-        }
-        Some(PolicyOutput { logits, values })
-    }
 }
 
 impl EvalProgress {
@@ -216,29 +225,17 @@ impl Algorithm for TowerEval {
     fn update(&mut self, session: &mut Session) -> Result<Report> {
         let mut report = Report::default();
         let mut floors_climbed = 0;
-        for _ in 0..STEPS_PER_UPDATE {
-            session.poll()?;
-            self.envs
-                .fill(|_| Some((self.progress.waiting.pop_front()?, Augmentation::default())))?;
-            session.spent_on("game");
+        let groups = self.networks.as_ref().map_or(1, |networks| networks.inference.groups());
+        for _ in 0..STEPS_PER_UPDATE * groups {
+            self.begin_step(session)?;
             if self.envs.is_empty() {
                 break;
             }
-            let actions = self.choose(session)?;
-            report.frames += actions.len() as u64;
-            for Transition { worker, climbed, mut ended, .. } in
-                self.envs.step(&actions, session)?
-            {
-                floors_climbed += u32::from(climbed);
-                if self.task.protocol == Protocol::Floors {
-                    ended = ended
-                        .or_else(|| self.envs.end_if_climbed(worker, session.step(), "cleared"));
-                }
-                if let Some(episode) = ended {
-                    self.progress.count(&episode);
-                    report.episodes.push(episode);
-                }
-            }
+            floors_climbed += self.finish_step(session, &mut report)?;
+        }
+        // Nothing that is under way on the device can be saved.
+        while self.networks.as_ref().is_some_and(|networks| networks.inference.is_busy()) {
+            floors_climbed += self.finish_step(session, &mut report)?;
         }
         let EvalProgress { played, planned, .. } = &self.progress;
         let protocol = self.task.protocol;

@@ -1,19 +1,25 @@
 //! The classifier and the policy, built from the layouts in `towerctl_run::checkpoint`.
 
+mod fused;
 mod init;
+mod kernels;
 mod trunk;
 mod winograd;
 
 use anyhow::Result;
+use rayon::prelude::*;
 use tch::{Kind, Tensor};
 use towerctl_kinds::{Model, ModelRole};
-use towerctl_learn::{Compute, Weights, download, training::Setup, upload};
+use towerctl_learn::{Compute, Weights, download, training::Setup, upload, upload_bytes};
 use towerctl_run::{CheckpointRef, Home, Role};
-use towerctl_tower::{Frame, Label};
+use towerctl_tower::Frame;
 
 pub(crate) use self::init::{initial_weights, trainable};
-use self::trunk::{Trunk, TrunkCache};
+pub(crate) use self::trunk::Trunk;
+use self::trunk::TrunkCache;
 use crate::{Detection, Memory};
+
+pub(crate) const FRAME_SHAPE: [i64; 3] = [Frame::SIDE as i64, Frame::SIDE as i64, 3];
 
 /// Names the objects in a frame.
 pub struct Classifier {
@@ -56,38 +62,34 @@ impl Classifier {
         Self::load(&setup.home, setup.input(Role::Classifier)?, setup.compute)
     }
 
+    /// What [`Self::logits_with`] needs of the present weights.
+    pub(crate) fn trunk(&self) -> Trunk {
+        Trunk::of(&self.weights)
+    }
+
     /// [frames, 84, 84, 3] on the scale of bytes, to [frames, 11].
-    pub(crate) fn logits(&self, frames: &Tensor) -> Tensor {
-        self.logits_with(&Trunk::of(&self.weights), frames)
-    }
-
-    /// [`Self::logits`] without gradients.
-    pub(crate) fn infer(&self, frames: &Tensor) -> Tensor {
-        self.trunk.infer(&self.weights, |trunk| self.logits_with(trunk, frames))
-    }
-
-    fn logits_with(&self, trunk: &Trunk, frames: &Tensor) -> Tensor {
+    pub(crate) fn logits_with(&self, trunk: &Trunk, frames: &Tensor) -> Tensor {
         let pixels = frames.to_dtype(self.weights.compute().kind(), false, true);
         let _ = pixels.narrow(1, 0, Frame::BAR_ROWS as i64).zero_();
         let features = trunk.features(&self.weights, &pixels);
         self.weights.linear("final_layer", &features.to_kind(Kind::Float))
     }
 
-    /// `pixels` are the `frames` as they are to be classified, so perhaps augmented.
-    pub(crate) fn detect_in<'a>(
-        &self,
-        frames: impl IntoIterator<Item = &'a Frame>,
-        pixels: &Tensor,
-    ) -> Vec<Detection> {
-        let probabilities = download(&self.infer(pixels).sigmoid());
-        let (labels, _) = probabilities.as_chunks::<{ Label::COUNT }>();
-        let detection =
-            |(frame, &labels): (&Frame, _)| Detection { holds_key: frame.shows_key(), labels };
-        frames.into_iter().zip(labels).map(detection).collect()
+    /// The logits, without gradients.
+    pub(crate) fn infer(&self, frames: &Tensor) -> Tensor {
+        self.trunk.infer(&self.weights, |trunk| self.logits_with(trunk, frames))
+    }
+
+    /// A [`Detection`] for each frame, as [frames, 12].
+    pub(crate) fn detections(&self, frames: &Tensor) -> Tensor {
+        let key_row = frames.select(1, Frame::KEY_ROW as i64).flatten(1, -1);
+        let shows_key = key_row.any_dim(1, true).to_kind(Kind::Float);
+        Tensor::cat(&[shows_key, self.infer(frames).sigmoid()], 1)
     }
 
     pub fn detect(&self, frames: &[Frame]) -> Vec<Detection> {
-        self.detect_in(frames, &upload_frames(frames, self.weights.compute()))
+        let detections = self.detections(&upload_frames(frames, self.weights.compute()));
+        download(&detections).as_chunks().0.to_vec()
     }
 }
 
@@ -130,6 +132,11 @@ impl Policy {
         self.trunk.infer(&self.weights, |trunk| self.forward_with(trunk, input))
     }
 
+    /// Lets a CUDA graph of [`Self::infer`] see the present weights.
+    pub(crate) fn refresh(&self) {
+        self.trunk.refresh(&self.weights);
+    }
+
     /// The logits and the value for a previous and a current frame. An episode's first is both.
     pub fn infer_step(&self, frames: [&Frame; 2], memory: &Memory) -> (Vec<f32>, f32) {
         let [previous, current] = frames.map(|it| upload_frames([it], self.weights.compute()));
@@ -149,22 +156,19 @@ impl PolicyInput {
         Self { frames: Tensor::cat(&[previous, current], 3), memories }
     }
 
-    pub fn concatenate(parts: &[Self]) -> Self {
-        let join = |field: fn(&Self) -> &Tensor| {
-            Tensor::cat(&parts.iter().map(field).collect::<Vec<_>>(), 0)
-        };
-        Self { frames: join(|part| &part.frames), memories: join(|part| &part.memories) }
-    }
-
     pub fn len(&self) -> i64 {
         self.memories.size()[0]
     }
 
-    /// In order, with at most `steps` in each part.
-    pub fn split(&self, steps: usize) -> impl Iterator<Item = Self> {
-        let [frames, memories] =
-            [&self.frames, &self.memories].map(|all| all.split(steps as i64, 0));
-        frames.into_iter().zip(memories).map(|(frames, memories)| Self { frames, memories })
+    /// A view of the rows that show the time left, as [steps, 4, 84, 6].
+    pub fn time_bars(&self) -> Tensor {
+        const FIRST_ROW: i64 = 6;
+        self.frames.slice(1, FIRST_ROW, Frame::BAR_ROWS as i64, 1)
+    }
+
+    /// For the inputs of a CUDA graph.
+    pub fn sharing(frames: &Tensor, memories: &Tensor) -> Self {
+        Self { frames: frames.shallow_clone(), memories: memories.shallow_clone() }
     }
 
     pub fn select(&self, steps: &Tensor) -> Self {
@@ -180,8 +184,20 @@ pub(crate) fn upload_frames<'a>(
     frames: impl IntoIterator<Item = &'a Frame>,
     compute: Compute,
 ) -> Tensor {
-    let bytes = frames.into_iter().map(Frame::bytes).collect::<Vec<_>>().concat();
-    compute.upload(&bytes).view([-1, Frame::SIDE as i64, Frame::SIDE as i64, 3])
+    /// A processor copies fewer frames in less time than it takes to wake a thread.
+    const FRAMES_PER_THREAD: usize = 32;
+    let frames = Vec::from_iter(frames);
+    let bytes = upload_bytes(frames.len() * Frame::BYTES, compute.device, |bytes| {
+        let pairs = bytes.par_chunks_mut(Frame::BYTES).zip(frames).with_min_len(FRAMES_PER_THREAD);
+        pairs.for_each(|(place, frame)| place.copy_from_slice(frame.bytes()));
+    });
+    as_frames(&bytes)
+}
+
+/// A view of shape [frames, 84, 84, 3].
+pub(crate) fn as_frames(bytes: &Tensor) -> Tensor {
+    let [rows, columns, channels] = FRAME_SHAPE;
+    bytes.view([-1, rows, columns, channels])
 }
 
 pub(crate) fn model_of(weights: &Weights) -> Model {
@@ -202,10 +218,11 @@ mod tests {
         let frames = upload_frames([&Frame::black()], Compute::CPU);
         let before = classifier.infer(&frames);
 
-        let loss = classifier.logits(&frames).sum(None);
+        let logits = || classifier.logits_with(&classifier.trunk(), &frames);
+        let loss = logits().sum(None);
         Adam::new(&classifier.weights).minimize(&classifier.weights, &loss, 0.01);
 
         let after = classifier.infer(&frames);
-        assert!(after.equal(&classifier.logits(&frames)) && !after.equal(&before));
+        assert!(after.equal(&logits()) && !after.equal(&before));
     }
 }

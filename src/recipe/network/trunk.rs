@@ -11,21 +11,23 @@ use towerctl_learn::{Compute, Weights};
 use towerctl_tower::Frame;
 
 use super::{
+    fused::Fused,
     model_of,
     winograd::{Parameters, Winograd},
 };
 
 /// A network's weights in the form that is quickest to apply.
-pub(super) enum Trunk {
+pub(crate) enum Trunk {
     Direct(Vec<Block>),
     Winograd(Winograd),
+    Fused(Fused),
 }
 
 /// A trunk for inference, with libtorch's count of the writes to the weights when it was made.
 #[derive(Default)]
 pub(super) struct TrunkCache(RefCell<Option<(i64, Trunk)>>);
 
-pub(super) enum Block {
+pub(crate) enum Block {
     Conv(Conv),
     /// A 3×3 convolution and a max-pool. The bias comes after the pool, where the image is smaller.
     Pooled {
@@ -38,7 +40,7 @@ pub(super) enum Block {
     Impala([Conv; 2]),
 }
 
-pub(super) struct Conv {
+pub(crate) struct Conv {
     weight: Tensor,
     bias: Tensor,
     stride: usize,
@@ -47,7 +49,7 @@ pub(super) struct Conv {
 
 /// A 3×3 convolution of an image to which a bias was added. The zero padding lacks that bias, so
 /// its effect differs at the edges, and is kept as a whole image.
-pub(super) struct ShiftedConv {
+pub(crate) struct ShiftedConv {
     weight: Tensor,
     /// [1, channels, side, side]
     offset: Tensor,
@@ -56,9 +58,19 @@ pub(super) struct ShiftedConv {
 impl Trunk {
     pub fn of(weights: &Weights) -> Self {
         let blocks = Block::all_of(weights);
-        match blocks.iter().map(Block::for_winograd).collect::<Option<Vec<_>>>() {
+        match blocks.iter().map(Block::as_stage).collect::<Option<Vec<_>>>() {
             Some(all) if weights.compute() == Compute::CPU => Self::Winograd(Winograd::new(&all)),
+            Some(all) if Fused::suits(weights.compute()) => Self::Fused(Fused::new(&all)),
             _ => Self::Direct(blocks),
+        }
+    }
+
+    /// Those that a GPU reads.
+    fn tensors(&self) -> Vec<&Tensor> {
+        match self {
+            Self::Direct(blocks) => blocks.iter().flat_map(Block::tensors).collect(),
+            Self::Winograd(_) => Vec::new(),
+            Self::Fused(fused) => fused.parameters().collect(),
         }
     }
 
@@ -71,6 +83,7 @@ impl Trunk {
                 blocks.iter().fold(channels_first(pixels), |image, block| block.apply(image))
             }
             Self::Winograd(winograd) => channels_first(&winograd.apply(pixels)),
+            Self::Fused(fused) => channels_first(&fused.apply(pixels)),
         };
         weights.linear("cnn.linear", &image.relu().flatten(1, -1)).relu()
     }
@@ -79,10 +92,25 @@ impl Trunk {
 impl TrunkCache {
     /// Runs `apply` without gradients, on a trunk that is kept until the weights change.
     pub fn infer<T>(&self, weights: &Weights, apply: impl FnOnce(&Trunk) -> T) -> T {
+        self.refresh(weights);
+        let cached = self.0.borrow();
+        tch::no_grad(|| apply(&cached.as_ref().expect("it was just refreshed").1))
+    }
+
+    pub fn refresh(&self, weights: &Weights) {
         let version = weights.flat().internal_version();
-        let mut cached = self.0.borrow_mut();
-        cached.take_if(|(made_at, _)| *made_at != version);
-        tch::no_grad(|| apply(&cached.get_or_insert_with(|| (version, Trunk::of(weights))).1))
+        let fold = || tch::no_grad(|| Trunk::of(weights));
+        match &mut *self.0.borrow_mut() {
+            Some((made_at, _)) if *made_at == version => {}
+            // In place, where CUDA graphs will look for it.
+            Some((made_at, trunk)) if weights.compute().device.is_cuda() => {
+                for (old, new) in trunk.tensors().into_iter().zip(fold().tensors()) {
+                    old.data().copy_(&new.data());
+                }
+                *made_at = version;
+            }
+            cached => *cached = Some((version, fold())),
+        }
     }
 }
 
@@ -143,12 +171,23 @@ impl Block {
     }
 
     /// Only the Fixup network consists wholly of such stages.
-    fn for_winograd(&self) -> Option<towerctl_winograd::Stage<Parameters<'_>>> {
+    fn as_stage(&self) -> Option<towerctl_winograd::Stage<Parameters<'_>>> {
         use towerctl_winograd::Stage::{Pooled, Residual};
         match self {
             Self::Pooled { weight, bias } => Some(Pooled([weight, bias])),
             Self::Fixup(both) => Some(Residual(both.each_ref().map(|it| [&it.weight, &it.offset]))),
             _ => None,
+        }
+    }
+
+    fn tensors(&self) -> Vec<&Tensor> {
+        match self {
+            Self::Conv(Conv { weight, bias, .. }) | Self::Pooled { weight, bias } => {
+                vec![weight, bias]
+            }
+            Self::GlobalMax | Self::Relu => Vec::new(),
+            Self::Fixup(both) => both.iter().flat_map(|it| [&it.weight, &it.offset]).collect(),
+            Self::Impala(both) => both.iter().flat_map(|it| [&it.weight, &it.bias]).collect(),
         }
     }
 
@@ -192,7 +231,7 @@ fn convolve(image: &Tensor, weight: &Tensor) -> Tensor {
     image.conv2d(weight, None::<Tensor>, 1, 1, 1, 1)
 }
 
-fn channels_last(weight: &Tensor) -> Tensor {
+pub(super) fn channels_last(weight: &Tensor) -> Tensor {
     weight.permute([0, 2, 3, 1]).contiguous().permute([0, 3, 1, 2])
 }
 
@@ -217,7 +256,7 @@ mod tests {
     use crate::network::initial_weights;
 
     #[test]
-    fn winograd_gives_the_features_and_gradients_of_direct_convolution() {
+    fn winograd_and_fusing_give_the_features_and_gradients_of_direct_convolution() {
         for (role, channels) in [(ModelRole::Classifier, 3), (ModelRole::Policy, 6)] {
             let mut rng = stream(0, 0);
             let model = Model { role, network: Network::Fixup };
@@ -233,7 +272,10 @@ mod tests {
             let trunk = Trunk::of(&weights);
             assert!(matches!(trunk, Trunk::Winograd(_)));
 
-            let [ours, direct] = [trunk, Trunk::Direct(Block::all_of(&weights))].map(|trunk| {
+            let blocks = Block::all_of(&weights);
+            let fused = Fused::new(&Vec::from_iter(blocks.iter().flat_map(Block::as_stage)));
+            let trunks = [trunk, Trunk::Fused(fused), Trunk::Direct(Block::all_of(&weights))];
+            let [winograd, fused, direct] = trunks.map(|trunk| {
                 // In two passes, as a discriminator takes them, and one that the loss ignores.
                 let parts = pixels.split_with_sizes([9, 2], 0);
                 let parts: Vec<_> =
@@ -246,12 +288,15 @@ mod tests {
 
             let error =
                 |ours: &Tensor, direct: &Tensor| scalar(&((ours - direct).norm() / direct.norm()));
-            assert!(error(&ours.0, &direct.0) < 1e-5);
-            for (name, gradient) in direct.1.tensors().filter(|(name, _)| name.starts_with("cnn."))
-            {
-                let error = error(ours.1.get(name), gradient);
-                // Rounding puts a few activations on the other side of a ReLU.
-                assert!(error < 1e-2, "{name} is off by {error}");
+            for ours in [winograd, fused] {
+                assert!(error(&ours.0, &direct.0) < 1e-5);
+                for (name, gradient) in
+                    direct.1.tensors().filter(|(name, _)| name.starts_with("cnn."))
+                {
+                    let error = error(ours.1.get(name), gradient);
+                    // Rounding puts a few activations on the other side of a ReLU.
+                    assert!(error < 1e-2, "{name} is off by {error}");
+                }
             }
         }
     }

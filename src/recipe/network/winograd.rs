@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use tch::Tensor;
-use towerctl_learn::{autograd, download};
+use towerctl_learn::{autograd, host_values};
 use towerctl_tower::Frame;
 use towerctl_winograd::{Filter, Stack, Stage};
 
 /// A weight of shape [outputs, inputs, 3, 3], and an offset of shape [.., outputs, side, side].
 pub(super) type Parameters<'a> = [&'a Tensor; 2];
 
-pub(super) struct Winograd {
+pub(crate) struct Winograd {
     stack: Arc<Stack>,
     /// Each convolution's weight and offset, with their axes in the stack's order.
     parameters: Vec<Tensor>,
@@ -25,7 +25,7 @@ impl Winograd {
         let stages: Vec<_> = stages.iter().map(|stage| stage.map(rearrange)).collect();
         let filter = |[weight, offset]: &[Tensor; 2]| {
             let [inputs, outputs] = [2, 3].map(|axis| weight.size()[axis] as usize);
-            Filter { inputs, outputs, weight: download(weight), offset: download(offset) }
+            Filter { inputs, outputs, weight: host_values(weight), offset: host_values(offset) }
         };
         let filters: Vec<_> = stages.iter().map(|stage| stage.map(filter)).collect();
         let stack = Stack::new(Frame::SIDE, &filters);
@@ -39,7 +39,7 @@ impl Winograd {
 
     /// From and to the shape [images, side, side, channels]. The pixels get no gradient.
     pub fn apply(&self, pixels: &Tensor) -> Tensor {
-        let pixels = download(pixels);
+        let pixels = host_values(pixels);
         let threads = tch::get_num_threads() as usize;
         let [rows, columns, channels] = self.output_shape;
         let shaped =
@@ -51,7 +51,7 @@ impl Winograd {
         let shapes: Vec<_> = self.parameters.iter().map(Tensor::size).collect();
         // A copy, because autograd takes a view's history from its base.
         autograd::with_backward(shaped(&values).copy(), &self.parameters, move |gradient| {
-            let filters = trace.gradients(&download(gradient));
+            let filters = trace.gradients(&host_values(gradient));
             let gradients = filters.iter().flat_map(|filter| [&filter.weight, &filter.offset]);
             let tensors = gradients.map(|flat| Tensor::from_slice(flat));
             tensors.zip(shapes).map(|(flat, shape)| flat.view(&*shape)).collect()

@@ -5,26 +5,29 @@ use std::collections::HashMap;
 use anyhow::Result;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
-use tch::Tensor;
 use towerctl_kinds::{Gail, PpoTask};
 use towerctl_learn::{
-    Adam, Generator, Weights, download, scalar,
+    Adam, Generator, Weights,
+    cuda::Graphs,
+    download, scalar,
     training::{Session, Setup},
 };
 
 use super::{
     Minibatches,
     advantage::{Experience, StepEnd},
-    rollout::{Rollout, map_in_batches},
+    batch_size,
+    rollout::Rollout,
 };
 use crate::{
     Classifier, Policy,
     augment::{Augmentation, Jitter},
-    detector::Detector,
-    frame_store::FrameStore,
+    cache::CacheBudget,
+    frame_store::training_recordings,
     network::{PolicyInput, initial_weights, model_of},
+    rollout_buffer::RolloutBuffer,
     sampler::BrokenFiles,
-    segments::{SegmentBatch, SegmentLoader, TIME_BAR_ROWS},
+    segments::{Segment, SegmentLoader},
 };
 
 pub(super) struct Discriminator {
@@ -32,6 +35,7 @@ pub(super) struct Discriminator {
     /// A policy's body. Its critic gives the logit that a step is the policy's own.
     network: Policy,
     adam: Adam,
+    graphs: Graphs,
     recorded: SegmentLoader,
     broken: BrokenFiles,
 }
@@ -63,12 +67,14 @@ impl Discriminator {
                 (weights, adam)
             }
         };
-        let store = FrameStore::of_job(setup, &settings.data, settings.data.cache_bytes)?;
+        let recordings = training_recordings(setup, &settings.data)?;
+        let budget = CacheBudget::of_job(setup, settings.data.cache_bytes);
         Ok(Self {
             settings,
             network: Policy::new(weights),
             adam,
-            recorded: SegmentLoader::new(store, Detector::Fresh),
+            graphs: Graphs::new(setup.compute),
+            recorded: SegmentLoader::new(recordings, false, budget),
             broken: saved.map(|saved| saved.broken).unwrap_or_default(),
         })
     }
@@ -82,60 +88,76 @@ impl Discriminator {
     }
 
     /// Adds the imitation bonuses to the rewards, and returns their mean.
-    pub fn reward(&self, rollout: &mut Rollout, session: &mut Session) -> Result<f64> {
-        let logits = map_in_batches(&rollout.input, session, |input| self.logits(input))?;
+    pub fn reward(
+        &self,
+        rollout: &mut Rollout,
+        buffer: &RolloutBuffer,
+        session: &mut Session,
+    ) -> Result<f64> {
+        let compute = self.network.weights.compute();
+        let judge = |input: &PolicyInput| self.network.infer(&without_time_bars(input)).values;
+        let logits = rollout.map(buffer, compute, session, judge)?;
         let bonuses = -logits.log_sigmoid() * self.settings.reward;
         add_bonuses(&mut rollout.experience, &download(&bonuses));
         session.spent_on("discriminator");
         Ok(scalar(&bonuses.mean(None)))
     }
 
+    /// `played` is the buffer, and the number of steps in it.
     pub fn learn(
         &mut self,
-        played: &PolicyInput,
+        (buffer, played): (&RolloutBuffer, usize),
         task: &PpoTask,
         classifier: &Classifier,
         rng: &mut Generator,
         session: &mut Session,
     ) -> Result<f64> {
         let compute = self.network.weights.compute();
-        let Self { settings, recorded, broken, .. } = self;
+        let Self { settings, network, adam, graphs, recorded, broken } = self;
+        let lengths = recorded.store.lengths();
         let draw = || {
-            let span = recorded.store().draw(settings.segment_steps, rng);
+            let span = lengths.draw(settings.segment_steps, rng);
             // Augmented like the policy's frames, or the discriminator would learn that.
             let jitter = task.augment.then(|| Jitter::draw(rng));
-            let augmentation = Augmentation { jitter, mirror: task.augment && rng.random() };
-            recorded.plan(span, augmentation, classifier)
+            let mirror = task.augment && rng.random();
+            Segment { span, augmentation: Augmentation { jitter, mirror } }
         };
-        let segments =
-            broken.draw_batch(session, settings.segments, draw, |plan| recorded.read(plan))?;
-        let recorded = SegmentBatch::of(&segments, compute).input;
+        let most = settings.segments * settings.segment_steps;
+        let recorded =
+            broken.draw_batch(session, settings.segments, draw, |segments, session| {
+                recorded.load(segments, most, classifier, &mut || session.poll())
+            })?;
         session.spent_on("data");
 
-        let mut sides =
-            [played, &recorded].map(|input| (input, Minibatches::new(input.len(), task.batch)));
+        let mut own = Minibatches::new(played as i64, batch_size(task));
+        let mut theirs = Minibatches::new(recorded.actions.len() as i64, task.batch.min(most));
         let mut first_loss = None;
-        for _ in 0..self.settings.steps {
+        for _ in 0..settings.steps {
             session.poll()?;
-            let [played, recorded] = sides.each_mut().map(|(input, batches)| {
-                self.logits(&input.select(&compute.upload(&batches.draw(rng))))
+            let steps = compute.upload(&own.draw(rng));
+            let other = recorded.input.select(&compute.upload(&theirs.draw(rng)));
+            let inputs = [&steps, &other.frames, &other.memories];
+            let [gradient, loss] = graphs.run(0, inputs, |[steps, frames, memories]| {
+                let [played, recorded] =
+                    [buffer.input(steps), PolicyInput::sharing(frames, memories)]
+                        .map(|input| network.forward(&without_time_bars(&input)).values);
+                let loss = -played.log_sigmoid().mean(None) - (-recorded).log_sigmoid().mean(None);
+                [network.weights.gradient(&loss), loss]
             });
-            let loss = -played.log_sigmoid().mean(None) - (-recorded).log_sigmoid().mean(None);
-            self.adam.minimize(&self.network.weights, &loss, session.rate());
-            first_loss.get_or_insert_with(|| loss.detach());
+            adam.descend(&network.weights, gradient, session.rate());
+            first_loss.get_or_insert(loss);
         }
+        let loss = first_loss.map_or(0.0, |loss| scalar(&loss));
         session.spent_on("discriminator");
-        Ok(first_loss.map_or(0.0, |loss| scalar(&loss)))
+        Ok(loss)
     }
+}
 
-    /// Without the time bar, which would tell a slow agent from a quick player.
-    fn logits(&self, input: &PolicyInput) -> Tensor {
-        let frames = input.frames.copy();
-        let _ = frames.narrow(1, TIME_BAR_ROWS.start as i64, TIME_BAR_ROWS.len() as i64).zero_();
-        self.network
-            .forward(&PolicyInput { frames, memories: input.memories.shallow_clone() })
-            .values
-    }
+/// They would tell a slow agent from a quick player.
+fn without_time_bars(input: &PolicyInput) -> PolicyInput {
+    let hidden = PolicyInput::sharing(&input.frames.copy(), &input.memories);
+    let _ = hidden.time_bars().zero_();
+    hidden
 }
 
 /// Adds each state's bonus to the reward of the action that led to it, which is the newest one in its memory.

@@ -12,20 +12,23 @@ use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 use towerctl_kinds::{ModelRole, PpoTask, Regularizer, Task};
 use towerctl_learn::{
-    Adam, Compute, Generator, Weights, clip_grad_norm, download, scalar,
+    Adam, Compute, Download, Generator, Weights, clip_grad_norm,
+    cuda::Graphs,
+    download,
     training::{Algorithm, Report, Session, Setup},
 };
 use towerctl_run::{Episode, Role, checkpoint::Score};
 
 use self::{
     gail::Discriminator,
-    objective::{Losses, PpoBatch},
-    rollout::{Actor, Rollout, map_in_batches},
+    objective::{Losses, PpoBatch, regularizer_weight},
+    rollout::{Actor, Rollout},
 };
 use crate::{
     Classifier, Policy,
     episodes::{EpisodeWindow, Estimate},
-    network::{PolicyInput, trainable},
+    inference::{Agent, Inference},
+    network::trainable,
     vec_env::{VecEnv, VecEnvState},
 };
 
@@ -39,6 +42,8 @@ pub struct Ppo {
     discriminator: Option<Discriminator>,
     policy: Policy,
     adam: Adam,
+    graphs: Graphs,
+    inference: Inference,
     envs: VecEnv,
     rng: Generator,
     window: EpisodeWindow,
@@ -64,16 +69,22 @@ struct Minibatches {
 
 impl Minibatches {
     fn new(total: i64, size: usize) -> Self {
-        Self { total, size: size.min(total as usize), left: Vec::new() }
+        Self { total, size, left: Vec::new() }
     }
 
     fn draw(&mut self, rng: &mut Generator) -> Vec<i64> {
         if self.left.len() < self.size {
-            self.left = (0..self.total).collect();
+            // Fewer steps than a batch are each taken several times.
+            self.left = (0..self.total).cycle().take(self.size.max(self.total as usize)).collect();
             self.left.shuffle(rng);
         }
         self.left.split_off(self.left.len() - self.size)
     }
+}
+
+/// No more than every rollout holds.
+fn batch_size(task: &PpoTask) -> usize {
+    task.batch.min(task.steps * task.env.workers)
 }
 
 impl Ppo {
@@ -94,17 +105,18 @@ impl Ppo {
             discriminator: discriminator.transpose()?,
             policy,
             adam,
+            graphs: Graphs::new(setup.compute),
+            inference: Inference::new(&task.env, Actor::room(task), setup.compute),
             envs: VecEnv::open(session, &task.env, envs)?.0,
             rng,
             window,
         })
     }
 
-    fn prior_logits(&self, input: &PolicyInput, session: &mut Session) -> Result<Option<Tensor>> {
+    fn prior_logits(&self, rollout: &Rollout, session: &mut Session) -> Result<Option<Tensor>> {
         let Some(prior) = &self.prior else { return Ok(None) };
-        let logits = map_in_batches(input, session, |part| prior.infer(part).logits)?;
-        session.spent_on("prior");
-        Ok(Some(logits))
+        let buffer = self.inference.buffer();
+        rollout.map(buffer, self.compute, session, |input| prior.infer(input).logits).map(Some)
     }
 
     fn compute_advantages(
@@ -113,7 +125,7 @@ impl Ppo {
         rollout: &mut Rollout,
         prior_logits: Option<Tensor>,
     ) -> PpoBatch {
-        let log_probabilities = rollout.logits.log_softmax(1, Kind::Float);
+        let log_probabilities = Tensor::cat(&rollout.logits, 0).log_softmax(1, Kind::Float);
         if let (Some(prior), Regularizer::Prior { reward_weight, .. }) =
             (&prior_logits, task.regularizer)
         {
@@ -133,41 +145,47 @@ impl Ppo {
         }
         let actions = self.compute.upload(&rollout.actions);
         let old_log_probabilities = objective::of_actions(&log_probabilities, &actions);
+        let prior_logits = prior_logits.map(|logits| logits.narrow(0, 0, played as i64));
         PpoBatch { actions, old_log_probabilities, advantages, value_targets, prior_logits }
     }
 
     fn learn(
         &mut self,
         task: &PpoTask,
-        input: &PolicyInput,
-        samples: &PpoBatch,
+        samples: PpoBatch,
         session: &mut Session,
         report: &mut Report,
     ) -> Result<()> {
-        let mut minibatches = Minibatches::new(samples.actions.size()[0], task.batch);
+        let Self { compute, policy, adam, graphs, inference, rng, .. } = self;
+        let table = samples.into_table();
+        let weight = compute.upload(&[regularizer_weight(task)]).squeeze();
+        let mut minibatches = Minibatches::new(table.size()[0], batch_size(task));
+        let mut metrics = Vec::new();
         for minibatch in 1..=task.minibatches {
             session.poll()?;
-            let steps = self.compute.upload(&minibatches.draw(&mut self.rng));
-            let output = self.policy.forward(&input.select(&steps));
-            let losses = Losses::of(&output, &samples.select(&steps), task);
-            let mut gradient = self.policy.weights.gradient(&losses.loss);
-            if let Some(max_norm) = task.max_grad_norm {
-                gradient = clip_grad_norm(&gradient, max_norm);
-            }
-            self.adam.descend(&self.policy.weights, gradient, session.rate());
-
-            // The critic's metrics are taken before it has fitted this rollout, the policy's after.
+            let steps = compute.upload(&minibatches.draw(rng));
+            let inputs = [&steps, &table.index_select(0, &steps), &weight];
+            let [gradient, before, after] = graphs.run(0, inputs, |[steps, samples, weight]| {
+                let output = policy.forward(&inference.buffer().input(steps));
+                let losses = Losses::of(&output, &PpoBatch::from_table(samples), task, weight);
+                let mut gradient = policy.weights.gradient(&losses.loss);
+                if let Some(max_norm) = task.max_grad_norm {
+                    gradient = clip_grad_norm(&gradient, max_norm);
+                }
+                let [before, after] = losses.metrics();
+                [gradient, before, after]
+            });
+            adam.descend(&policy.weights, gradient, session.rate());
             if minibatch == 1 {
-                report.add("value_loss", scalar(&losses.value_loss));
-                report.add("explained", scalar(&losses.explained));
-                report.metrics.extend(losses.kl.as_ref().map(|kl| ("kl".into(), scalar(kl))));
+                metrics.push((Losses::BEFORE.as_slice(), Download::start(&before)));
             }
             if minibatch == task.minibatches {
-                report.add("loss", scalar(&losses.loss));
-                report.add("policy_loss", scalar(&losses.policy_loss));
-                report.add("entropy", scalar(&losses.entropy));
-                report.add("clipped", scalar(&losses.clip_fraction));
-                report.add("approx_kl", scalar(&losses.approx_kl()));
+                metrics.push((Losses::AFTER.as_slice(), Download::start(&after)));
+            }
+        }
+        for (names, values) in metrics {
+            for (&name, value) in names.iter().zip(values.wait()) {
+                report.add(name, value.into());
             }
         }
         session.spent_on("learning");
@@ -204,17 +222,21 @@ impl Algorithm for Ppo {
     fn update(&mut self, session: &mut Session) -> Result<Report> {
         // Read for each update, as the user can adjust it.
         let Task::Ppo(task) = &session.settings().task.clone() else { bail!("this is no PPO job") };
-        let Self { classifier, policy, envs, rng, window, .. } = self;
-        let mut rollout = Actor { task, classifier, policy, envs, rng, window }.play(session)?;
+        let Self { classifier, policy, inference, envs, rng, window, .. } = self;
+        let agent = Agent { classifier, low: policy, tail: None };
+        let mut rollout = Actor { task, agent, inference, envs, rng, window }.play(session)?;
         let mut report = Report { frames: rollout.actions.len() as u64, ..Report::default() };
         if let Some(discriminator) = &mut self.discriminator {
-            report.add("imitation_reward", discriminator.reward(&mut rollout, session)?);
-            let loss = discriminator.learn(&rollout.input, task, classifier, rng, session)?;
+            let buffer = inference.buffer();
+            report.add("imitation_reward", discriminator.reward(&mut rollout, buffer, session)?);
+            let played = (buffer, rollout.experience.len());
+            let loss = discriminator.learn(played, task, classifier, rng, session)?;
             report.add("discriminator_loss", loss);
         }
-        let prior_logits = self.prior_logits(&rollout.input, session)?;
+        let prior_logits = self.prior_logits(&rollout, session)?;
         let samples = self.compute_advantages(task, &mut rollout, prior_logits);
-        self.learn(task, &rollout.input, &samples, session, &mut report)?;
+        session.spent_on(if self.prior.is_some() { "prior" } else { "learning" });
+        self.learn(task, samples, session, &mut report)?;
         report.episodes = rollout.episodes;
         let climbed = f64::from(rollout.floors_climbed);
         report.add("floors_per_1k", 1000.0 * climbed / report.frames as f64);

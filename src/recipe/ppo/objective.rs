@@ -15,7 +15,7 @@ pub(crate) struct PpoBatch {
     pub prior_logits: Option<Tensor>,
 }
 
-/// Scalars on the device: reading one makes the host wait, so only those that are logged are read.
+/// Scalars on the device.
 pub(crate) struct Losses {
     pub loss: Tensor,
     pub policy_loss: Tensor,
@@ -26,25 +26,44 @@ pub(crate) struct Losses {
     pub clip_fraction: Tensor,
     /// The share of the targets' variance that the critic explains.
     pub explained: Tensor,
-    /// At each step, of the new policy's probability for its action over the old one's.
-    log_ratio: Tensor,
+    /// KL(old policy ‖ new policy), estimated as CleanRL does: the mean of (ratio − 1) − log ratio.
+    pub approx_kl: Tensor,
 }
 
 impl PpoBatch {
-    pub fn select(&self, steps: &Tensor) -> Self {
-        let pick = |all: &Tensor| all.index_select(0, steps);
-        Self {
-            actions: pick(&self.actions),
-            old_log_probabilities: pick(&self.old_log_probabilities),
-            advantages: pick(&self.advantages),
-            value_targets: pick(&self.value_targets),
-            prior_logits: self.prior_logits.as_ref().map(pick),
+    /// A row of floats for each step, so that a minibatch is one selection.
+    pub fn into_table(self) -> Tensor {
+        let actions = self.actions.to_kind(Kind::Float);
+        let columns = [actions, self.old_log_probabilities, self.advantages, self.value_targets];
+        let columns = columns.map(|column| column.unsqueeze(1));
+        Tensor::cat(&Vec::from_iter(columns.into_iter().chain(self.prior_logits)), 1)
+    }
+
+    pub fn from_table(table: &Tensor) -> Self {
+        let [actions, old_log_probabilities, advantages, value_targets] =
+            [0, 1, 2, 3].map(|column| table.select(1, column));
+        let prior_logits = Some(table.slice(1, 4, None, 1)).filter(|rest| rest.numel() > 0);
+        let actions = actions.to_kind(Kind::Int64);
+        Self { actions, old_log_probabilities, advantages, value_targets, prior_logits }
+    }
+}
+
+/// Of the entropy bonus or of the KL term. `adjust` can change it.
+pub(crate) fn regularizer_weight(task: &PpoTask) -> f32 {
+    match task.regularizer {
+        Regularizer::Entropy { weight } | Regularizer::Prior { loss_weight: weight, .. } => {
+            weight as f32
         }
     }
 }
 
 impl Losses {
-    pub fn of(output: &PolicyOutput, samples: &PpoBatch, task: &PpoTask) -> Self {
+    /// The metrics that are taken before the networks have fitted a rollout, and after.
+    pub const BEFORE: [&str; 3] = ["value_loss", "explained", "kl"];
+    pub const AFTER: [&str; 5] = ["loss", "policy_loss", "entropy", "clipped", "approx_kl"];
+
+    /// `weight` is the [`regularizer_weight`], as a tensor so that a CUDA graph follows it.
+    pub fn of(output: &PolicyOutput, samples: &PpoBatch, task: &PpoTask, weight: &Tensor) -> Self {
         let log_probabilities = output.logits.log_softmax(1, Kind::Float);
         let log_ratio =
             of_actions(&log_probabilities, &samples.actions) - &samples.old_log_probabilities;
@@ -57,12 +76,7 @@ impl Losses {
         let entropy = -expectation(&log_probabilities, &log_probabilities).mean(None);
         let prior_logits = samples.prior_logits.as_ref();
         let kl = prior_logits.map(|prior| divergence(&log_probabilities, prior).mean(None));
-        let regularizer = match task.regularizer {
-            Regularizer::Entropy { weight } => &entropy * -weight,
-            Regularizer::Prior { loss_weight, .. } => {
-                kl.as_ref().expect("a fine-tune has a prior") * loss_weight
-            }
-        };
+        let regularizer = kl.as_ref().map_or_else(|| -&entropy, Tensor::shallow_clone) * weight;
         Self {
             loss: &policy_loss + &value_loss * task.value_weight + regularizer,
             clip_fraction: clipped.lt_tensor(&unclipped).mean(Kind::Float),
@@ -72,13 +86,15 @@ impl Losses {
             value_loss,
             entropy,
             kl,
-            log_ratio,
+            approx_kl: (log_ratio.expm1() - &log_ratio).mean(None),
         }
     }
 
-    /// KL(old policy ‖ new policy), estimated as CleanRL does: the mean of (ratio − 1) − log ratio.
-    pub fn approx_kl(&self) -> Tensor {
-        (self.log_ratio.expm1() - &self.log_ratio).mean(None)
+    /// Those of [`Self::BEFORE`], and then those of [`Self::AFTER`].
+    pub fn metrics(self) -> [Tensor; 2] {
+        let before = Vec::from_iter([self.value_loss, self.explained].into_iter().chain(self.kl));
+        let after = [self.loss, self.policy_loss, self.entropy, self.clip_fraction, self.approx_kl];
+        [Tensor::stack(&before, 0), Tensor::stack(&after, 0)]
     }
 }
 

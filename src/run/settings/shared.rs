@@ -27,6 +27,8 @@ crate::settings! {
         pub restart: Restart;
         /// Free GPU memory that the job waits for before it starts.
         pub gpu_memory_bytes as "gpu.memory": u64 = "8GB", bytes;
+        /// Whether to use CUDA graphs and fused kernels, if they pass their check on the card.
+        pub gpu_fast as "gpu.fast": bool = "true", switch;
         /// Set for `launcher=slurm`.
         pub slurm: Option<Slurm>;
         pub guards: Guards;

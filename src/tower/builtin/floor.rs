@@ -10,7 +10,7 @@ pub const TILE: f32 = 5.0;
 pub const ROOM_HALF: f32 = 1.5 * TILE;
 pub const DOOR_HALF_WIDTH: f32 = 1.6;
 pub const DOOR_HEIGHT: f32 = 5.0;
-const HAZARD_ORBIT_RADIUS: f32 = 2.6;
+pub const HAZARD_ORBIT_RADIUS: f32 = 2.6;
 /// A hazard circles its room in 6 seconds.
 const HAZARD_TICKS_PER_HEADING: u32 = 15;
 

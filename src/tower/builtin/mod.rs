@@ -15,6 +15,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+use self::floor::PropKind;
 pub use self::player::ScriptedPlayer;
 use self::render::View;
 use self::rules::Game;
@@ -85,6 +86,15 @@ impl Tower {
 
     pub fn end(&self) -> Option<End> {
         self.game.end
+    }
+
+    /// Whether the way through this floor crosses a hazard's orbit. Most hazards circle in rooms
+    /// where the way turns, and cuts the corner.
+    pub fn crosses_hazard(&self) -> bool {
+        let floor = &self.game.floor;
+        let mut hazards = floor.props.iter().filter(|prop| prop.kind == PropKind::Hazard);
+        // Only a room where the way turns has both.
+        hazards.any(|hazard| floor.find(hazard.room, PropKind::Pit).is_none())
     }
 
     fn view(&self) -> &View {

@@ -66,6 +66,7 @@ impl ScriptedPlayer {
         if !reflexes::is_deadly(game) {
             stride = self.knocked(stride);
         }
+        stride.runs &= !reflexes::should_wait(game, &self.memory, &mut self.random);
         self.last_turn = stride.turn.unwrap_or(self.last_turn);
         let jumps = reflexes::should_jump(game, &self.memory, stride, &mut self.random);
         let turn = stride.turn.map_or(0, |turn| turn as usize);

@@ -1,12 +1,13 @@
-//! When the scripted player jumps.
+//! When the scripted player jumps, and when it waits.
 
+use glam::Vec2;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
 use super::aim::PlayerMemory;
 use super::{Rotation, Stride};
 use crate::builtin::body::{self, SPEED, TICK_SECONDS};
-use crate::builtin::floor::PropKind;
+use crate::builtin::floor::{HAZARD_ORBIT_RADIUS, PropKind};
 use crate::builtin::geometry::Ray;
 use crate::builtin::rules::{Game, TICKS_PER_STEP};
 
@@ -20,12 +21,40 @@ const SAFE_LEAP: f32 = 4.1;
 /// It jumps if the hazard would come this close within the next few steps.
 const HAZARD_MARGIN: f32 = 1.3;
 const HAZARD_FORESIGHT_STEPS: u32 = 2;
+/// It waits while the hazard is within this distance ahead, and this far to either side.
+const HAZARD_LANE: Vec2 = Vec2::new(6.0, 2.0);
+/// A body that stands this far from the hazard's orbit is not hit.
+const ORBIT_CLEARANCE: f32 = 1.0;
+/// A body that stops running slides on as far as it would run in this time.
+const BRAKING_SECONDS: f32 = 0.08;
+/// How far one more step would take it.
+const STEP_LENGTH: f32 = 0.7;
+/// While it waits it edges closer, so that the demonstrations show stops at every distance.
+const EDGING_CHANCE: f64 = 0.25;
 
 /// Whether a swerve in this room could end the episode.
 pub fn is_deadly(game: &Game) -> bool {
     game.floor
         .props_in(game.body.space)
         .any(|prop| matches!(prop.kind, PropKind::Pit | PropKind::Hazard))
+}
+
+/// Whether to stand until the hazard has left the way ahead. A jump over it would be quicker, but
+/// is a single step of a recording, and clones do not learn it.
+pub fn should_wait(game: &Game, memory: &PlayerMemory, random: &mut ChaCha8Rng) -> bool {
+    let Some(hazard) = memory.known(game, PropKind::Hazard) else { return false };
+    let body = &game.body;
+    let forward = body.heading.direction();
+    let toward = hazard.centre - body.position;
+    let is_in_lane = (0.0..HAZARD_LANE.x).contains(&forward.dot(toward))
+        && forward.perp_dot(toward).abs() < HAZARD_LANE.y;
+
+    let centre = game.floor.spaces[body.space].bounds.centre;
+    let is_clear =
+        |place: Vec2| (place.distance(centre) - HAZARD_ORBIT_RADIUS).abs() > ORBIT_CLEARANCE;
+    let halt = body.position + body.velocity * BRAKING_SECONDS;
+    let mut edges = || is_clear(halt + forward * STEP_LENGTH) && random.random_bool(EDGING_CHANCE);
+    is_in_lane && is_clear(halt) && !edges()
 }
 
 pub fn should_jump(
