@@ -69,9 +69,9 @@ bench-catalog: | $(NEEDS_LIBTORCH)
 bench-console: | $(NEEDS_LIBTORCH)
 	cargo bench --locked --bench console
 
-# One after another even under -j, since some of them measure.
+# One after another even under -j, since some of them measure. None of these needs a GPU.
 acceptance:
-	$(MAKE) -j1 --keep-going $(ACCEPTANCE_PARTS)
+	$(MAKE) -j1 --keep-going $(filter-out acceptance-gpu,$(ACCEPTANCE_PARTS))
 
 acceptance-quick: build
 	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" quick frozen baselines ppo shortcuts
@@ -81,6 +81,11 @@ acceptance-seeds: build
 
 acceptance-cpu: build
 	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" cpu phases
+
+# Each part takes under ten minutes, as in `make acceptance-gpu GPU_PARTS=floors`.
+GPU_PARTS ?= checks speeds floors
+acceptance-gpu: build
+	python3 -B tests/benchmarks/gpu.py "$(RELEASE)/towerctl" $(GPU_PARTS)
 
 acceptance-dqn: build
 	tests/benchmarks/studies.sh "$(RELEASE)/towerctl" dqn

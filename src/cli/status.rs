@@ -33,6 +33,10 @@ impl Arguments {
         match &jobs[..] {
             _ if self.json => output::json(&jobs.iter().map(to_json).collect::<Vec<_>>()),
             [job] if self.job.is_some() => describe(job),
+            [] if client.overview()?.offers_gpu_preset() => say!(
+                "No jobs. `towerctl exec` runs a program of yours, and `towerctl pipeline --preset \
+                 gpu` the recipe, sized for this machine's GPU."
+            ),
             [] => say!(
                 "No jobs. `towerctl exec` runs a program of yours, and `towerctl pipeline` the recipe."
             ),

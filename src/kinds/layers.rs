@@ -18,6 +18,8 @@ use crate::{
 };
 
 pub const DEFAULT_PRESET: &str = "quick";
+/// The `gpu.memory` of the preset `gpu`.
+pub const LARGE_GPU_BYTES: u64 = 24_000_000_000;
 
 const FULL: &str = include_str!("../../config/full.toml");
 const QUICK: &str = include_str!("../../config/quick.toml");

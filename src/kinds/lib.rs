@@ -26,7 +26,7 @@ pub use exec::{CurveSettings, ExecTask, Logdir};
 pub use footprint::Footprint;
 pub use inputs::{InputError, resolve_inputs};
 pub use kind::{DataSet, DataUse, Kind, Needs, Task};
-pub use layers::{DEFAULT_PRESET, Layers, preset_names};
+pub use layers::{DEFAULT_PRESET, LARGE_GPU_BYTES, Layers, preset_names};
 pub use model::{Contents, ImportedWeights, Layer, Model, ModelRole, Network, export};
 pub use pipeline::{Phase, PhaseName, Pipeline};
 pub use rate::Rate;

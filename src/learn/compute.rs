@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use tch::{Cuda, Device, Kind, Tensor};
-use towerctl_kinds::{Footprint, RunFile, Settings, problems::kept_problem};
+use towerctl_kinds::{Checkpoint, Footprint, Network, RunFile, Settings, problems::kept_problem};
 use towerctl_run::{
-    RunDir,
+    Home, Role, RunDir,
     capacity::MemoryLimit,
     settings::{self, Precision},
 };
@@ -35,6 +35,14 @@ impl Compute {
 
     /// `None` stands for `auto`. A GPU that is present but unusable is an error.
     pub fn select(device: Option<settings::Device>, precision: Option<Precision>) -> Result<Self> {
+        Self::select_for(None, device, precision)
+    }
+
+    fn select_for(
+        network: Option<Network>,
+        device: Option<settings::Device>,
+        precision: Option<Precision>,
+    ) -> Result<Self> {
         let device = match device {
             Some(settings::Device::Cpu) => Device::Cpu,
             Some(settings::Device::Cuda(index)) => Device::Cuda(index),
@@ -49,12 +57,13 @@ impl Compute {
         if let Device::Cuda(index) = device {
             cuda::prepare_thread(index);
         }
-        let fastest = || if bf16_is_faster(device) { Precision::Bf16 } else { Precision::Fp32 };
+        let fastest =
+            || if bf16_is_faster(device, network) { Precision::Bf16 } else { Precision::Fp32 };
         Ok(Self { device, precision: precision.unwrap_or_else(fastest), is_fast: false })
     }
 
     /// What the job computes on. Also gives this process the job's number of threads.
-    pub fn of_job(run_file: &RunFile) -> Result<Self> {
+    pub fn of_job(home: &Home, run_file: &RunFile) -> Result<Self> {
         tch::set_num_threads(run_file.threads.map_or(tch::get_num_threads(), |count| count as i32));
         // It fails only in a process that has set its threads before.
         let threads = tch::get_num_threads() as usize;
@@ -67,7 +76,7 @@ impl Compute {
             device => device,
         };
         match settings.task.needs().gpu {
-            true => Self::select(device, run_file.precision),
+            true => Self::select_for(network_of(home, run_file), device, run_file.precision),
             false => Ok(Self::CPU),
         }
     }
@@ -123,11 +132,10 @@ pub fn configure_process() {
     unsafe { std::env::set_var("CUDA_DEVICE_ORDER", "PCI_BUS_ID") };
 
     // Without this, glibc hands each batch's activations back to the kernel and faults them in
-    // again for the next batch. Only its main arena can be told not to, so all threads share that.
+    // again for the next batch.
     #[cfg(target_env = "gnu")]
     // SAFETY: these calls only change the allocator's limits.
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
         libc::mallopt(libc::M_MMAP_MAX, 0);
         libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
     }
@@ -138,6 +146,20 @@ pub fn configure_process() {
         const DEFAULTS_WITH_DENORMALS_FLUSHED: u32 = 0x1f80 | 0x8040;
         // SAFETY: it changes only how denormals are treated, and nothing here relies on them.
         unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &DEFAULTS_WITH_DENORMALS_FLUSHED) };
+    }
+}
+
+/// Call before the job starts a thread. Only glibc's main arena keeps freed memory, so threads that
+/// run a network on the processor must share it. For games and decoders, its lock is a bottleneck.
+#[allow(unsafe_code)]
+pub fn choose_arenas(settings: &Settings) {
+    let gets_gpu = settings.wants_gpu() && gpu_is_present(Path::new("/"));
+    if settings.task.needs().gpu && !gets_gpu {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it only changes one of the allocator's limits.
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
     }
 }
 
@@ -214,14 +236,27 @@ fn explain(device: Device, error: &str) -> String {
     }
 }
 
-/// Hardware without bf16 units emulates them, several times slower than fp32.
-fn bf16_is_faster(device: Device) -> bool {
-    if !device.is_cuda() {
-        return fs::read_to_string("/proc/cpuinfo").is_ok_and(|info| info.contains("avx512_bf16"));
+/// Hardware without bf16 units emulates them, several times slower than fp32. Timing both would
+/// go wrong on a busy machine.
+fn bf16_is_faster(device: Device, network: Option<Network>) -> bool {
+    const AMPERE: i32 = 8;
+    match device {
+        Device::Cuda(index) => cuda::generation(index) >= AMPERE,
+        _ => fs::read_to_string("/proc/cpuinfo").is_ok_and(|info| suits_bf16(&info, network)),
     }
-    // libtorch does not tell tch a card's generation, so time it.
-    let [bf16, fp32] = [Kind::BFloat16, Kind::Float].map(|kind| time_product(2048, kind, device));
-    bf16.zip(fp32).is_some_and(|(bf16, fp32)| bf16 < fp32)
+}
+
+/// In fp32 the Fixup network has Winograd's algorithm, which only AMX outruns.
+fn suits_bf16(cpuinfo: &str, network: Option<Network>) -> bool {
+    cpuinfo.contains(if network == Some(Network::Fixup) { "amx_bf16" } else { "avx512_bf16" })
+}
+
+/// That of the checkpoint that the job starts from, or else the one that its settings name.
+fn network_of(home: &Home, run_file: &RunFile) -> Option<Network> {
+    match [Role::From, Role::Prior].iter().find_map(|role| run_file.inputs.get(role)) {
+        Some(origin) => Some(Checkpoint::open(home, origin).ok()?.manifest.contents.model?.network),
+        None => run_file.settings.values().get("network")?.parse().ok(),
+    }
 }
 
 /// The fastest of a few products of square matrices, or `None` if the device cannot do them.
@@ -248,6 +283,18 @@ mod tests {
         for (class, is_gpu) in [("0x040300\n", false), ("0x030200\n", true)] {
             fs::write(device.join("class"), class).unwrap();
             assert_eq!(gpu_is_present(root.path()), is_gpu);
+        }
+    }
+
+    #[test]
+    fn the_fixup_network_takes_bf16_on_a_processor_only_with_amx() {
+        for (flags, expected) in [
+            ("avx2", [false, false]),
+            ("avx2 avx512_bf16", [true, false]),
+            ("avx2 avx512_bf16 amx_bf16", [true, true]),
+        ] {
+            let networks = [Network::Small, Network::Fixup];
+            assert_eq!(networks.map(|network| suits_bf16(flags, Some(network))), expected);
         }
     }
 

@@ -11,7 +11,7 @@ mod transfer;
 mod weights;
 
 pub use adam::{Adam, clip_grad_norm};
-pub use compute::{Compute, configure_process};
+pub use compute::{Compute, choose_arenas, configure_process};
 pub use transfer::{
     Download, device_waits, download, host_values, scalar, send, upload, upload_bytes,
 };

@@ -77,7 +77,7 @@ pub(crate) enum Effect {
 
 impl Augmentation {
     /// The widths of the parts of [`Self::numbers`].
-    const PARTS: [i64; 7] = [1, 1, 1, 1, 1, 1, 9];
+    const PARTS: [i64; 5] = [1, 1, 1, 3, 9];
 
     /// The action that does the same in the augmented frames.
     pub fn of_action(&self, action: Action) -> Action {
@@ -92,16 +92,19 @@ impl Augmentation {
         }
     }
 
-    /// The weights of a pixel and of the mean grey, the gamma, the shift to the right and down,
-    /// the mirror, and the colour matrix.
+    /// The weights of a pixel and of the mean grey, and the gamma. Then where the scene lies in a
+    /// padded copy: its first row, a row's first byte, and the bytes from each pixel to the next.
+    /// Lastly the colour matrix.
     fn numbers(&self) -> impl Iterator<Item = f32> {
         let jitter = self.jitter.unwrap_or(Jitter::NONE);
         let of_pixel = jitter.brightness * jitter.contrast / 255.0;
         let of_grey = jitter.brightness * (1.0 - jitter.contrast) / 255.0;
-        let [right, down] = jitter.shift.map(|pixels| pixels as f32);
+        let [left, top] = jitter.shift.map(|pixels| MAX_SHIFT - pixels);
+        let (first, direction) = if self.mirror { (left + SIDE - 1, -1) } else { (left, 1) };
+        let places = [top, 3 * first, 3 * direction].map(|place| place as f32);
         // Column-major, which is the transpose that multiplying rows of pixels needs.
         let matrix = (jitter.colour_matrix() * 255.0).to_cols_array();
-        [of_pixel, of_grey, jitter.gamma, right, down, self.mirror.into()].into_iter().chain(matrix)
+        [of_pixel, of_grey, jitter.gamma].into_iter().chain(places).chain(matrix)
     }
 }
 
@@ -119,8 +122,8 @@ impl Effect {
     /// Changes `frames` in place: bytes of shape [frames, 84, 84, 3].
     pub fn apply(self, frames: &Tensor, numbers: &Tensor) {
         let parts = numbers.unsqueeze(1).split_with_sizes(Augmentation::PARTS, 2);
-        let [of_pixel, of_grey, gamma, right, down, mirror, matrix] = &parts[..] else {
-            unreachable!("there are seven parts");
+        let [of_pixel, of_grey, gamma, places, matrix] = &parts[..] else {
+            unreachable!("there are five parts");
         };
         let mut scene = frames.narrow(1, BAR_ROWS, SCENE_ROWS);
         let recoloured = match self {
@@ -128,7 +131,7 @@ impl Effect {
             Self::Mirror => scene.shallow_clone(),
             Self::Jitter => recolour(&scene, [of_pixel, of_grey, gamma], matrix),
         };
-        scene.copy_(&reposition(&recoloured, [right, down, mirror]));
+        scene.copy_(&reposition(&recoloured, places));
     }
 }
 
@@ -161,19 +164,19 @@ fn recolour(scene: &Tensor, [of_pixel, of_grey, gamma]: [&Tensor; 3], matrix: &T
     pixels.round_().clamp_(0.0, 255.0).to_kind(Kind::Uint8).view_as(scene)
 }
 
-/// Shifts with black fill, and mirrors. The three settings have the shape [frames, 1, 1].
-fn reposition(scene: &Tensor, [right, down, mirror]: [&Tensor; 3]) -> Tensor {
+/// Shifts with black fill, and mirrors. `places` is [frames, 1, 3], as in [`Augmentation::numbers`].
+fn reposition(scene: &Tensor, places: &Tensor) -> Tensor {
+    const PADDED_ROWS: i64 = SCENE_ROWS + 2 * MAX_SHIFT;
     let count = scene.size()[0];
     let range = |end: i64| Tensor::arange(end, (Kind::Int64, scene.device()));
+    let places = places.to_kind(Kind::Int64);
+    let [top, first_byte, stride] = [0, 1, 2].map(|index| places.narrow(2, index, 1));
     let padded = scene.constant_pad_nd([0, 0, MAX_SHIFT, MAX_SHIFT, MAX_SHIFT, MAX_SHIFT]);
-    let (_, padded_rows, padded_side, _) = padded.size4().expect("a batch of images has four axes");
-    let [left_edge, top_edge] = [right, down].map(|shift| MAX_SHIFT - shift.to_kind(Kind::Int64));
 
-    let rows = range(count).view([-1, 1, 1]) * padded_rows + top_edge + range(SCENE_ROWS);
-    let rows = padded.view([-1, 3 * padded_side]).index_select(0, &rows.view(-1));
-    let columns = range(SIDE).view([-1, 1]);
-    let columns = columns.where_self(&mirror.eq(0), &(SIDE - 1 - &columns)) + left_edge;
-    let bytes = (columns * 3 + range(3)).view([count, 1, -1]).expand([-1, SCENE_ROWS, -1], false);
+    let rows = range(count * PADDED_ROWS).view([count, 1, -1]).narrow(2, 0, SCENE_ROWS) + top;
+    let rows = padded.view([count * PADDED_ROWS, -1]).index_select(0, &rows.view(-1));
+    let bytes = (first_byte + range(3)).addcmul(&stride, &range(SIDE).view([-1, 1]));
+    let bytes = bytes.view([count, 1, -1]).expand([-1, SCENE_ROWS, -1], false);
     rows.view([count, SCENE_ROWS, -1]).gather(2, &bytes, false).view_as(scene)
 }
 

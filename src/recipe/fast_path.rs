@@ -2,15 +2,20 @@
 
 use anyhow::{Result, ensure};
 use rand::RngExt;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 use towerctl_kinds::{Model, ModelRole, Network};
-use towerctl_learn::{Compute, Generator, Weights, cuda::Graphs, scalar, stream, upload_bytes};
+use towerctl_learn::{
+    Compute, Generator, Weights,
+    cuda::{Graphs, side_by_side},
+    scalar, stream, upload_bytes,
+};
 use towerctl_run::settings::Precision;
 use towerctl_tower::Frame;
 
 use crate::network::{Trunk, initial_weights};
 
-const IMAGES: i64 = 16;
+/// Enough for the kernels that large batches get.
+const IMAGES: i64 = 64;
 /// Its distance from fp32 may be this many times the plain path's, and this share more.
 const ERROR_FACTOR: f64 = 3.0;
 const ERROR_MARGIN: f64 = 0.01;
@@ -38,7 +43,12 @@ pub fn check_fast_path(plain: Compute) -> Result<()> {
         // The first runs as it is, the second is recorded, and the third is replayed.
         for _ in 0..3 {
             let pixels = noise(channels, &mut rng, fast.compute());
-            let replayed = graphs.run(0, [&pixels], |[pixels]| differentiate(&fast, pixels));
+            let replayed = graphs.run(0, [&pixels], |[pixels]| {
+                let infer = || tch::no_grad(|| features(&fast, pixels));
+                let (inferred, [_, gradient]) =
+                    side_by_side(fast.compute(), infer, || differentiate(&fast, pixels));
+                [inferred, gradient]
+            });
             let is_same =
                 replayed.iter().zip(differentiate(&fast, &pixels)).all(|(a, b)| a.equal(&b));
             ensure!(is_same, "a CUDA graph of a {role} does not repeat its results");
@@ -63,10 +73,14 @@ fn noise(channels: i64, rng: &mut Generator, compute: Compute) -> Tensor {
     upload_bytes(count, compute.device, |bytes| rng.fill(bytes)).view(shape)
 }
 
+fn features(weights: &Weights, pixels: &Tensor) -> Tensor {
+    let pixels = pixels.to_kind(weights.compute().kind());
+    Trunk::of(weights).features(weights, &pixels).to_kind(Kind::Float)
+}
+
 /// The trunk's features, and the gradient of their squares.
 fn differentiate(weights: &Weights, pixels: &Tensor) -> [Tensor; 2] {
-    let features = Trunk::of(weights).features(weights, &pixels.to_kind(weights.compute().kind()));
-    let features = features.to_kind(tch::Kind::Float);
+    let features = features(weights, pixels);
     let gradient = weights.gradient(&features.square().mean(None));
     [features.detach(), gradient]
 }

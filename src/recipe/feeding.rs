@@ -7,7 +7,7 @@ use rand::{RngExt, seq::IndexedRandom};
 use serde::Serialize;
 use tch::Tensor;
 use towerctl_kinds::{Env, RunFile};
-use towerctl_learn::{Compute, scalar, stream};
+use towerctl_learn::{Compute, choose_arenas, scalar, stream};
 use towerctl_run::RunDir;
 use towerctl_tower::{Action, FLOORS, Start, WorkerReply, Workers, data::RecordingSet};
 
@@ -32,7 +32,8 @@ pub struct Feeding {
 
 /// With the recordings in the home of `run`, and on the device and threads of that fine-tune.
 pub fn time_feeding(run: &RunDir, run_file: &RunFile, time: Duration) -> Result<Feeding> {
-    let compute = Compute::of_job(run_file)?;
+    choose_arenas(&run_file.settings);
+    let compute = Compute::of_job(run.home(), run_file)?;
     let recordings = RecordingSet::open(&run.home().recordings_dir())?.recordings;
     let frames_of = |index: usize| (0..recordings[index].frame_count()).map(move |it| (index, it));
     let all = Vec::<FrameId>::from_iter((0..recordings.len()).flat_map(frames_of));

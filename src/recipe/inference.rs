@@ -8,7 +8,10 @@ use std::collections::VecDeque;
 use rand::RngExt;
 use tch::{Kind, Tensor};
 use towerctl_kinds::{Env, Game};
-use towerctl_learn::{Compute, Download, Generator, cuda::Graphs};
+use towerctl_learn::{
+    Compute, Download, Generator,
+    cuda::{Graphs, side_by_side},
+};
 use towerctl_tower::Action;
 
 use crate::{
@@ -210,10 +213,14 @@ impl Inference {
         let inputs = [&frames, &numbers, &causes, &links];
         let outputs = graphs.run(variant, inputs, |[frames, numbers, causes, links]| {
             effect.apply(frames, numbers);
-            let detections = classifier.detections(frames);
             let [entries, parents] = [0, 1].map(|column| links.select(1, column));
-            buffer.append(&entries, &parents, frames, &Tensor::cat(&[causes, &detections], 1));
-            let output = policy.infer(&buffer.input(&entries));
+            let classify = || classifier.detections(frames);
+            let (detections, seen) = side_by_side(*compute, classify, || {
+                buffer.append_frames(&entries, &parents, frames);
+                policy.infer_features(&buffer.pairs(&entries))
+            });
+            buffer.append_rows(&entries, &Tensor::cat(&[causes, &detections], 1));
+            let output = tch::no_grad(|| policy.heads(seen, &buffer.memories(&entries)));
             let probabilities = output.logits.softmax(1, Kind::Float);
             [
                 output.logits,

@@ -76,24 +76,36 @@ impl RolloutBuffer {
         write(&self.frames, &entries, &words(frames));
     }
 
-    /// Stores steps, each following its entry in `parents`.
-    pub fn append(&self, entries: &Tensor, parents: &Tensor, frames: &Tensor, rows: &Tensor) {
+    /// Stores the frames of new steps, each following its entry in `parents`.
+    pub fn append_frames(&self, entries: &Tensor, parents: &Tensor, frames: &Tensor) {
         let earlier = self.windows.index_select(0, parents).narrow(1, 1, ROWS - 1);
         write(&self.windows, entries, &Tensor::cat(&[earlier, entries.unsqueeze(1)], 1));
-        write(&self.rows, entries, rows);
         write(&self.frames, entries, &words(frames));
+    }
+
+    /// Completes those steps with their own rows.
+    pub fn append_rows(&self, entries: &Tensor, rows: &Tensor) {
+        write(&self.rows, entries, rows);
     }
 
     /// What the policy is shown at each of these steps.
     pub fn input(&self, entries: &Tensor) -> PolicyInput {
-        let windows = self.windows.index_select(0, entries);
-        let parents = windows.select(1, ROWS - 2);
+        PolicyInput { frames: self.pairs(entries), memories: self.memories(entries) }
+    }
+
+    /// [`PolicyInput::frames`]
+    pub fn pairs(&self, entries: &Tensor) -> Tensor {
+        let parents = self.windows.select(1, ROWS - 2).index_select(0, entries);
         let previous = entries.where_self(&parents.eq(self.blank()), &parents);
-        let pair = [&previous, entries].map(|entries| {
-            as_frames(&self.frames.index_select(0, entries).view_dtype(Kind::Uint8))
-        });
-        let memories = self.rows.index_select(0, &windows.view(-1));
-        PolicyInput { frames: Tensor::cat(&pair, 3), memories: memories.view([-1, ROWS * ROW]) }
+        let frames =
+            |entries| as_frames(&self.frames.index_select(0, entries).view_dtype(Kind::Uint8));
+        Tensor::cat(&[&previous, entries].map(frames), 3)
+    }
+
+    /// [`PolicyInput::memories`]
+    pub fn memories(&self, entries: &Tensor) -> Tensor {
+        let windows = self.windows.index_select(0, entries);
+        self.rows.index_select(0, &windows.view(-1)).view([-1, ROWS * ROW])
     }
 }
 

@@ -133,8 +133,9 @@ fn execute(command: Command) -> Result<ExitCode> {
             towerctl_recipe::serve(&home, &inputs, io::stdin().lock(), io::stdout())?;
         }
         Command::MatrixRate { home, job } => {
-            let run_file = RunFile::read(&Home::locate(Some(home))?.run(&job))?;
-            writeln!(io::stdout(), "{}", Compute::of_job(&run_file)?.matrix_rate())?;
+            let home = Home::locate(Some(home))?;
+            let compute = Compute::of_job(&home, &RunFile::read(&home.run(&job))?)?;
+            writeln!(io::stdout(), "{}", compute.matrix_rate())?;
         }
         Command::Device { settings } => {
             let compute = select(&settings)?;

@@ -48,10 +48,14 @@ class Trial:
         changes = "".join(f" --set {setting}" for setting in settings.split())
         self.towerctl(f"start {kind} --name {name}{changes}")
 
+    def step(self, job: str) -> int:
+        view = self.jobs()[job]
+        if view["state"] == "failed":
+            sys.exit(f"{job} failed: {view['reason']}")
+        return int(view["step"])
+
     def wait_for_step(self, job: str, step: int) -> None:
-        while (view := self.jobs()[job])["step"] < step:
-            if view["state"] == "failed":
-                sys.exit(f"{job} failed: {view['reason']}")
+        while self.step(job) < step:
             time.sleep(0.5)
 
     def close(self) -> None:
@@ -151,7 +155,7 @@ def frozen(trial: Trial) -> None:
 
 
 def cpu(trial: Trial) -> None:
-    trial.pipeline("cpu", least_floor=16, most_minutes=90)
+    trial.pipeline("cpu", least_floor=22.5, most_minutes=90)
 
 
 def baselines(trial: Trial) -> None:
@@ -206,17 +210,13 @@ def shortcuts(trial: Trial) -> None:
         trial.expect(f"mean floor, {way}", floors[way], floors[way] > 0.95 * floors["plain"])
 
 
-PARTS: dict[str, Callable[[Trial], None]] = {
-    part.__name__: part for part in (quick, seeds, frozen, cpu, baselines, phases, ppo, shortcuts)
-}
-
-
-def main(program: str, *parts: str) -> None:
+def run_parts(known: list[Callable[[Trial], None]], program: str, *names: str) -> None:
+    parts = {part.__name__: part for part in known}
     with tempfile.TemporaryDirectory() as folder:
         trial = Trial(program, os.environ.get("LEARNING_HOME", folder))
         try:
-            for part in parts:
-                PARTS[part](trial)
+            for name in names:
+                parts[name](trial)
         finally:
             trial.close()
     if trial.misses:
@@ -224,4 +224,4 @@ def main(program: str, *parts: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    run_parts([quick, seeds, frozen, cpu, baselines, phases, ppo, shortcuts], *sys.argv[1:])

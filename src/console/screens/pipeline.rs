@@ -4,6 +4,7 @@ use ratatui::{
     layout::Constraint::{Fill, Length},
     prelude::*,
 };
+use towerctl_kinds::DEFAULT_PRESET;
 use towerctl_supervisor::{PhaseState, PhaseView, Phases};
 
 use super::{Pane, Placement, Reaction, cell, draw_without_job};
@@ -38,10 +39,13 @@ pub struct PipelinePane {
 }
 
 impl PipelinePane {
-    /// The chosen preset, else the one that the pipeline last ran with, else the usual one.
+    /// The chosen preset, else the one that the pipeline last ran with, else `gpu` if the machine
+    /// suits it and config.toml names no other, else the usual one.
     fn preset<'a>(&self, store: &'a Store) -> Result<(usize, &'a Preset), String> {
         let presets = store.presets()?;
-        let last = store.overview.pipeline.preset.as_deref();
+        let is_default = presets.all[presets.usual].layers.preset_name() == DEFAULT_PRESET;
+        let offered = (is_default && store.overview.offers_gpu_preset()).then_some("gpu");
+        let last = store.overview.pipeline.preset.as_deref().or(offered);
         let last = presets.all.iter().position(|preset| Some(preset.layers.preset_name()) == last);
         let index = self.chosen.or(last).unwrap_or(presets.usual);
         Ok((index, &presets.all[index]))

@@ -36,6 +36,20 @@ const char* towerctl_use_new_stream(int8_t index) noexcept {
     });
 }
 
+// Changes to this thread's other stream. If it `waits`, that first lets the present one catch up.
+const char* towerctl_swap_streams(int8_t index, bool waits) noexcept {
+    return attempt([&] {
+        thread_local c10::Stream other = cuda().getNewStream(c10::Device(c10::kCUDA, index));
+        c10::Stream present = cuda().exchangeStream(other);
+        if (waits) {
+            c10::Event event(c10::kCUDA);
+            event.record(present);
+            event.block(other);
+        }
+        other = present;
+    });
+}
+
 const char* towerctl_use_deterministic_cudnn() noexcept {
     return attempt([] { at::globalContext().setDeterministicCuDNN(true); });
 }

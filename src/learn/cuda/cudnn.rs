@@ -1,130 +1,148 @@
-//! cuDNN's 3×3 max-pool with a stride of 2, which is several times faster than libtorch's.
+//! A 3×3 max-pool with a stride of 2, through cuDNN's graph API. It notes each window's winner, so
+//! its backward pass is many times faster than libtorch's or that of cuDNN's older API.
 //!
 //! Images are bf16, of shape [images, channels, rows, columns], and channels-last in memory.
 
 use std::{
-    ffi::{CStr, c_int, c_void},
-    mem::transmute,
-    ptr::null_mut,
+    collections::HashMap,
+    sync::{LazyLock, Mutex, PoisonError},
 };
 
 use tch::{Kind, Tensor};
 
-use super::{call, find};
+use super::descriptors::{Descriptors, Raw, Value, execute};
 
-type Raw = *mut c_void;
+// The numbers are those of cudnn_graph.h: each kind of descriptor, and then its attributes.
+const TENSOR: i32 = 17;
+const ALIGNMENT: i32 = 900;
+const DATA_TYPE: i32 = 901;
+const DIMENSIONS: i32 = 902;
+const STRIDES: i32 = 903;
+const UNIQUE_ID: i32 = 906;
 
-/// libtorch's handle for this thread, which it sets to the present stream.
-const HANDLE: &CStr = c"_ZN2at6native14getCudnnHandleEv";
-const CREATE_POOL: &CStr = c"cudnnCreatePoolingDescriptor";
-const SET_POOL: &CStr = c"cudnnSetPooling2dDescriptor";
-const DESTROY_POOL: &CStr = c"cudnnDestroyPoolingDescriptor";
-const CREATE_IMAGE: &CStr = c"cudnnCreateTensorDescriptor";
-const SET_IMAGE: &CStr = c"cudnnSetTensor4dDescriptor";
-const DESTROY_IMAGE: &CStr = c"cudnnDestroyTensorDescriptor";
-const FORWARD: &CStr = c"cudnnPoolingForward";
-const BACKWARD: &CStr = c"cudnnPoolingBackward";
-#[cfg(test)]
-pub(super) const FUNCTIONS: [&CStr; 9] = [
-    HANDLE,
-    CREATE_POOL,
-    SET_POOL,
-    DESTROY_POOL,
-    CREATE_IMAGE,
-    SET_IMAGE,
-    DESTROY_IMAGE,
-    FORWARD,
-    BACKWARD,
-];
+const RESAMPLE: i32 = 24;
+const MODE: i32 = 1700;
+const COMPUTE_TYPE: i32 = 1701;
+const SPATIAL_DIMENSIONS: i32 = 1702;
+const POST_PADDINGS: i32 = 1703;
+const PRE_PADDINGS: i32 = 1704;
+const WINDOW_STRIDES: i32 = 1705;
+const WINDOW: i32 = 1706;
+const NAN_PROPAGATION: i32 = 1707;
+const PADDING_MODE: i32 = 1708;
 
-const MAX_DETERMINISTIC: c_int = 3;
-const PROPAGATE_NAN: c_int = 1;
-const NHWC: c_int = 1;
-const BFLOAT16: c_int = 9;
-/// The factors of the result, and of what the output held before.
-const ONE: &f32 = &1.0;
-const ZERO: &f32 = &0.0;
+const FORWARD: Pass = Pass { operation: 25, tensors: [1710, 1711, 1712], resample: 1716 };
+const BACKWARD: Pass = Pass { operation: 26, tensors: [1720, 1721, 1722], resample: 1725 };
 
-/// Calls a function of cuDNN's, whose signature the arguments' types must match.
-macro_rules! cudnn {
-    ($name:expr $(, $argument:expr => $kind:ty)*) => {{
-        let function = transmute::<Raw, unsafe extern "C" fn($($kind),*) -> c_int>(find($name));
-        let status = function($($argument),*);
-        assert!(status == 0, "{} failed with status {status}", $name.to_string_lossy());
-    }};
+const FLOAT: Value = Value::Enum { kind: 1, value: 0 };
+const INT8: Value = Value::Enum { kind: 1, value: 3 };
+const BFLOAT16: Value = Value::Enum { kind: 1, value: 9 };
+const MAX_POOL: Value = Value::Enum { kind: 21, value: 3 };
+const PROPAGATE_NAN: Value = Value::Enum { kind: 10, value: 1 };
+const PAD_WITH_MINUS_INFINITY: Value = Value::Enum { kind: 22, value: 1 };
+
+const IDS: [i64; 3] = [1, 2, 3];
+
+/// A kind of operation, and its attributes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Pass {
+    operation: i32,
+    /// The large image, the pooled one and the winners.
+    tensors: [i32; 3],
+    resample: i32,
 }
 
-fn handle() -> Raw {
-    // SAFETY: it takes no argument.
-    unsafe { call(HANDLE, [0; 4]) as Raw }
+/// The pooled image and its winners. Asked for no winners, cuDNN 9.19 crashes.
+pub fn max_pool(image: &Tensor) -> (Tensor, Tensor) {
+    let side = (image.size()[2] + 1) / 2;
+    let [pooled, winners] = [image.kind(), Kind::Int8].map(|kind| empty(image, side, kind));
+    FORWARD.run([image, &pooled, &winners]);
+    (pooled, winners)
 }
 
-/// With the function that destroys it.
-struct Descriptor(Raw, &'static CStr);
-
-impl Descriptor {
-    fn new(create: &CStr, destroy: &'static CStr) -> Self {
-        let mut raw = null_mut();
-        // SAFETY: it writes one pointer.
-        unsafe { cudnn!(create, &mut raw => &mut Raw) };
-        Self(raw, destroy)
-    }
-
-    fn pool() -> Self {
-        let pool = Self::new(CREATE_POOL, DESTROY_POOL);
-        // SAFETY: the window, the padding and the stride follow, two numbers each.
-        unsafe {
-            cudnn!(SET_POOL, pool.0 => Raw, MAX_DETERMINISTIC => c_int, PROPAGATE_NAN => c_int,
-                3 => c_int, 3 => c_int, 1 => c_int, 1 => c_int, 2 => c_int, 2 => c_int);
-        }
-        pool
-    }
-
-    fn image(image: &Tensor) -> Self {
-        let is_dense = image.permute([0, 2, 3, 1]).is_contiguous();
-        assert!(is_dense && image.kind() == Kind::BFloat16 && image.device().is_cuda());
-        let size = Vec::from_iter(image.size().into_iter().map(|size| size as c_int));
-        let descriptor = Self::new(CREATE_IMAGE, DESTROY_IMAGE);
-        // SAFETY: it takes the four sizes in this order, whatever the layout.
-        unsafe {
-            cudnn!(SET_IMAGE, descriptor.0 => Raw, NHWC => c_int, BFLOAT16 => c_int,
-                size[0] => c_int, size[1] => c_int, size[2] => c_int, size[3] => c_int);
-        }
-        descriptor
-    }
-}
-
-impl Drop for Descriptor {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is live, and cuDNN keeps no pointer to it.
-        unsafe { cudnn!(self.1, self.0 => Raw) };
-    }
-}
-
-pub fn max_pool(image: &Tensor) -> Tensor {
-    let (count, channels, rows, columns) = image.size4().expect("images have four axes");
-    let shape = [count, (rows + 1) / 2, (columns + 1) / 2, channels];
-    let pooled = Tensor::empty(shape, (image.kind(), image.device())).permute([0, 3, 1, 2]);
-    let [pool, large, small] =
-        [Descriptor::pool(), Descriptor::image(image), Descriptor::image(&pooled)];
-    // SAFETY: each descriptor tells the true layout of the memory beside it.
-    unsafe {
-        cudnn!(FORWARD, handle() => Raw, pool.0 => Raw, ONE => &f32, large.0 => Raw,
-            image.data_ptr() => Raw, ZERO => &f32, small.0 => Raw, pooled.data_ptr() => Raw);
-    }
-    pooled
-}
-
-/// The gradient of `image`, where `pooled` is its [`max_pool`] and has the gradient `of_pooled`.
-pub fn max_pool_backward(of_pooled: &Tensor, image: &Tensor, pooled: &Tensor) -> Tensor {
-    let of_image = image.empty_like();
-    let pool = Descriptor::pool();
-    let [y, dy, x, dx] = [pooled, of_pooled, image, &of_image].map(Descriptor::image);
-    // SAFETY: each descriptor tells the true layout of the memory beside it.
-    unsafe {
-        cudnn!(BACKWARD, handle() => Raw, pool.0 => Raw, ONE => &f32,
-            y.0 => Raw, pooled.data_ptr() => Raw, dy.0 => Raw, of_pooled.data_ptr() => Raw,
-            x.0 => Raw, image.data_ptr() => Raw, ZERO => &f32, dx.0 => Raw, of_image.data_ptr() => Raw);
-    }
+/// The gradient of the image, which had this `side`.
+pub fn max_pool_backward(of_pooled: &Tensor, winners: &Tensor, side: i64) -> Tensor {
+    let of_image = empty(of_pooled, side, of_pooled.kind());
+    BACKWARD.run([&of_image, of_pooled, winners]);
     of_image
+}
+
+fn empty(like: &Tensor, side: i64, kind: Kind) -> Tensor {
+    let size = like.size();
+    Tensor::empty([size[0], side, side, size[1]], (kind, like.device())).permute([0, 3, 1, 2])
+}
+
+impl Pass {
+    fn run(self, tensors: [&Tensor; 3]) {
+        type Plans = HashMap<(Pass, Vec<i64>), Descriptors>;
+        // cuDNN compiles a kernel for each, which takes a few tenths of a second.
+        static PLANS: LazyLock<Mutex<Plans>> = LazyLock::new(Mutex::default);
+        let is_dense = |tensor: &Tensor| tensor.permute([0, 2, 3, 1]).is_contiguous();
+        assert!(tensors.into_iter().all(is_dense) && tensors[0].kind() == Kind::BFloat16);
+        let mut plans = PLANS.lock().unwrap_or_else(PoisonError::into_inner);
+        let plan = plans.entry((self, tensors[0].size())).or_insert_with(|| {
+            let mut descriptors = Descriptors::default();
+            let operation = self.describe(&mut descriptors, tensors);
+            descriptors.into_plan(operation)
+        });
+        // SAFETY: the plan was made for dense tensors of these shapes and types.
+        unsafe { execute(plan, &IDS, &tensors) };
+    }
+
+    fn describe(self, descriptors: &mut Descriptors, tensors: [&Tensor; 3]) -> Raw {
+        let resample = descriptors.make(
+            RESAMPLE,
+            &[
+                (MODE, MAX_POOL),
+                (COMPUTE_TYPE, FLOAT),
+                (NAN_PROPAGATION, PROPAGATE_NAN),
+                (PADDING_MODE, PAD_WITH_MINUS_INFINITY),
+                (SPATIAL_DIMENSIONS, Value::Integers(&[2])),
+                (WINDOW, Value::Integers(&[3, 3])),
+                (WINDOW_STRIDES, Value::Integers(&[2, 2])),
+                (PRE_PADDINGS, Value::Integers(&[1, 1])),
+                (POST_PADDINGS, Value::Integers(&[1, 1])),
+            ],
+        );
+        let mut attributes = Vec::new();
+        for ((name, id), tensor) in self.tensors.into_iter().zip(IDS).zip(tensors) {
+            let (count, channels, rows, columns) = tensor.size4().expect("images have four axes");
+            let strides = [rows * columns * channels, 1, columns * channels, channels];
+            let described = descriptors.make(
+                TENSOR,
+                &[
+                    (ALIGNMENT, Value::Integers(&[16])),
+                    (DATA_TYPE, if tensor.kind() == Kind::Int8 { INT8 } else { BFLOAT16 }),
+                    (DIMENSIONS, Value::Integers(&[count, channels, rows, columns])),
+                    (STRIDES, Value::Integers(&strides)),
+                    (UNIQUE_ID, Value::Integers(&[id])),
+                ],
+            );
+            attributes.push((name, Value::Descriptor(described)));
+        }
+        attributes.push((self.resample, Value::Descriptor(resample)));
+        descriptors.make(self.operation, &attributes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cuda::tests::load_cuda;
+
+    /// cuDNN checks a description without a card.
+    #[test]
+    fn cudnn_accepts_both_passes_and_refuses_a_pooled_image_of_another_size() {
+        let image = Tensor::zeros([8, 32, 21, 21], (Kind::BFloat16, tch::Device::Cpu));
+        let is_accepted = |pass: Pass, side| {
+            let [pooled, winners] =
+                [image.kind(), Kind::Int8].map(|kind| empty(&image, side, kind));
+            let describe =
+                || pass.describe(&mut Descriptors::default(), [&image, &pooled, &winners]);
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(describe)).is_ok()
+        };
+        let has_cudnn = load_cuda();
+        assert_eq!([FORWARD, BACKWARD].map(|pass| is_accepted(pass, 11)), [has_cudnn; 2]);
+        assert!(!is_accepted(FORWARD, 10));
+    }
 }

@@ -5,18 +5,23 @@
 #![allow(unsafe_code)]
 
 pub mod cudnn;
+mod descriptors;
 mod graphs;
 
 use std::{
     ffi::{CStr, c_char, c_void},
+    panic::{self, AssertUnwindSafe},
     ptr::null_mut,
 };
 
-use tch::Tensor;
+use tch::{Device, Tensor};
 use torch_sys::C_tensor;
 
 pub use self::graphs::Graphs;
 pub(crate) use self::graphs::is_recording;
+use crate::Compute;
+
+const DEVICE_ATTRIBUTE: &CStr = c"cudaDeviceGetAttribute";
 
 /// Null, or the text of a C++ exception.
 type Thrown = *const c_char;
@@ -25,6 +30,7 @@ type Thrown = *const c_char;
 unsafe extern "C" {
     fn towerctl_call(function: *mut c_void, words: *const usize, result: *mut usize) -> Thrown;
     safe fn towerctl_use_new_stream(index: i8) -> Thrown;
+    safe fn towerctl_swap_streams(index: i8, waits: bool) -> Thrown;
     safe fn towerctl_use_deterministic_cudnn() -> Thrown;
     safe fn towerctl_empty_cache() -> Thrown;
     safe fn towerctl_pinned_bytes(count: i64, result: &mut *mut C_tensor) -> Thrown;
@@ -53,7 +59,7 @@ fn find(name: &CStr) -> *mut c_void {
     address
 }
 
-/// Calls one of libtorch's C++ functions, which may throw.
+/// Calls a function that may throw a C++ exception.
 ///
 /// # Safety
 /// `words` must be its arguments, each an integer or a pointer. Spare ones are ignored.
@@ -69,6 +75,41 @@ unsafe fn call(name: &CStr, words: [usize; 4]) -> usize {
 pub(crate) fn prepare_thread(index: usize) {
     rethrow(towerctl_use_new_stream(index as i8));
     rethrow(towerctl_use_deterministic_cudnn());
+}
+
+/// The major number of the card's compute capability, or 0 if it does not tell.
+pub(crate) fn generation(index: usize) -> i32 {
+    const COMPUTE_CAPABILITY_MAJOR: usize = 75;
+    let mut major = 0;
+    // SAFETY: it takes the place of an integer, the attribute and the card.
+    unsafe {
+        call(DEVICE_ATTRIBUTE, [&raw mut major as usize, COMPUTE_CAPABILITY_MAJOR, index, 0])
+    };
+    major
+}
+
+/// Runs two pieces of work that share no result. On the fast path the first gets a stream of its
+/// own, since small batches leave most of the card idle.
+pub fn side_by_side<A, B>(
+    compute: Compute,
+    first: impl FnOnce() -> A,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
+    let Compute { device: Device::Cuda(index), is_fast: true, .. } = compute else {
+        return (first(), second());
+    };
+    let swap = |waits| rethrow(towerctl_swap_streams(index as i8, waits));
+    swap(true);
+    let first = panic::catch_unwind(AssertUnwindSafe(first));
+    swap(false);
+    let second = panic::catch_unwind(AssertUnwindSafe(second));
+    // After a failure too, as a graph cannot be ended while it is forked.
+    swap(false);
+    swap(true);
+    match (first, second) {
+        (Ok(first), Ok(second)) => (first, second),
+        (Err(cause), _) | (_, Err(cause)) => panic::resume_unwind(cause),
+    }
 }
 
 /// Uninitialised host memory that the card can reach while the host goes on.
@@ -117,16 +158,21 @@ impl Drop for Event {
 mod tests {
     use super::*;
 
+    /// Whether libtorch has a CUDA library. The tests are not linked to it, as the trainer is.
+    pub(super) fn load_cuda() -> bool {
+        let flags = libc::RTLD_LAZY | libc::RTLD_GLOBAL;
+        // SAFETY: it is part of the libtorch that is loaded already.
+        !unsafe { libc::dlopen(c"libtorch_cuda.so".as_ptr(), flags) }.is_null()
+    }
+
     #[test]
     fn a_libtorch_with_cuda_has_every_function_that_is_looked_up() {
-        // The tests are not linked to libtorch's CUDA library, as the trainer is.
-        // SAFETY: it is part of the libtorch that is loaded already.
-        let library = unsafe {
-            libc::dlopen(c"libtorch_cuda.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL)
-        };
-        for name in graphs::FUNCTIONS.into_iter().chain(cudnn::FUNCTIONS) {
+        let has_cuda = load_cuda();
+        for name in
+            graphs::FUNCTIONS.into_iter().chain(descriptors::FUNCTIONS).chain([DEVICE_ATTRIBUTE])
+        {
             let is_found = std::panic::catch_unwind(|| !find(name).is_null()).is_ok();
-            assert_eq!(is_found, !library.is_null(), "{name:?}");
+            assert_eq!(is_found, has_cuda, "{name:?}");
         }
     }
 }

@@ -20,7 +20,9 @@ use super::{
     monitor::Monitor,
     saver::{self, Resumed},
 };
-use crate::{Adam, Compute, Generator, Layout, Weights, compute::without_backtrace, stream};
+use crate::{
+    Adam, Compute, Generator, Layout, Weights, choose_arenas, compute::without_backtrace, stream,
+};
 
 /// What an algorithm is built from. Resuming is the ordinary way to start.
 pub struct Setup {
@@ -109,6 +111,7 @@ pub fn launch(
     body: impl FnOnce(&mut Setup, &mut Session) -> Result<String>,
 ) -> Result<Activity> {
     let run_file = RunFile::read(run)?;
+    choose_arenas(&run_file.settings);
     // A power cut can leave the last heartbeat unreadable.
     let earlier = run.read_status().ok().flatten().unwrap_or_default();
     let status =
@@ -200,7 +203,7 @@ pub fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// Threads and precision both change the rounding, so a job keeps those of its first launch.
 fn fix_compute(run: &RunDir, run_file: &mut RunFile) -> Result<Compute> {
-    let compute = Compute::of_job(run_file)?;
+    let compute = Compute::of_job(run.home(), run_file)?;
     let fixed = (Some(tch::get_num_threads() as usize), Some(compute.precision));
     if (run_file.threads, run_file.precision) != fixed {
         (run_file.threads, run_file.precision) = fixed;

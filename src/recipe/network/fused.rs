@@ -36,8 +36,11 @@ impl Fused {
     pub fn new(stages: &[Stage<Parameters>]) -> Self {
         let prepare = |(index, stage): (usize, &Stage<Parameters>)| match *stage {
             Stage::Pooled([filter, bias]) => {
-                let filter =
-                    if index == 0 { widen(filter, FIRST_GROUP) } else { filter.shallow_clone() };
+                let filter = if index == 0 {
+                    widen(&with_even_channels(filter, 1), FIRST_GROUP)
+                } else {
+                    filter.shallow_clone()
+                };
                 Stage::Pooled([filter, bias.view([1, -1, 1, 1])])
             }
             Stage::Residual(both) => Stage::Residual(
@@ -58,7 +61,7 @@ impl Fused {
             return Tensor::cat(&Vec::from_iter(parts.iter().map(|part| self.apply(part))), 0);
         }
         let mut traces = autograd::is_grad_enabled().then(Vec::new);
-        let pixels = pixels.permute([0, 3, 1, 2]);
+        let pixels = with_even_channels(pixels, 3).permute([0, 3, 1, 2]);
         let output = tch::no_grad(|| self.forward(pixels, traces.as_mut())).permute([0, 2, 3, 1]);
         let Some(traces) = traces else { return output };
         let parameters = Vec::from_iter(self.parameters().map(Tensor::shallow_clone));
@@ -75,9 +78,9 @@ impl Fused {
             let trace = match stage {
                 Stage::Pooled([filter, bias]) => {
                     let input = regroup(&input, filter.size()[1]);
-                    let pooling =
-                        Pooling::of(regroup(&convolve(&input, filter, &[]), bias.size()[1]));
-                    image = (&pooling.pooled + bias).relu_();
+                    let convolved = regroup(&convolve(&input, filter, &[]), bias.size()[1]);
+                    let (pooled, pooling) = Pooling::of(&convolved);
+                    image = (pooled + bias).relu_();
                     Trace::Pooled { filter: filter.detach(), input, pooling }
                 }
                 Stage::Residual([[first, first_offset], [second, second_offset]]) => {
@@ -138,6 +141,17 @@ fn sum_images(images: &Tensor) -> Tensor {
     let images = images.permute([0, 2, 3, 1]);
     let ones = Tensor::ones([1, images.size()[0]], (images.kind(), images.device()));
     ones.mm(&images.flatten(1, -1)).view_as(&images.narrow(0, 0, 1)).permute([0, 3, 1, 2])
+}
+
+/// Adds a channel of zeros if need be, as cuDNN's fast kernels want groups of eight.
+fn with_even_channels(tensor: &Tensor, axis: usize) -> Tensor {
+    if tensor.size()[axis] % 2 == 0 {
+        return tensor.shallow_clone();
+    }
+    // It takes the amounts before and after each axis, from the last axis on.
+    let mut padding = vec![0; 2 * (tensor.dim() - axis) - 1];
+    padding.push(1);
+    tensor.constant_pad_nd(padding)
 }
 
 /// The same memory, with neighbouring pixels of a row joined or parted to give `channels`.

@@ -3,7 +3,7 @@
 //!
 //! On a processor they are done the plain way, so that tests can check the trunk's backward pass.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 use towerctl_learn::cuda::cudnn;
 
 use super::trunk::channels_last;
@@ -21,11 +21,16 @@ pub(super) enum Epilogue<'a> {
 /// 3×3, keeping the image's size.
 pub(super) fn convolve(image: &Tensor, filter: &Tensor, epilogue: &[Epilogue]) -> Tensor {
     use Epilogue::{Add, Mask, Relu};
+    let count = image.size()[0];
     // cuDNN's fused call takes one addend, of the output's whole shape.
     let addend = match epilogue {
         _ if !image.device().is_cuda() => None,
-        [Add(offset), Relu] => Some(channels_last(&offset.expand_as(image))),
-        [Add(skip), Add(offset), Relu] => Some(*skip + *offset),
+        [Add(offset), Relu] => {
+            Some(repeated(offset, count).unwrap_or_else(|| channels_last(&offset.expand_as(image))))
+        }
+        [Add(skip), Add(offset), Relu] => Some(
+            repeated(offset, count).map_or_else(|| *skip + *offset, |mut all| all.g_add_(skip)),
+        ),
         _ => None,
     };
     if let Some(addend) = addend {
@@ -41,27 +46,39 @@ pub(super) fn convolve(image: &Tensor, filter: &Tensor, epilogue: &[Epilogue]) -
     })
 }
 
-/// A 3×3 max-pool with a stride of 2.
+/// `offset` for each of `count` images. A gather writes a large batch several times faster than
+/// libtorch's broadcasting does, but takes a launch more.
+fn repeated(offset: &Tensor, count: i64) -> Option<Tensor> {
+    const MIN_IMAGES: i64 = 64;
+    (count >= MIN_IMAGES).then(|| {
+        let first = Tensor::zeros(count, (Kind::Int64, offset.device()));
+        offset.permute([0, 2, 3, 1]).index_select(0, &first).permute([0, 3, 1, 2])
+    })
+}
+
+/// What the backward pass of a 3×3 max-pool with a stride of 2 needs.
 pub(super) struct Pooling {
-    image: Tensor,
-    pub pooled: Tensor,
+    winners: Tensor,
+    side: i64,
 }
 
 impl Pooling {
-    pub fn of(image: Tensor) -> Self {
-        let pooled = match image.device().is_cuda() {
-            true => cudnn::max_pool(&image),
-            false => image.max_pool2d(3, 2, 1, 1, false),
+    pub fn of(image: &Tensor) -> (Tensor, Self) {
+        let (pooled, winners) = match image.device().is_cuda() {
+            true => cudnn::max_pool(image),
+            false => image.max_pool2d_with_indices(3, 2, 1, 1, false),
         };
-        Self { image, pooled }
+        (pooled, Self { winners, side: image.size()[2] })
     }
 
     pub fn backward(self, gradient: &Tensor) -> Tensor {
-        let Self { image, pooled } = self;
-        if image.device().is_cuda() {
-            return cudnn::max_pool_backward(gradient, &image, &pooled);
+        let Self { winners, side } = self;
+        if gradient.device().is_cuda() {
+            return cudnn::max_pool_backward(gradient, &winners, side);
         }
-        let (_, winners) = image.max_pool2d_with_indices(3, 2, 1, 1, false);
-        image.max_pool2d_with_indices_backward(gradient, 3, 2, 1, 1, false, &winners)
+        let size = gradient.size();
+        let like = gradient
+            .new_empty([size[0], size[1], side, side], (gradient.kind(), gradient.device()));
+        channels_last(&like.max_pool2d_with_indices_backward(gradient, 3, 2, 1, 1, false, &winners))
     }
 }

@@ -111,14 +111,26 @@ impl Policy {
     }
 
     fn forward_with(&self, trunk: &Trunk, input: &PolicyInput) -> PolicyOutput {
+        self.heads(self.features_with(trunk, &input.frames), &input.memories)
+    }
+
+    fn features_with(&self, trunk: &Trunk, frames: &Tensor) -> Tensor {
+        trunk.features(&self.weights, &frames.to_kind(self.weights.compute().kind()))
+    }
+
+    /// What the policy sees in pairs of frames, without gradients.
+    pub(crate) fn infer_features(&self, frames: &Tensor) -> Tensor {
+        self.trunk.infer(&self.weights, |trunk| self.features_with(trunk, frames))
+    }
+
+    /// All that follows the trunk.
+    pub(crate) fn heads(&self, seen: Tensor, memories: &Tensor) -> PolicyOutput {
         let weights = &self.weights;
-        let kind = weights.compute().kind();
         let two_layers = |name: &str, input: &Tensor| {
             let hidden = weights.linear(&format!("{name}.0"), input).relu();
             weights.linear(&format!("{name}.2"), &hidden).relu()
         };
-        let seen = trunk.features(weights, &input.frames.to_kind(kind));
-        let remembered = two_layers("state_mlp", &input.memories.to_kind(kind));
+        let remembered = two_layers("state_mlp", &memories.to_kind(seen.kind()));
         let mixed =
             two_layers("state_mixer", &Tensor::cat(&[seen, remembered], 1)).to_kind(Kind::Float);
         PolicyOutput {
@@ -132,7 +144,7 @@ impl Policy {
         self.trunk.infer(&self.weights, |trunk| self.forward_with(trunk, input))
     }
 
-    /// Lets a CUDA graph of [`Self::infer`] see the present weights.
+    /// Lets a CUDA graph of [`Self::infer_features`] see the present weights.
     pub(crate) fn refresh(&self) {
         self.trunk.refresh(&self.weights);
     }

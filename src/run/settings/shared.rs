@@ -14,7 +14,7 @@ crate::settings! {
         pub seed: u64 = "0", whole(0..=u64::MAX);
         /// auto (a GPU if there is one and the network is not tiny), cpu or cuda:N.
         pub device: Option<Device> = "auto", optional(device);
-        /// auto (bf16 where the hardware has it), fp32 or bf16. Weights are always kept in fp32.
+        /// auto (bf16 where that is faster), fp32 or bf16. Weights are always kept in fp32.
         pub precision: Option<Precision> = "auto", optional(choice);
         /// Compute threads, or auto to share the cores with the jobs that start alongside.
         pub threads: Option<usize> = "auto", optional(whole(1..=1024));

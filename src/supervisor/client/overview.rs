@@ -1,10 +1,11 @@
 //! A client's copy of the jobs, the pipeline and the machine, kept fresh cheaply.
 
+use towerctl_kinds::LARGE_GPU_BYTES;
 use towerctl_run::JobName;
 
 use super::Client;
 use crate::{
-    Error, JobView, MachineView, PipelineView, SupervisorView,
+    Error, GpuView, JobView, MachineView, PipelineView, SupervisorView,
     protocol::{Changes, Request, Revision},
 };
 
@@ -24,6 +25,12 @@ pub struct Overview {
 }
 
 impl Overview {
+    /// Whether the home is empty, and some card has room for the preset `gpu`.
+    pub fn offers_gpu_preset(&self) -> bool {
+        let is_large = |gpu: &GpuView| gpu.free_bytes() >= LARGE_GPU_BYTES;
+        self.jobs.is_empty() && self.machine.gpus.iter().any(is_large)
+    }
+
     pub fn job(&self, name: &JobName) -> Option<&JobView> {
         self.jobs.iter().find(|job| job.name == *name)
     }

@@ -47,7 +47,7 @@ towerctl_run::settings! {
         pub recordings as "data.recordings": Option<PathBuf> = "auto", optional(verbatim);
         /// Folder of labelled frames. auto is OBS_TOWER_IMAGE_LABELS, else the home's.
         pub labels as "data.labels": Option<PathBuf> = "auto", optional(verbatim);
-        /// Most memory to spend on decoded frames.
+        /// Most memory to spend on decoded frames and their labels.
         pub cache_bytes as "data.cache": u64 = "1500MB", bytes;
     };
 

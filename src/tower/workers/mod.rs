@@ -26,9 +26,6 @@ use self::{
 };
 use crate::{Action, Observation, Step, Tower};
 
-/// With fewer, waking a thread would cost a good part of what it saves.
-const TOWERS_PER_THREAD: usize = 8;
-
 /// Where an episode begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Start {
@@ -72,7 +69,7 @@ impl Workers {
     ) -> Result<Self> {
         let source = Arc::new(Source::new(env, &run.workers_dir())?);
         let threads = match *source {
-            Source::Builtin(_) => threads.min(env.workers / TOWERS_PER_THREAD),
+            Source::Builtin(_) => threads.min(env.workers),
             // These threads only wait, each with its own deadline.
             Source::Unity(_) => env.workers,
         };

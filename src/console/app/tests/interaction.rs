@@ -1,6 +1,7 @@
 //! What keys and news do.
 
 use chrono::TimeDelta;
+use towerctl_kinds::{Kind, Layers};
 use towerctl_supervisor::{JobAction, Overview, Phases};
 
 use super::{
@@ -33,6 +34,19 @@ fn an_empty_home_opens_on_the_pipeline_and_runs_the_chosen_preset() {
     rig.shows("[2 Pipeline]").shows("Press a").shows("[quick]").press("la");
 
     assert!(matches!(&rig.operations[..], [Operation::Pipeline(Phases::Remaining, "cpu")]));
+}
+
+#[test]
+fn an_empty_home_beside_a_large_gpu_offers_its_preset() {
+    let needed = Layers::preset("gpu").unwrap().job(Kind::Clone).unwrap().shared.gpu_memory_bytes;
+    for (free_bytes, preset) in [(needed - 1, "[quick]"), (needed, "[gpu]")] {
+        let mut rig = Rig::unconnected((80, 24));
+        let mut overview = Overview { jobs: Vec::new(), ..FIXTURE.overview.clone() };
+        overview.pipeline.preset = None;
+        overview.machine.gpus[0].total_bytes = overview.machine.gpus[0].used_bytes + free_bytes;
+        rig.app.receive(Message::Overview(overview.into()));
+        rig.shows(preset);
+    }
 }
 
 #[test]
