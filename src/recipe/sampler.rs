@@ -11,7 +11,7 @@ use towerctl_learn::{
 use towerctl_run::EventKind;
 use towerctl_tower::data::Skipped;
 
-/// The data is taken to be missing after this many unreadable draws, and ten for each one wanted.
+/// After this many unreadable draws in a row, the data is taken to be missing.
 const MAX_FAILED_DRAWS: usize = 1000;
 
 #[derive(Debug)]
@@ -54,17 +54,25 @@ impl BrokenFiles {
         mut load: impl FnMut(&[D], &mut Session) -> Loaded<T>,
     ) -> Result<T> {
         let mut draws = Vec::new();
-        let mut failures = 0;
+        // The place of each among all that were drawn, from 1.
+        let mut numbers = Vec::new();
+        let mut drawn = 0;
         loop {
-            draws.resize_with(count, &mut draw);
-            match load(&draws, session) {
-                Ok(batch) => return Ok(batch),
-                Err(error) => self.drop_unreadable(&mut draws, error, session)?,
+            while draws.len() < count {
+                drawn += 1;
+                draws.push(draw());
+                numbers.push(drawn);
             }
-            failures += count - draws.len();
+            let is_readable = match load(&draws, session) {
+                Ok(batch) => return Ok(batch),
+                Err(error) => self.note_faults(count, error, session)?,
+            };
+            draws = kept(draws, &is_readable);
+            numbers = kept(numbers, &is_readable);
+            let bounds = [&[0], &numbers[..], &[drawn + 1]].concat();
             ensure!(
-                failures < MAX_FAILED_DRAWS + 10 * count,
-                "{failures} draws for one batch could not be read; the job's events name the files"
+                bounds.windows(2).all(|pair| pair[1] - pair[0] <= MAX_FAILED_DRAWS),
+                "{MAX_FAILED_DRAWS} draws in a row could not be read; the job's events name the files"
             );
         }
     }
@@ -79,23 +87,27 @@ impl BrokenFiles {
         while !items.is_empty() {
             match load(&items, session) {
                 Ok(batch) => return Ok(Some(batch)),
-                Err(error) => self.drop_unreadable(&mut items, error, session)?,
+                Err(error) => {
+                    let is_readable = self.note_faults(items.len(), error, session)?;
+                    items = kept(items, &is_readable);
+                }
             }
         }
         Ok(None)
     }
 
-    fn drop_unreadable<D>(
+    /// Warns of each new file. Returns whether each of `count` items may still be readable.
+    fn note_faults(
         &mut self,
-        items: &mut Vec<D>,
+        count: usize,
         error: LoadError,
         session: &mut Session,
-    ) -> Result<()> {
+    ) -> Result<Vec<bool>> {
         let faults = match error {
             LoadError::Unreadable(faults) => faults,
             LoadError::Other(error) => return Err(error),
         };
-        let mut is_readable = vec![true; items.len()];
+        let mut is_readable = vec![true; count];
         for (position, skipped) in faults {
             // An item's first fault alone, or a lost recording would be named frame by frame.
             if std::mem::take(&mut is_readable[position]) && self.0.insert(skipped.path.clone()) {
@@ -103,10 +115,12 @@ impl BrokenFiles {
                 session.log_event(EventKind::Warning, text)?;
             }
         }
-        let mut is_readable = is_readable.into_iter();
-        items.retain(|_| is_readable.next() == Some(true));
-        session.poll()
+        session.poll().map(|()| is_readable)
     }
+}
+
+fn kept<T>(items: Vec<T>, is_kept: &[bool]) -> Vec<T> {
+    items.into_iter().zip(is_kept).filter_map(|(item, is_kept)| is_kept.then_some(item)).collect()
 }
 
 /// The saved state of an algorithm that only draws from data sets.

@@ -49,6 +49,8 @@ fn bench_times_every_phase_and_leaves_nothing_behind() {
         let flops = phase["flops"].as_f64().unwrap();
         assert!(flops > 0.0 && phase["time_shares"]["learning"].is_number(), "{phase}");
     }
+    let feeding = &results["feeding"][0];
+    assert!(["png", "cache", "games"].iter().all(|source| feeding[source].as_f64() > Some(0.0)));
     assert_eq!(sandbox.home().path().read_dir().unwrap().count(), 0);
 }
 

@@ -11,6 +11,7 @@ mod copies;
 mod crash;
 mod damage;
 mod decision_focused;
+mod demos;
 mod devices;
 mod dqn;
 mod dynamics;

@@ -74,8 +74,8 @@ fn a_buffer_or_rollout_that_cannot_fit_in_memory_is_refused() {
             "needs 4.3 GB of memory for its replay buffer and the copy that is saved, and \
              slurm.memory is 1.0 GB. Lower buffer_size",
         ),
-        (format!("start gail {slurm} --set steps=1000"), "3.0 GB of memory for its rollout"),
-        (format!("pipeline {slurm} --set tail.steps=1000"), "Lower steps or env.workers"),
+        (format!("start gail {slurm} --set steps=4000"), "2.8 GB of memory for its rollout"),
+        (format!("pipeline {slurm} --set tail.steps=4000"), "Lower steps or env.workers"),
         (
             format!("start decision-focused {slurm} --set instances=1e3 --set trajectories=1e4"),
             "6.4 GB of memory for its trajectories",

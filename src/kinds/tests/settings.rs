@@ -21,7 +21,11 @@ fn from_config(config: &[u8], assignments: &[&str]) -> Result<Settings, String> 
 fn every_preset_resolves_and_every_key_has_help() {
     for preset in preset_names() {
         let layers = Layers::preset(preset).unwrap();
-        let floors = if ["quick", "cpu"].contains(&preset) { 15..=19 } else { 10..=14 };
+        let floors = match preset {
+            "full" => 10..=14,
+            "gpu" => 15..=24,
+            _ => 15..=19,
+        };
         let tail = &layers.phase(Pipeline::recipe().named("tail").unwrap(), &[]).unwrap();
         assert_eq!(tail.task.needs().env.unwrap().start_floors, floors);
         for kind in Kind::startable() {
