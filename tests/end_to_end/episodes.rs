@@ -7,7 +7,7 @@ use crate::support::{Sandbox, kill, pid_of, wait_until};
 #[test]
 fn a_frozen_policy_draws_nothing_at_first_and_then_what_its_evaluation_gives() {
     let sandbox = Sandbox::with_classifier();
-    sandbox.ok("start eval --set player=random --set episodes=60 --set stop.updates=none");
+    sandbox.ok("start eval --set player=random --set episodes=200 --set stop.updates=none");
     // Its actor is all zeros, so it plays at random. Whoever clears no floor is out after 600 steps.
     sandbox.ok("start ppo --set rate=0 --set env.workers=16 --set steps=100 --set stop.updates=16");
     sandbox.ok("pause ppo");
@@ -21,13 +21,11 @@ fn a_frozen_policy_draws_nothing_at_first_and_then_what_its_evaluation_gives() {
     sandbox.ok("resume ppo");
     assert!(sandbox.ok("wait ppo").contains(" episodes)"));
     sandbox.ok("wait eval");
-    let [truth, doubt] = ["mean_floor", "floor_margin"]
-        .map(|name| sandbox.job("eval")["metrics"][name].as_f64().unwrap());
+    let truth = sandbox.job("eval")["metrics"]["mean_floor"].as_f64().unwrap();
     for (job, name) in [("ppo", "floor"), ("eval", "mean_floor")] {
         let points: Vec<_> =
             sandbox.curve(job, name).into_iter().zip(sandbox.curve(job, "floor_margin")).collect();
-        let is_near =
-            |&(floor, margin): &(f64, f64)| (floor - truth).abs() <= 1.5 * margin.hypot(doubt);
+        let is_near = |&(floor, margin): &(f64, f64)| (floor - truth).abs() <= 1.5 * margin;
         assert!(
             points.len() > 3 && points.iter().all(is_near),
             "{job}: {points:?} against {truth}"
