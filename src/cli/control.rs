@@ -1,4 +1,4 @@
-//! The commands that act on a job or a group. Each returns once the jobs have followed.
+//! The commands that act on jobs. Each returns once the jobs have followed.
 
 use std::{
     io::{self, IsTerminal},
@@ -7,10 +7,15 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
-use towerctl_run::{Home, JobName, settings::Assignment};
+use towerctl_run::{Home, JobName};
 use towerctl_supervisor::{Client, JobAction, JobState, JobView, Receipt};
 
-use crate::{output, progress};
+use crate::{
+    options::Changes,
+    output, progress,
+    selection::{Chosen, Selection},
+    wait,
+};
 
 /// Enough for an update or a save of the full network on a slow machine.
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -29,20 +34,31 @@ pub enum Command {
     Save(Target),
     /// Save a job and finish it
     Stop(Target),
+    /// End a job early as done, so that its best checkpoint is its result and later phases go on
+    Finish(Target),
     /// End a job at once. Work since its last checkpoint is lost
     Kill(Target),
-    /// Change a job's learning rate, kl_weight or entropy_weight while it runs, or any job's headline
-    Adjust {
+    /// Change a job's stop rule, learning rate or loss weight while it runs, or any job's headline
+    #[command(override_usage = "towerctl adjust [OPTIONS] <JOB>... <KEY=VALUE>...")]
+    #[command(mut_arg("jobs", |jobs| jobs.help("Jobs, groups or patterns, and then the changes")))]
+    Adjust(Target),
+    /// Train a finished job on, with its optimizer, its step count and its curves
+    Extend {
         #[command(flatten)]
-        target: Target,
-        #[arg(value_name = "KEY=VALUE", value_parser = adjustment)]
-        change: JobAction,
+        selection: Selection,
+        #[command(flatten)]
+        changes: Changes,
+        /// Show its progress until it has finished, and fail unless it is done
+        #[arg(long)]
+        wait: bool,
     },
     /// Replace one of a job's games
     RestartWorker {
-        #[command(flatten)]
-        target: Target,
+        job: JobName,
         worker: usize,
+        /// Return as soon as the job has been told
+        #[arg(long)]
+        no_wait: bool,
     },
     /// Leave a parked or finished job out of listings. Its files stay
     Archive(Target),
@@ -60,80 +76,104 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Target {
-    /// A job, or a group for all its jobs
-    job: JobName,
+    #[command(flatten)]
+    selection: Selection,
     /// Return as soon as the job has been told
     #[arg(long)]
     no_wait: bool,
 }
 
-fn adjustment(text: &str) -> Result<JobAction, &'static str> {
-    let Assignment { key, value } = text.parse()?;
-    if key == "headline" {
-        return Ok(JobAction::Headline { metric: value });
-    }
-    let value = value.parse().ok().filter(|value: &f64| value.is_finite());
-    Ok(JobAction::Adjust { key, value: value.ok_or("the value must be a number")? })
-}
-
 impl Command {
     pub fn run(self, home: Home) -> Result<()> {
-        let mut client = Client::new(home);
-        let (target, action) = match self {
-            Self::Pause(target) => (target, JobAction::Pause),
-            Self::Park(target) => (target, JobAction::Park),
-            Self::Resume(target) => (target, JobAction::Resume),
-            Self::Step(target) => (target, JobAction::Step),
-            Self::Save(target) => (target, JobAction::Save),
-            Self::Stop(target) => (target, JobAction::Stop),
-            Self::Kill(target) => (target, JobAction::Kill),
-            Self::Adjust { target, change } => (target, change),
-            Self::RestartWorker { target, worker } => {
-                (target, JobAction::RestartWorker { id: worker })
+        let client = &mut Client::new(home);
+        match self {
+            Self::Pause(target) => target.act(client, JobAction::Pause),
+            Self::Park(target) => target.act(client, JobAction::Park),
+            Self::Resume(target) => target.act(client, JobAction::Resume),
+            Self::Step(target) => target.act(client, JobAction::Step),
+            Self::Save(target) => target.act(client, JobAction::Save),
+            Self::Stop(target) => target.act(client, JobAction::Stop),
+            Self::Finish(target) => target.act(client, JobAction::Finish),
+            Self::Kill(target) => target.act(client, JobAction::Kill),
+            Self::Adjust(target) => target.adjust(client),
+            Self::Extend { selection, changes, wait } => {
+                let chosen = selection.choose(client)?;
+                chosen.tell(client, &JobAction::Extend(changes.set), false)?;
+                let mut jobs = chosen.jobs.iter().filter(|_| wait);
+                jobs.try_for_each(|job| wait::for_job(client, job))
             }
-            Self::Archive(target) => (target, JobAction::Archive),
-            Self::Unarchive(target) => (target, JobAction::Unarchive),
+            Self::RestartWorker { job, worker, no_wait } => {
+                let target = Target { selection: Selection::of(&job), no_wait };
+                target.act(client, JobAction::RestartWorker { id: worker })
+            }
+            Self::Archive(target) => {
+                target.selection.choose(client)?.tell(client, &JobAction::Archive, false)
+            }
+            Self::Unarchive(target) => {
+                let chosen = target.selection.with_archived().choose(client)?;
+                chosen.tell(client, &JobAction::Unarchive, false)
+            }
             Self::Delete { target, yes } => {
+                let chosen = target.selection.choose(client)?;
                 if !yes && io::stdin().is_terminal() {
-                    confirm_deletion(&mut client, &target.job)?;
+                    confirm_deletion(client, &chosen.jobs)?;
                 }
-                (target, JobAction::Delete)
-            }
-        };
-        // The last first, so that no queued job takes the turn of one that has just been stopped.
-        let mut jobs = client.jobs_called(&target.job)?;
-        let mut told = Vec::new();
-        let mut refusals = Vec::new();
-        while let Some(job) = jobs.pop() {
-            match client.act(&job.name, action.clone()) {
-                Ok(receipt) => told.push((job.name, receipt)),
-                Err(refusal) => refusals.push(refusal),
+                chosen.tell(client, &JobAction::Delete, false)
             }
         }
-        if let Some(refusal) = refusals.pop_if(|_| told.is_empty()) {
-            return Err(refusal.into());
-        }
-        output::warn(&Vec::from_iter(refusals.iter().rev().map(ToString::to_string)));
-        let filed = [JobAction::Archive, JobAction::Unarchive, JobAction::Delete].contains(&action);
-        told.iter().rev().try_for_each(|(name, receipt)| {
-            if filed || target.no_wait {
-                return say!("{receipt}");
-            }
-            let job = wait_for_effect(&mut client, name, receipt)?;
-            say!("{receipt}\n{}", progress::summary(&job))
-        })
     }
 }
 
-fn confirm_deletion(client: &mut Client, job: &JobName) -> Result<()> {
-    let mut checkpoints = 0;
-    for member in client.jobs_called(job)? {
-        checkpoints += client.checkpoints(Some(&member.name))?.len();
+impl Target {
+    fn act(&self, client: &mut Client, action: JobAction) -> Result<()> {
+        self.selection.choose(client)?.tell(client, &action, !self.no_wait)
     }
-    say!("Delete {job} with its logs and {checkpoints} checkpoints? [y/N]")?;
+
+    fn adjust(mut self, client: &mut Client) -> Result<()> {
+        let mut changes = self.selection.take_assignments()?;
+        if let Some(headline) = changes.extract_if(.., |change| change.key == "headline").last() {
+            self.act(client, JobAction::Headline { metric: headline.value })?;
+        }
+        if changes.is_empty() { Ok(()) } else { self.act(client, JobAction::Adjust(changes)) }
+    }
+}
+
+impl Chosen {
+    /// A job of a group or a pattern may refuse, with a warning, as long as another follows.
+    fn tell(&self, client: &mut Client, action: &JobAction, waits: bool) -> Result<()> {
+        let mut told = Vec::new();
+        let mut refusals = Vec::new();
+        for (job, answer) in self.jobs.iter().zip(client.act_on_each(&self.jobs, action)) {
+            match answer {
+                Ok(receipt) => told.push((job, receipt)),
+                Err(refusal) => refusals.push((job, refusal)),
+            }
+        }
+        let fatal =
+            refusals.iter().position(|(job, _)| told.is_empty() || self.named.contains(job));
+        let fatal = fatal.map(|index| refusals.remove(index).1);
+        output::warn(&Vec::from_iter(refusals.iter().map(|(_, refusal)| refusal.to_string())));
+        for (job, receipt) in told {
+            say!("{receipt}")?;
+            if waits {
+                say!("{}", progress::summary(&wait_for_effect(client, job, &receipt)?))?;
+            }
+        }
+        fatal.map_or(Ok(()), |refusal| Err(refusal.into()))
+    }
+}
+
+fn confirm_deletion(client: &mut Client, jobs: &[JobName]) -> Result<()> {
+    let mut checkpoints = 0;
+    for job in jobs {
+        checkpoints += client.checkpoints(Some(job))?.len();
+    }
+    let names = output::joined(jobs, ", ");
+    let their = if jobs.len() == 1 { "its" } else { "their" };
+    say!("Delete {names} with {their} logs and {checkpoints} checkpoints? [y/N]")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "{job} was kept");
+    ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "nothing was deleted");
     Ok(())
 }
 

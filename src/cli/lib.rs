@@ -24,6 +24,7 @@ mod play;
 mod plot;
 mod predict;
 mod progress;
+mod selection;
 mod serve_tower;
 mod settings;
 mod start;
@@ -69,7 +70,7 @@ enum Command {
     Events(events::Arguments),
     /// Print every point of a job's curves as CSV
     Metrics(metrics::Arguments),
-    /// Print the mean and standard error over the seeds of each setting of a sweep
+    /// Compare the settings of a sweep over their seeds, or two agents seed for seed
     Compare(compare::Arguments),
     /// Draw curves as a PNG or SVG file
     Plot(plot::Arguments),

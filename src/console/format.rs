@@ -28,6 +28,16 @@ pub fn command(arguments: &[String]) -> String {
     arguments.join(" ").replace('\n', "↵")
 }
 
+/// As in `a, b, c and 9 more`, short enough for a notice.
+pub fn some_of(items: &[impl ToString]) -> String {
+    const LISTED: usize = 8;
+    let listed = joined(items.iter().take(LISTED).map(ToString::to_string), ", ");
+    match items.len().saturating_sub(LISTED) {
+        0 => listed,
+        others => format!("{listed} and {others} more"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -11,6 +11,7 @@ mod feeds;
 mod format;
 mod keys;
 mod log;
+mod rows;
 mod runtime;
 mod screens;
 mod series;

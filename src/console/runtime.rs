@@ -75,6 +75,22 @@ fn ended() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// The terminal is lent to `towerctl` with these arguments.
+struct Loan {
+    arguments: Vec<String>,
+    /// Whether it leaves something to read when it succeeds.
+    prints: bool,
+}
+
+/// So that what a command printed can be read.
+async fn wait_for_key() -> Result<()> {
+    writeln!(io::stdout(), "\nPress any key to return to the console.")?;
+    crossterm::terminal::enable_raw_mode()?;
+    let mut input = EventStream::new();
+    while !matches!(input.next().await.transpose()?, Some(Event::Key(_)) | None) {}
+    Ok(())
+}
+
 struct Console {
     home: Home,
     program: PathBuf,
@@ -88,16 +104,18 @@ struct Console {
 
 impl Console {
     async fn run(&mut self) -> Result<()> {
-        while let Some(arguments) = self.interact().await? {
+        while let Some(Loan { arguments, prints }) = self.interact().await? {
             self.terminal.release();
-            self.run_command(&arguments).await?;
+            if !self.run_command(&arguments).await? || prints {
+                wait_for_key().await?;
+            }
             self.terminal.acquire()?;
         }
         Ok(())
     }
 
-    /// Returns the arguments of a command to run in this terminal, or `None` to leave.
-    async fn interact(&mut self) -> Result<Option<Vec<String>>> {
+    /// Returns a command to run in this terminal, or `None` to leave.
+    async fn interact(&mut self) -> Result<Option<Loan>> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut input = EventStream::new();
         let mut drawn = Instant::now();
@@ -120,7 +138,12 @@ impl Console {
             while let Some(happened) = event {
                 match self.app.handle(&happened?) {
                     Some(Effect::Quit) => return Ok(None),
-                    Some(Effect::Run(arguments)) => return Ok(Some(arguments)),
+                    Some(Effect::Run(arguments)) => {
+                        return Ok(Some(Loan { arguments, prints: true }));
+                    }
+                    Some(Effect::Show(arguments)) => {
+                        return Ok(Some(Loan { arguments, prints: false }));
+                    }
                     Some(Effect::Redraw) => self.terminal.acquire()?,
                     Some(Effect::Operation(operation)) => self.feeds.submit(*operation),
                     None => {}
@@ -138,19 +161,17 @@ impl Console {
         }
     }
 
-    /// Waits for a key afterwards, so that what the command printed can be read.
-    async fn run_command(&mut self, arguments: &[String]) -> Result<()> {
+    /// Tells whether it succeeded.
+    async fn run_command(&mut self, arguments: &[String]) -> Result<bool> {
         writeln!(io::stdout(), "\n$ towerctl {}", arguments.join(" "))?;
         let mut command = Command::new(&self.program);
         match command.args(arguments).env("TOWERCTL_HOME", self.home.path()).spawn() {
-            Ok(child) => drop(self.child.insert(child).wait().await?),
-            Err(error) => writeln!(io::stdout(), "cannot run {}: {error}", self.program.display())?,
+            Ok(child) => Ok(self.child.insert(child).wait().await?.success()),
+            Err(error) => {
+                writeln!(io::stdout(), "cannot run {}: {error}", self.program.display())?;
+                Ok(false)
+            }
         }
-        writeln!(io::stdout(), "\nPress any key to return to the console.")?;
-        crossterm::terminal::enable_raw_mode()?;
-        let mut input = EventStream::new();
-        while !matches!(input.next().await.transpose()?, Some(Event::Key(_)) | None) {}
-        Ok(())
     }
 
     /// Asks rather than kills, so that a take is saved and the terminal is restored.

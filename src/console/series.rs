@@ -1,7 +1,7 @@
 //! Which jobs a chart shows, and which of them share a line.
 
 use ratatui::style::Style;
-use towerctl_curves::{Curve, Curves, View};
+use towerctl_curves::{Curve, Curves, Smoothing, View, held_out};
 use towerctl_run::{Group, JobName};
 use towerctl_supervisor::JobView;
 
@@ -15,6 +15,8 @@ pub struct Series<'a> {
     pub label: String,
     pub jobs: Vec<&'a JobName>,
     pub style: Style,
+    /// Whether it shows the held-out counterpart of a chart's metric.
+    is_held_out: bool,
 }
 
 impl Series<'_> {
@@ -24,7 +26,14 @@ impl Series<'_> {
     }
 
     pub fn curve(&self, metric: &str, view: &View, store: &Store) -> Curve {
-        Curve::of(&self.curves(store).collect::<Vec<_>>(), metric, view)
+        let curves = Vec::from_iter(self.curves(store));
+        match self.is_held_out {
+            // Its few points are means already.
+            true => {
+                Curve::of(&curves, &held_out(metric), &View { smoothing: Smoothing::Off, ..*view })
+            }
+            false => Curve::of(&curves, metric, view),
+        }
     }
 }
 
@@ -39,8 +48,21 @@ impl Store {
         let own = settings.next().unwrap_or_else(|| alone(&selected.name));
         let others = self.marked.iter().map(alone).chain(settings).zip(&theme::CURVES[1..]);
         let others = others.filter(|((_, jobs), _)| *jobs != [&selected.name]);
-        let series = |((label, jobs), &style)| Series { label, jobs, style };
+        let series = |((label, jobs), &style)| Series { label, jobs, style, is_held_out: false };
         others.chain([(own, &theme::CURVES[0])]).map(series).collect()
+    }
+
+    /// As [`Self::charted`], and before the last its held-out counterpart of `metric`, if it has one.
+    pub fn charted_for(&self, metric: &str) -> Vec<Series<'_>> {
+        let mut charted = self.charted();
+        let has_it = |own: &&Series| own.curves(self).any(|it| it.history.has(&held_out(metric)));
+        if let Some(own) = charted.last().filter(has_it) {
+            let label = "held out".to_owned();
+            let series =
+                Series { label, jobs: own.jobs.clone(), style: theme::HELD_OUT, is_held_out: true };
+            charted.insert(charted.len() - 1, series);
+        }
+        charted
     }
 
     /// The selected job first.

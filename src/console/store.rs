@@ -1,6 +1,9 @@
 //! What the console knows about the home, and which job the user is looking at.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use chrono::{DateTime, FixedOffset, Utc};
 use ratatui::text::Span;
@@ -34,7 +37,10 @@ pub struct Store {
     pub recent: Option<RecentEvents>,
     /// Follows the user from screen to screen.
     pub selected: Option<JobName>,
-    /// Their curves are drawn beside the selected job's.
+    /// The selected job, while the cursor is on the row of its open group instead.
+    pub stands_for_group: Option<JobName>,
+    pub open_groups: BTreeSet<JobName>,
+    /// The curves of the first few are drawn beside the selected job's.
     pub marked: Vec<JobName>,
     /// Whether a job of a group is drawn without the rest of it.
     pub ungrouped: bool,
@@ -55,6 +61,8 @@ impl Store {
             trends: BTreeMap::new(),
             recent: None,
             selected: None,
+            stands_for_group: None,
+            open_groups: BTreeSet::new(),
             marked: Vec::new(),
             ungrouped: false,
             job_filter: Filter::default(),

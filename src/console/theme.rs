@@ -13,6 +13,8 @@ use crate::log::ANSI_COLOURS;
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dim();
+/// The terminal's own colour, which no job's curve has.
+pub const HELD_OUT: Style = STRONG;
 pub const STRONG: Style = Style::new().bold();
 pub const ACCENT: Style = Style::new().cyan();
 pub const KEY: Style = ACCENT.bold();

@@ -63,3 +63,9 @@ impl Orbit {
         (Interval::spanning(Interval::around(across)), Interval::spanning(Interval::around(up)))
     }
 }
+
+/// The name under which a job reports `metric` on seeds that its training never sees. Charts of
+/// `metric` draw that too.
+pub fn held_out(metric: &str) -> String {
+    format!("held_out_{metric}")
+}

@@ -1,6 +1,13 @@
 //! How often the agent clears each floor that it reaches, over its latest episodes.
 
-use std::{collections::VecDeque, io, ops::Range, path::PathBuf};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, VecDeque},
+    io,
+    ops::Range,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use towerctl_run::{Episode, WorkerStatus, jsonl::Follower};
 
@@ -10,8 +17,6 @@ const WINDOW: usize = 2000;
 const TAIL_BYTES: u64 = 256 * WINDOW as u64;
 /// No tower is taller.
 const MAX_FLOOR: u32 = 100;
-/// The [`Episode::end`] of one that cleared the top floor.
-const FINISHED: &str = "finished";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FloorRecord {
@@ -25,8 +30,8 @@ pub struct ClearRates {
     path: PathBuf,
     /// The file's length when it was last read.
     length: u64,
-    /// The floors that each episode cleared, and the one that it ended on unless that was the top.
-    episodes: VecDeque<(Range<u32>, Option<u32>)>,
+    /// The floors that each episode cleared, and why it failed on the next, if it did.
+    episodes: VecDeque<(Range<u32>, Option<Arc<str>>)>,
 }
 
 impl ClearRates {
@@ -52,8 +57,7 @@ impl ClearRates {
             if episode.floor > MAX_FLOOR {
                 return;
             }
-            let is_failure = episode.is_finished() && episode.end != FINISHED;
-            let failed = is_failure.then_some(episode.floor);
+            let failed = episode.is_failure().then(|| episode.end.as_str().into());
             self.episodes.push_back((episode.start_floor..episode.floor, failed));
             if self.episodes.len() > WINDOW {
                 self.episodes.pop_front();
@@ -63,6 +67,18 @@ impl ClearRates {
         Ok(true)
     }
 
+    /// Why episodes ended on `floor`, and how many did, the commonest cause first.
+    pub fn failures_on(&self, floor: u32) -> Vec<(&str, usize)> {
+        let mut counts = BTreeMap::<_, usize>::new();
+        let there = self.episodes.iter().filter(|(cleared, _)| cleared.end == floor);
+        there
+            .filter_map(|(_, cause)| cause.as_deref())
+            .for_each(|cause| *counts.entry(cause).or_default() += 1);
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|&(_, count)| Reverse(count));
+        counts
+    }
+
     /// Every floor that was tried, lowest first. The floors that the `workers` have cleared so far
     /// count too, since the episodes that end first are those that fail.
     pub fn records(&self, workers: &[WorkerStatus]) -> Vec<FloorRecord> {
@@ -70,7 +86,7 @@ impl ClearRates {
         let mut records: Vec<_> =
             (0..=MAX_FLOOR).map(|floor| FloorRecord { floor, tried: 0, cleared: 0 }).collect();
         for (cleared, failed) in self.episodes.iter().cloned().chain(running) {
-            for floor in cleared.clone().chain(failed) {
+            for floor in cleared.clone().chain(failed.map(|_| cleared.end)) {
                 records[floor as usize].tried += 1;
                 records[floor as usize].cleared += u32::from(cleared.contains(&floor));
             }

@@ -18,7 +18,7 @@ mod track;
 mod trend;
 mod vocabulary;
 
-pub use curve::{Curve, Orbit};
+pub use curve::{Curve, Orbit, held_out};
 pub use floors::{ClearRates, FloorRecord};
 pub use history::{Axis, History, Interval, Point, Smoothing, Summary, Trace, View};
 pub use job::Curves;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 use towerctl_run::{
     Home,
-    settings::{Field, KeyGroup, Read, Reader, Shared},
+    settings::{Field, KeyGroup, Read, Reader, Shared, Stop},
 };
 
 use crate::{
@@ -108,8 +108,12 @@ pub(crate) struct Spec {
     pub omitted: &'static [&'static str],
     /// The keys of [`Shared`] that it uses beside [`SUPERVISED`].
     pub shared: &'static [&'static [&'static str]],
-    /// The keys that can be changed while it runs.
+    /// The keys that people change most, beside [`COMMON`]. A form opens on them.
+    pub common: &'static [&'static str],
+    /// The keys that can be changed while it runs, beside the stop rule.
     pub adjustable: &'static [&'static str],
+    /// The key that says when it has nothing left to do, if one does.
+    pub length: Option<&'static str>,
     /// The key that says what the job works on, and the values that presets can have a table for.
     pub subject: Option<Subject>,
     /// Which of the recipe's networks its checkpoints hold.
@@ -119,6 +123,8 @@ pub(crate) struct Spec {
 
 type Subject = (&'static str, fn() -> Vec<&'static str>);
 
+/// What people change on a job of any kind that has it.
+const COMMON: &[&str] = &["stop.updates", "stop.time", "device", "seed"];
 /// What the supervisor does for any job.
 const SUPERVISED: &[&str] = &[
     "stop.updates",
@@ -215,8 +221,38 @@ impl Kind {
         self.spec().trains
     }
 
-    pub fn adjustable(self) -> &'static [&'static str] {
-        self.spec().adjustable
+    /// The settings that people change most.
+    pub fn common(self) -> Vec<&'static str> {
+        self.taken_of(self.spec().common.iter().chain(COMMON))
+    }
+
+    /// The settings that can be changed while it runs.
+    pub fn adjustable(self) -> Vec<&'static str> {
+        self.taken_of(self.spec().adjustable.iter().chain(&Stop::KEYS))
+    }
+
+    /// The setting that says when it has nothing left to do, if one does.
+    pub fn length_key(self) -> Option<&'static str> {
+        self.spec().length
+    }
+
+    /// The settings that `extend` can change. None, for a kind that cannot be extended.
+    pub fn extendable(self) -> Vec<&'static str> {
+        if matches!(self, Self::Eval | Self::Exec | Self::Import) {
+            return Vec::new();
+        }
+        let lengths = self.spec().length.iter().chain(&Stop::KEYS);
+        self.taken_of(lengths.chain(self.spec().adjustable))
+    }
+
+    /// Whether its checkpoints hold a model, and not only its place in its work.
+    pub fn saves_models(self) -> bool {
+        !matches!(self, Self::Demos | Self::Eval | Self::Dynamics)
+    }
+
+    fn taken_of<'a>(self, keys: impl Iterator<Item = &'a &'static str>) -> Vec<&'static str> {
+        let fields = self.fields();
+        keys.copied().filter(|&key| fields.iter().any(|field| field.key == key)).collect()
     }
 
     /// Every setting that a job of this kind can take: its own, then the shared ones.

@@ -2,6 +2,7 @@
 //!
 //! Nothing here loads libtorch, so a job is checked before it starts, and by any program.
 
+mod adjustment;
 mod choices;
 mod decision;
 mod dqn;
@@ -18,6 +19,7 @@ mod rate;
 mod recipe;
 mod settings;
 
+pub use adjustment::adjust;
 pub use choices::Choices;
 pub use decision::{Backprop, DecisionTask, DeepSolving, Domain, Hessian, Optimality, Patients};
 pub use dqn::{DqnOptions, DqnTask, Misfit, Problem};
@@ -31,8 +33,8 @@ pub use model::{Contents, ImportedWeights, Layer, Model, ModelRole, Network, exp
 pub use pipeline::{Phase, PhaseName, Pipeline};
 pub use rate::Rate;
 pub use recipe::{
-    ClassifierTask, CloneTask, DemosTask, EvalTask, Gail, MixMatch, Play, Player, PpoTask,
-    Protocol, Regularizer, Testing, training_seeds,
+    ClassifierTask, CloneTask, DemosTask, EvalTask, Gail, HeldOut, MixMatch, Play, Player, PpoTask,
+    Protocol, Regularizer, Testing, training_seeds, unusual_rules,
 };
 pub use settings::Settings;
 pub use towerctl_tower::settings::{Data, Env, Game};

@@ -27,7 +27,7 @@ pub fn label(screen: &mut PlayTerminal, queue: &mut LabelQueue) -> Result<()> {
     let mut labeller = Labeller::new(queue);
     labeller.show(0)?;
     loop {
-        screen.draw(&Page { frame: &labeller.frame, panel: labeller.panel(), keys: KEYS });
+        screen.draw(&Page::new(&labeller.frame, labeller.panel(), KEYS));
         // Keys that were typed during a slow save are waiting, and come before this deadline.
         // Each key renews it, so that the end of a run of keys is not saved as half a label.
         let deadline = labeller.too_new.then(|| Instant::now() + REACTION_TIME);

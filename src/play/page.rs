@@ -1,11 +1,12 @@
-//! The layout that the four screens share: the frame on the left, a panel beside it, keys below.
+//! The layout that the screens share: the frame on the left, a panel beside it, keys below.
 
 use ratatui::layout::{Constraint, Layout, Size};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Wrap};
-use towerctl_tower::{Frame, Label};
+use towerctl_tower::{Action, Frame, Label};
 
+use crate::episodes::Route;
 use crate::picture::Painter;
 
 /// With the gap, what a picture 23 rows high leaves of 80 columns.
@@ -18,10 +19,16 @@ pub(crate) type Keys = &'static [(&'static str, &'static str)];
 pub(crate) struct Page<'a> {
     pub frame: &'a Frame,
     pub panel: Vec<Line<'static>>,
+    /// Drawn in what the panel leaves.
+    pub route: Option<Route>,
     pub keys: Keys,
 }
 
-impl Page<'_> {
+impl<'a> Page<'a> {
+    pub fn new(frame: &'a Frame, panel: Vec<Line<'static>>, keys: Keys) -> Self {
+        Self { frame, panel, route: None, keys }
+    }
+
     pub fn draw(&self, canvas: &mut ratatui::Frame, painter: &Painter) {
         let [body, footer] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(canvas.area());
@@ -34,6 +41,12 @@ impl Page<'_> {
         picture.height = size.height;
         painter.paint(self.frame, picture, canvas.buffer_mut());
         canvas.render_widget(Paragraph::new(self.panel.clone()).wrap(Wrap { trim: false }), panel);
+        if let Some(route) = &self.route {
+            let rows = |line: &Line| line.width().div_ceil(panel.width.max(1).into()).max(1) as u16;
+            let taken = Constraint::Length(self.panel.iter().map(rows).sum());
+            let [_, rest] = Layout::vertical([taken, Constraint::Fill(1)]).areas(panel);
+            canvas.render_widget(route, rest);
+        }
         let keys =
             self.keys.iter().flat_map(|&(key, effect)| [key.bold(), format!(" {effect}  ").into()]);
         canvas.render_widget(keys.collect::<Line>(), footer);
@@ -57,6 +70,12 @@ pub(crate) fn chance(probability: f32) -> Span<'static> {
     format!("{bar:<BAR_CELLS$} {:>3.0}%", 100.0 * probability).into()
 }
 
+pub(crate) fn action_line(action: Action, probability: f32, is_chosen: bool) -> Line<'static> {
+    let name =
+        if is_chosen { format!("> {action:<19}").bold() } else { format!("  {action:<19}").into() };
+    Line::from_iter([name, chance(probability)])
+}
+
 pub(crate) fn label_name(label: Label) -> String {
     label.name().replace('_', " ")
 }
@@ -70,8 +89,7 @@ mod tests {
     #[test]
     fn the_picture_stays_square_and_inside_a_terminal_of_any_size() {
         let frame = Frame::from_bytes(vec![200; Frame::BYTES]).unwrap();
-        let page =
-            Page { frame: &frame, panel: vec![title("Record", "paused")], keys: &[("q", "quit")] };
+        let page = Page::new(&frame, vec![title("Record", "paused")], &[("q", "quit")]);
         for (width, height, side) in
             [(80, 24, 46), (200, 60, 84), (60, 40, 26), (20, 5, 0), (1, 1, 0)]
         {

@@ -226,6 +226,6 @@ impl Recorder {
             Line::default(),
         ];
         panel.extend(help);
-        Page { frame, panel, keys }
+        Page::new(frame, panel, keys)
     }
 }

@@ -7,66 +7,35 @@ use towerctl_tower::data::Recording;
 
 use crate::page::{Keys, Page, field, title};
 use crate::screen::{Input, PlayTerminal};
-use crate::ticker::{GAME_RATE, Ticker};
+use crate::seeking::{Playhead, neighbour};
 
-const LEAP_STEPS: usize = 50;
 const KEYS: Keys = &[("Space", "play or pause"), ("← →", "step"), ("+ -", "speed"), ("q", "quit")];
-const MORE_KEYS: Keys =
-    &[("↑ ↓", "50 steps"), ("f", "next floor"), ("g G", "start, end"), ("[ ]", "other recordings")];
+const MORE_KEYS: Keys = &[
+    ("↑ ↓", "50 steps"),
+    ("f F", "next floor, previous"),
+    ("g G", "start, end"),
+    ("[ ]", "other recordings"),
+];
 
 /// Shows `recordings[index]`, and the others on request.
 pub fn replay(screen: &mut PlayTerminal, recordings: &[Recording], mut index: usize) {
-    let mut ticker = Ticker::paused(GAME_RATE);
-    ticker.resume();
-    let mut step = 0;
+    let mut playhead = Playhead::new(0, recordings[index].actions.len());
     loop {
         let recording = &recordings[index];
-        let last = recording.actions.len();
-        if step == last {
-            ticker.pause();
-        }
-        let mut panel = vec![title("Replay", ticker.describe()), Line::default()];
+        let mut panel = vec![title("Replay", playhead.describe()), Line::default()];
         panel.push(field("take", format!("{} of {}", index + 1, recordings.len())));
-        draw(screen, recording, step, panel);
-        match screen.input(ticker.due()) {
+        draw(screen, recording, playhead.step, panel);
+        match screen.input(playhead.due()) {
             Input::Quit => return,
-            Input::Deadline => {
-                ticker.tick();
-                step += 1;
-            }
+            Input::Deadline => playhead.tick(),
             Input::Press(KeyCode::Char(key @ ('[' | ']'))) => {
-                let by = if key == ']' { 1 } else { recordings.len() - 1 };
-                index = (index + by) % recordings.len();
-                step = 0;
+                index = neighbour(index, recordings.len(), key);
+                playhead.load(0, recordings[index].actions.len());
             }
-            Input::Press(key) => match seek(recording, step, key) {
-                Some(target) => {
-                    ticker.pause();
-                    step = target.min(last);
-                }
-                None => {
-                    ticker.press(key);
-                    if step == last && ticker.is_running() {
-                        step = 0;
-                    }
-                }
-            },
+            Input::Press(key) => playhead.press(key, recording.floor_starts()),
             _ => {}
         }
     }
-}
-
-fn seek(recording: &Recording, step: usize, key: KeyCode) -> Option<usize> {
-    Some(match key {
-        KeyCode::Right | KeyCode::Char('l' | '.') => step + 1,
-        KeyCode::Left | KeyCode::Char('h' | ',') => step.saturating_sub(1),
-        KeyCode::Up | KeyCode::Char('k') => step + LEAP_STEPS,
-        KeyCode::Down | KeyCode::Char('j') => step.saturating_sub(LEAP_STEPS),
-        KeyCode::Home | KeyCode::Char('g') => 0,
-        KeyCode::End | KeyCode::Char('G') => usize::MAX,
-        KeyCode::Char('f') => recording.floor_starts().find(|&start| start > step).unwrap_or(step),
-        _ => return None,
-    })
 }
 
 fn draw(
@@ -93,5 +62,5 @@ fn draw(
         panel.extend([Line::default(), problem.into()]);
         Frame::black()
     });
-    screen.draw(&Page { frame: &frame, panel, keys: KEYS });
+    screen.draw(&Page::new(&frame, panel, KEYS));
 }

@@ -11,7 +11,7 @@ use towerctl_kinds::Env;
 use towerctl_tower::model_link::{ModelLink, PolicyChoice, PolicyReply, PolicyRequest};
 use towerctl_tower::{Action, End, Frame, Label, Observation, SingleGame, Start};
 
-use crate::page::{Keys, Page, chance, field, label_name, title};
+use crate::page::{Keys, Page, action_line, chance, field, label_name, title};
 use crate::screen::{Input, PlayTerminal};
 use crate::ticker::{GAME_RATE, Ticker};
 
@@ -105,7 +105,7 @@ impl Agent {
             (_, PolicyChoice::Tail) => " (tail policy)",
         };
         let mut panel = vec![
-            title("Watch", state),
+            title("New episode", state),
             field("seed", format!("{:<7} step {steps}", start.seed)),
             field("floor", format!("{}{policy}", observation.floor)),
             field("reward", format!("{reward:<7.1} value {:.2}", opinion.value)),
@@ -113,12 +113,7 @@ impl Agent {
         ];
         for (output, &probability) in opinion.actions.iter().enumerate() {
             let choice = Action::from_policy(output);
-            let name = if choice == *action {
-                format!("> {choice:<19}").bold()
-            } else {
-                format!("  {choice:<19}").into()
-            };
-            panel.push(Line::from_iter([name, chance(probability)]));
+            panel.push(action_line(choice, probability, choice == *action));
         }
         panel.extend([Line::default(), "likeliest labels".dim().into()]);
         let mut labels: Vec<_> = Label::ALL.into_iter().zip(opinion.labels).collect();
@@ -149,7 +144,7 @@ pub fn watch(screen: &mut PlayTerminal, agent: &mut Agent) -> Result<()> {
     let mut ticker = Ticker::paused(GAME_RATE);
     ticker.resume();
     loop {
-        screen.draw(&Page { frame: agent.frame(), panel: agent.panel(&ticker), keys: KEYS });
+        screen.draw(&Page::new(agent.frame(), agent.panel(&ticker), KEYS));
         match screen.input(ticker.due().filter(|_| agent.episode.end.is_none())) {
             Input::Quit => return Ok(()),
             Input::Deadline => {

@@ -17,7 +17,7 @@ use towerctl_learn::{
     Generator, stream,
     training::{Algorithm, Report, Session, Setup},
 };
-use towerctl_run::{Episode, files};
+use towerctl_run::{Episode, files, replays::Replay};
 use towerctl_tower::{
     Frame, Labels, ScriptedPlayer, Start, Tower, TowerOptions,
     data::{self, RecordingWriter, SCRIPTED_VERSION, Split},
@@ -48,7 +48,7 @@ struct Plan {
 struct Take {
     writer: RecordingWriter,
     uid: u32,
-    episode: Episode,
+    replay: Replay,
     /// With the index of each frame.
     labelled: Vec<(usize, Frame, Labels)>,
 }
@@ -106,12 +106,14 @@ impl Plan {
         let mut writer =
             RecordingWriter::create(&self.folder, seed, uid, floor, SCRIPTED_VERSION, &first)?;
         let mut seen = vec![(first, tower.labels())];
+        let mut actions = Vec::new();
         let mut reward = 0.0;
         while tower.end().is_none() && writer.steps() < self.task.steps {
             let action = player.act(&tower);
             let step = tower.step(action);
             writer.push(action, step.reward, &step.observation.frame)?;
             seen.push((step.observation.frame, tower.labels()));
+            actions.push(action.index());
             reward += step.reward;
         }
 
@@ -125,7 +127,10 @@ impl Plan {
             end: tower.end().map_or_else(|| Episode::CUT.to_owned(), |end| end.to_string()),
             ..Episode::beginning(0, seed, floor)
         };
-        Ok(Take { writer, uid, episode, labelled: chosen.into_iter().map(label).collect() })
+        let checksum =
+            Some(seen.iter().fold(0, |earlier, (frame, _)| frame.checksum_after(earlier)));
+        let replay = Replay { episode, actions, checksum, ending: None };
+        Ok(Take { writer, uid, replay, labelled: chosen.into_iter().map(label).collect() })
     }
 
     fn draw_tower(&self, rng: &mut Generator) -> (Start, Tower) {
@@ -146,7 +151,8 @@ impl Algorithm for Demos {
     type State = ();
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        let Take { writer, uid, episode, labelled } = self.next_take(session)?;
+        let Take { writer, uid, replay, labelled } = self.next_take(session)?;
+        let episode = replay.episode.clone();
         session.spent_on("game");
         writer.finish()?;
         let folder = session.run().home().labels_dir();
@@ -159,6 +165,7 @@ impl Algorithm for Demos {
         report.add("gained", f64::from(episode.floor - episode.start_floor));
         report.add("reward", f64::from(episode.reward));
         report.episodes.push(episode);
+        report.replays.push(replay);
         Ok(report)
     }
 

@@ -13,7 +13,7 @@ use towerctl_learn::{
     },
     training::{Report, Session},
 };
-use towerctl_run::{Episode, LiveFrame};
+use towerctl_run::{Episode, LiveFrame, replays::Replay};
 use towerctl_tower::{Action, Frame, SavedGames, WorkerReply, Workers, live_frame};
 
 use crate::workers::{draw_start, launch_workers};
@@ -28,7 +28,7 @@ pub struct TowerEnv {
     action_repeat: u32,
     /// The episode so far.
     playing: Option<Episode>,
-    ended: Vec<Episode>,
+    ended: Vec<Replay>,
 }
 
 impl TowerEnv {
@@ -61,7 +61,8 @@ impl TowerEnv {
     fn end(&mut self, end: &str) {
         let finish = |episode| Episode { time: chrono::Utc::now(), end: end.into(), ..episode };
         // Nobody collects the evaluations' episodes.
-        self.ended.extend(self.playing.take().filter(|_| self.worker == 0).map(finish));
+        let episode = self.playing.take().filter(|_| self.worker == 0).map(finish);
+        self.ended.extend(episode.and_then(|episode| self.workers.borrow().replay(&episode)));
     }
 }
 
@@ -139,10 +140,13 @@ impl Resumable for TowerEnv {
 
     fn report_update(&mut self, update: u64, report: &mut Report) {
         self.workers.borrow().set_idle(1);
-        let played = self.ended.iter().filter(|episode| !episode.is_cut());
-        report.add_mean("floor", played.map(|episode| episode.floor.into()));
-        let ended = self.ended.drain(..).map(|episode| Episode { step: update, ..episode });
-        report.episodes.extend(ended);
+        let played = self.ended.iter().filter(|replay| !replay.episode.is_cut());
+        report.add_mean("floor", played.map(|replay| replay.episode.floor.into()));
+        for mut replay in self.ended.drain(..) {
+            replay.episode.step = update;
+            report.episodes.push(replay.episode.clone());
+            report.replays.push(replay);
+        }
     }
 }
 

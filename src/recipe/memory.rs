@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 use towerctl_learn::Compute;
-use towerctl_tower::{Action, Label};
+use towerctl_tower::{Action, Label, model_link::MEMORY_STEPS};
 
 /// What the memory keeps of one frame: whether it shows a key, then the classifier's probabilities.
 pub type Detection = [f32; 1 + Label::COUNT];
@@ -16,7 +16,7 @@ pub type Cause = Option<(Action, f32)>;
 pub struct Memory(Vec<f32>);
 
 impl Memory {
-    pub const ROWS: usize = 50;
+    pub const ROWS: usize = MEMORY_STEPS;
     /// The action one-hot, and its reward.
     const CAUSE: usize = Action::POLICY_COUNT + 1;
     /// A cause, and then a detection.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use towerctl_kinds::Env;
 use towerctl_learn::training::Session;
-use towerctl_run::Episode;
+use towerctl_run::{Episode, replays::Replay};
 use towerctl_tower::{Action, Frame, Observation, SavedGames, Start, Tower, WorkerReply, Workers};
 
 use crate::{
@@ -66,7 +66,7 @@ pub(crate) struct VecEnv {
 }
 
 impl VecEnv {
-    /// Also returns the starts of saved episodes that cannot go on, as with the Unity game.
+    /// Also returns what [`Self::restore`] does.
     pub fn open(
         session: &Session,
         env: &Env,
@@ -74,19 +74,37 @@ impl VecEnv {
     ) -> Result<(Self, Vec<Start>)> {
         let slots = vec![None; env.workers];
         let mut envs = Self { workers: launch_workers(session, env)?, slots };
-        let mut lost = Vec::new();
-        if let Some(VecEnvState { slots, games }) = saved {
-            if envs.workers.restore(games) {
-                envs.slots = slots;
-            } else {
-                lost.extend(slots.into_iter().flatten().map(|slot| slot.start));
-            }
-        }
+        let lost = saved.map(|saved| envs.restore(saved)).unwrap_or_default();
         Ok((envs, lost))
     }
 
     pub fn state(&self) -> VecEnvState {
         VecEnvState { slots: self.slots.clone(), games: self.workers.save() }
+    }
+
+    /// Empties every slot, and returns what [`Self::restore`] needs to put the episodes back.
+    pub fn set_aside(&mut self, session: &mut Session) -> Result<VecEnvState> {
+        while self.workers.is_busy() {
+            session.poll()?;
+            self.workers.step(&vec![None; self.slots.len()])?;
+        }
+        let state = self.state();
+        self.slots.fill(None);
+        Ok(state)
+    }
+
+    /// Returns the starts of episodes that cannot go on, as with the Unity game.
+    pub fn restore(&mut self, VecEnvState { slots, games }: VecEnvState) -> Vec<Start> {
+        if !self.workers.restore(games) {
+            return slots.into_iter().flatten().map(|slot| slot.start).collect();
+        }
+        self.slots = slots;
+        Vec::new()
+    }
+
+    /// Of an episode that has just ended, until the next [`Self::fill`].
+    pub fn replay(&self, episode: &Episode) -> Option<Replay> {
+        self.workers.replay(episode)
     }
 
     /// Starts an episode on each empty slot for which `next`, given the worker, has one.
@@ -134,10 +152,10 @@ impl VecEnv {
         self.slots[worker].as_mut().expect("the worker is playing")
     }
 
-    /// Ends the worker's episode, with `end` as the cause, if it has left the floor it began on.
-    pub fn end_if_climbed(&mut self, worker: usize, step: u64, end: &str) -> Option<Episode> {
+    /// Ends the worker's episode if it has left the floor it began on.
+    pub fn end_if_climbed(&mut self, worker: usize, step: u64) -> Option<Episode> {
         let slot = self.slots[worker].take_if(|slot| slot.current.floor > slot.start.floor)?;
-        Some(slot.episode(worker, step, end.to_owned()))
+        Some(slot.episode(worker, step, Episode::CLEARED.to_owned()))
     }
 
     pub fn tower(&self, worker: usize) -> Option<&Tower> {

@@ -1,5 +1,7 @@
 //! `control.json`: what the supervisor asks of a job.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,12 +44,36 @@ pub enum Request {
     /// Change one of the adjustable settings from the next update on.
     Adjust {
         key: String,
-        value: f64,
+        value: SettingValue,
     },
     /// Publish this worker's [`LiveFrame`](crate::LiveFrame) for [`Request::FRAMES_LAST`].
     Frames {
         worker: usize,
     },
+}
+
+/// The new value of a setting. It is stored as a number where it is one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum SettingValue {
+    Number(f64),
+    Text(String),
+}
+
+impl From<&str> for SettingValue {
+    fn from(text: &str) -> Self {
+        let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+        number.map_or_else(|| Self::Text(text.to_owned()), Self::Number)
+    }
+}
+
+impl fmt::Display for SettingValue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(formatter),
+            Self::Text(text) => text.fmt(formatter),
+        }
+    }
 }
 
 impl Request {

@@ -4,11 +4,12 @@ use std::{
     fmt,
     io::{self, Seek, SeekFrom},
     ops::ControlFlow,
+    path::Path,
 };
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{RunDir, files, jsonl::Follower};
 
@@ -32,6 +33,10 @@ pub struct Episode {
 impl Episode {
     /// The episode was broken off, so all that is known is that the agent got this far.
     pub const CUT: &str = "cut";
+    /// The agent cleared the top floor.
+    pub const FINISHED: &str = "finished";
+    /// The agent cleared the one floor that it was to play.
+    pub const CLEARED: &str = "cleared";
 
     /// One that has had no step yet.
     pub fn beginning(worker: usize, seed: u32, floor: u32) -> Self {
@@ -52,6 +57,11 @@ impl Episode {
     pub fn is_finished(&self) -> bool {
         !self.is_running() && !self.is_cut()
     }
+
+    /// Whether it ended on a floor that the agent did not get past.
+    pub fn is_failure(&self) -> bool {
+        self.is_finished() && ![Self::FINISHED, Self::CLEARED].contains(&self.end.as_str())
+    }
 }
 
 impl RunDir {
@@ -64,13 +74,7 @@ impl RunDir {
         }
 
         let path = self.episodes_path();
-        let mut kept_bytes = 0;
-        Follower::new(path.clone()).read_lines_to(|line, end| {
-            if serde_json::from_slice(line).is_ok_and(|line: Stamped| line.step <= step) {
-                kept_bytes = end;
-            }
-            ControlFlow::Continue(())
-        })?;
+        let kept_bytes = length_up_to(&path, step, |line: Stamped| line.step)?;
         let mut episodes = files::open_append(&path)?;
         if episodes.metadata()?.len() > kept_bytes {
             let mut abandoned = files::open_append(&self.path().join("episodes-abandoned.jsonl"))?;
@@ -80,6 +84,22 @@ impl RunDir {
         }
         Ok(())
     }
+}
+
+/// Where the last line of an update up to `step` ends.
+pub(crate) fn length_up_to<Line: DeserializeOwned>(
+    path: &Path,
+    step: u64,
+    step_of: impl Fn(Line) -> u64,
+) -> io::Result<u64> {
+    let mut length = 0;
+    Follower::new(path.to_owned()).read_lines_to(|line, end| {
+        if serde_json::from_slice(line).is_ok_and(|line| step_of(line) <= step) {
+            length = end;
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(length)
 }
 
 impl fmt::Display for Episode {

@@ -115,11 +115,3 @@ impl Sweep {
 fn too_many() -> String {
     format!("a sweep makes at most {MAX_JOBS} jobs")
 }
-
-/// The mean of repeats, and its standard error, which takes two or more.
-pub fn mean_and_error(values: &[f64]) -> (f64, Option<f64>) {
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-    (mean, (count > 1.0).then(|| (squares / (count - 1.0) / count).sqrt()))
-}

@@ -1,12 +1,12 @@
 //! `status.json` and `live.json`: what a job says it is doing.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::Number;
+use crate::{Number, settings::Elapsed};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +28,8 @@ pub struct Status {
     pub device: String,
     /// Time spent training over all launches, pauses left out.
     pub active_seconds: f64,
+    /// What `stop.patience` counts.
+    pub tests_since_best: u64,
     /// From 0 to 1, toward the nearest stop rule.
     pub progress: Option<f64>,
     pub seconds_left: Option<f64>,
@@ -40,6 +42,16 @@ pub struct Status {
     /// Share of recent time, from 0 to 1, by what it was spent on.
     pub time_shares: BTreeMap<String, f64>,
     pub workers: Vec<WorkerStatus>,
+}
+
+impl Status {
+    pub fn elapsed(&self) -> Elapsed {
+        Elapsed {
+            updates: self.step,
+            time: Duration::try_from_secs_f64(self.active_seconds).unwrap_or_default(),
+            tests_since_best: self.tests_since_best,
+        }
+    }
 }
 
 /// The last four are written just before the process exits. Any other exit is a crash.

@@ -110,12 +110,28 @@ impl Frame {
 
     /// Encodes for speed rather than size.
     pub fn to_png(&self) -> Vec<u8> {
+        Self::strip_to_png([self])
+    }
+
+    /// One picture of at least one frame, each below the one before.
+    pub fn strip_to_png<'a>(frames: impl IntoIterator<Item = &'a Self>) -> Vec<u8> {
+        let pixels = Vec::from_iter(frames.into_iter().map(Self::bytes)).concat();
+        let height = (pixels.len() / ROW_BYTES) as u32;
         let mut png = Vec::new();
-        let side = Self::SIDE as u32;
         PngEncoder::new_with_quality(&mut png, CompressionType::Fast, FilterType::Adaptive)
-            .write_image(&self.0, side, side, ExtendedColorType::Rgb8)
+            .write_image(&pixels, Self::SIDE as u32, height, ExtendedColorType::Rgb8)
             .expect("a frame has the stated size, and writing to memory cannot fail");
         png
+    }
+
+    pub fn strip_from_png(png: &[u8]) -> anyhow::Result<Vec<Self>> {
+        let strip = image::load_from_memory_with_format(png, ImageFormat::Png)?.into_rgb8();
+        strip.chunks(Self::BYTES).map(|pixels| pixels.to_vec().try_into()).collect()
+    }
+
+    /// The CRC-32C of some frames and then this one, given theirs. That of no frames is 0.
+    pub fn checksum_after(&self, earlier: u32) -> u32 {
+        crc32c::crc32c_append(earlier, &self.0)
     }
 }
 

@@ -13,7 +13,7 @@ mod unity;
 mod workers;
 
 pub use action::Action;
-pub use builtin::{FLOORS, ScriptedPlayer, Tower, TowerOptions};
+pub use builtin::{FLOORS, FloorPlan, Landmark, Point, ScriptedPlayer, Tower, TowerOptions};
 pub use frame::Frame;
 pub use game::{End, Observation, Step};
 pub use label::{Label, Labels};

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Action, Frame, Label};
 
+/// The steps that a policy remembers, the present one included.
+pub const MEMORY_STEPS: usize = 50;
+
 /// The classifier's probability for each label.
 pub type LabelProbs = [f32; Label::COUNT];
 

@@ -4,6 +4,7 @@
 mod browser;
 mod catalog;
 mod commands;
+mod comparing;
 mod console;
 mod console_commands;
 mod control;
@@ -18,6 +19,7 @@ mod dynamics;
 mod episodes;
 mod evaluation;
 mod exec;
+mod extending;
 mod format_1;
 mod frameworks;
 #[cfg(feature = "tmpfs")]
@@ -34,6 +36,7 @@ mod own_curves;
 mod pipeline;
 mod recorder;
 mod refusals;
+mod replays;
 mod resume;
 mod schedules;
 mod secrets;

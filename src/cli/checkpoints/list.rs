@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
-use towerctl_run::{CheckpointRef, Home, JobName};
+use towerctl_run::{CheckpointRef, Home, JobName, checkpoint::Evaluation};
 use towerctl_supervisor::{CheckpointView, Client};
 
 use crate::output::{self, or_dash};
@@ -44,6 +44,7 @@ pub fn to_json(home: &Home, view: &CheckpointView) -> Value {
         "created": view.created,
         "bytes": view.bytes,
         "score": view.score,
+        "evaluations": view.evaluations,
         "best": view.best,
         "pinned": view.pinned,
         "can_resume": view.can_resume,
@@ -60,11 +61,15 @@ pub fn table(views: &[CheckpointView]) -> Result<()> {
             output::ago(view.created),
             output::size(view.bytes),
             or_dash(view.score.as_ref()),
+            or_dash(view.evaluations.last().map(Evaluation::brief)),
             view.tags.join(","),
             notes(view),
         ]
     });
-    output::headed(["ID", "JOB", "STEP", "SAVED", "SIZE", "SCORE", "TAGS", "NOTES"], rows)
+    output::headed(
+        ["ID", "JOB", "STEP", "SAVED", "SIZE", "SCORE", "EVALUATION", "TAGS", "NOTES"],
+        rows,
+    )
 }
 
 pub fn notes(view: &CheckpointView) -> String {

@@ -57,6 +57,9 @@ impl Arguments {
                 None => ("folder", view.reference.path(client.home()).display().to_string()),
             },
         ])?;
+        if !view.evaluations.is_empty() {
+            say!("\nEVALUATIONS\n{}", joined(&view.evaluations, "\n"))?;
+        }
         if !view.parents.is_empty() {
             say!("\nLINEAGE")?;
             print_parents(client, &view, 0)?;

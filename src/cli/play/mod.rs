@@ -1,5 +1,6 @@
 //! The commands that show frames, and what they share.
 
+mod episodes;
 mod label;
 mod record;
 mod replay;
@@ -31,9 +32,9 @@ pub enum Command {
     Record(record::Arguments),
     /// Label frames of the recordings, in a browser or in the terminal
     Label(label::Arguments),
-    /// Watch an agent play, or save its episode as a GIF
+    /// Watch an agent play a new episode, or save that as a GIF
     Watch(watch::Arguments),
-    /// Step through a recording, save it as a GIF, or check that it plays the same again
+    /// Step through a recording or an episode of a job, save it as a GIF, or check that it plays the same again
     Replay(replay::Arguments),
 }
 

@@ -8,17 +8,19 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use towerctl_kinds::{Env, Game, Play};
-use towerctl_play::{Animation, PlayTerminal, stop_flag};
-use towerctl_run::Home;
-use towerctl_tower::{SingleGame, data::Recording};
+use towerctl_play::{Animation, EpisodeList, PlayTerminal, replay_episodes, stop_flag};
+use towerctl_run::{Home, JobName};
+use towerctl_tower::{Frame, SingleGame, data::Recording};
 
-use super::{CommonOptions, recordings_in};
+use super::{CommonOptions, episodes::Choice, recordings_in};
 use crate::output;
 
 #[derive(Args)]
 pub struct Arguments {
     /// A recording's folder, or its name in the data set [default: the newest, with the rest a key away]
     recording: Option<PathBuf>,
+    #[command(flatten)]
+    episodes: Choice,
     /// Show nothing, and save it as a GIF
     #[arg(long, value_name = "FILE")]
     gif: Option<PathBuf>,
@@ -31,6 +33,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
+        if let Some(job) = &self.episodes.job {
+            return self.replay_episode(&home, job);
+        }
         let settings: Play = self.common.preset.layers(&home)?.read()?;
         let folder = settings.data.recordings_dir(&home);
         let mut recordings = match self.recording {
@@ -45,7 +50,8 @@ impl Arguments {
         });
         let newest = recordings.len() - 1;
         if let Some(path) = &self.gif {
-            export(&recordings[newest], path)?;
+            let recording = &recordings[newest];
+            export((0..recording.frame_count()).map(|index| recording.frame(index)), path)?;
         }
         if self.verify {
             verify(&recordings[newest], settings.env)?;
@@ -56,14 +62,38 @@ impl Arguments {
         }
         Ok(())
     }
+
+    fn replay_episode(&self, home: &Home, job: &JobName) -> Result<()> {
+        let (episodes, index) = self.episodes.find(home, job)?;
+        if self.gif.is_none() && !self.verify {
+            PlayTerminal::require_terminal()?;
+            let mut screen = PlayTerminal::open(self.common.graphics, stop_flag()?)?;
+            return replay_episodes(&mut screen, episodes, index);
+        }
+        let playback = episodes.load(index)?;
+        say!("{}", playback.episode)?;
+        if let Some(path) = &self.gif {
+            ensure!(playback.has_frames(), "its frames are no longer kept");
+            ensure!(playback.is_faithful(), "its frames would differ from those that were played");
+            export(playback.frames().map(Ok), path)?;
+        }
+        if self.verify {
+            let mut game = SingleGame::launch(&episodes.env, stop_flag()?)?;
+            if let Some(difference) = playback.verify(&mut game)? {
+                bail!("the episode does not play the same again: {difference}");
+            }
+            say!("It plays the same again, for all {} steps", playback.last_step())?;
+        }
+        Ok(())
+    }
 }
 
-fn export(recording: &Recording, path: &Path) -> Result<()> {
+fn export(frames: impl Iterator<Item = Result<Frame>>, path: &Path) -> Result<()> {
     let stop = stop_flag()?;
     let mut animation = Animation::create(path)?;
-    for index in 0..recording.frame_count() {
+    for frame in frames {
         ensure!(!stop.load(Ordering::Relaxed), "interrupted, so no GIF is saved");
-        animation.push(&recording.frame(index)?)?;
+        animation.push(&frame?)?;
     }
     say!("Saved {}", animation.finish()?.display())
 }

@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use towerctl_kinds::{Checkpoint, Kind, Task, resolve_inputs};
 use towerctl_play::{Agent, Animation, PlayTerminal, stop_flag};
-use towerctl_run::{Home, Role, settings::Assignment};
+use towerctl_run::{Home, JobName, Role, settings::Assignment};
 use towerctl_supervisor::Client;
 use towerctl_tower::{SingleGame, Start};
 
@@ -90,7 +90,23 @@ impl Arguments {
         } else {
             towerctl_play::watch(&mut PlayTerminal::open(self.common.graphics, stop)?, &mut agent)?;
         }
-        say!("{}", agent.summary())
+        say!("{}", agent.summary())?;
+        let evaluations = client.borrow_mut().find(inputs[&Role::From].id.as_str())?.evaluations;
+        let has_played = |job: &JobName| {
+            let on_seed = home.run(job).replays(|episode| episode.seed == start.seed);
+            on_seed.is_ok_and(|episodes| !episodes.is_empty())
+        };
+        let job = evaluations.into_iter().map(|it| it.job).rfind(has_played);
+        let advice = job.map(|job| {
+            format!(
+                " `towerctl replay --job {job} --seed {}` shows the one that {job} played.",
+                start.seed
+            )
+        });
+        say!(
+            "Its actions were drawn anew, so this was a new episode.{}",
+            advice.unwrap_or_default()
+        )
     }
 
     /// The policies to play, as the settings of an evaluation.

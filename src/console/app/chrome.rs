@@ -82,22 +82,27 @@ impl App {
         gpus.sort_by_key(|gpu| gpu.ours_bytes == 0);
         let mut parts: Vec<Span> = Vec::new();
         for gpu in gpus {
-            let busy = gpu.busy_percent.map(|percent| format!(" {percent}%")).unwrap_or_default();
+            let index = gpu.index;
             let (used, total) = (gigabytes(gpu.used_bytes), gigabytes(gpu.total_bytes));
-            parts.push(format!("GPU{}{busy} {used}/{total}G", gpu.index).into());
+            parts.extend(gpu.busy_percent.map(|busy| format!("GPU{index} {busy}% busy").into()));
+            parts.push(format!("VRAM{index} {used}/{total}G used").into());
         }
 
         let disk = overview.machine.disk;
         let seconds = disk.days_left.map(|days| (days.min(9999.0) * 86_400.0) as i64);
-        let days = seconds.map(|left| format!(" {}", format::age(TimeDelta::seconds(left))));
-        let text = format!("disk {}{}", format::bytes(disk.free_bytes), days.unwrap_or_default());
-        match disk.days_left {
-            Some(..FEW_DAYS) => parts.insert(0, Span::styled(text, theme::BAD)),
-            _ => parts.push(text.into()),
+        let full = seconds.map(|left| format::age(TimeDelta::seconds(left)));
+        let free = format!("disk {} free", format::bytes(disk.free_bytes));
+        match (disk.days_left, full) {
+            (Some(..FEW_DAYS), Some(full)) => {
+                parts.insert(0, Span::styled(format!("disk full in {full}"), theme::BAD));
+                parts.push(free.into());
+            }
+            (_, Some(full)) => parts.push(format!("{free}, full in {full}").into()),
+            (_, None) => parts.push(free.into()),
         }
         let usages = overview.jobs.iter().filter_map(|job| job.usage);
         let busy = usages.fold(0.0, |sum, usage| sum + usage.cpu_percent);
-        parts.push(format!("CPU {:.1}/{}", busy / 100.0, overview.machine.cores).into());
+        parts.push(format!("CPU {:.1}/{} cores", busy / 100.0, overview.machine.cores).into());
         parts
     }
 
@@ -122,11 +127,13 @@ impl App {
 
     /// The keys that apply now, as many as fit, and always those for help and for leaving.
     fn footer(&self, width: u16) -> Line<'static> {
+        let targets = self.targets();
+        let suits = |action| targets.iter().any(|job| control::is_offered(action, job));
         let offered = |binding: &&keys::Binding| {
             let controls = keys::controls_job(binding.action);
             let suits_job = match (self.store.job(), self.focus) {
-                (Some(job), Screen::Jobs) => control::is_offered(binding.action, job),
-                (Some(job), _) => !controls || control::is_offered(binding.action, job),
+                (Some(_), Screen::Jobs) => suits(binding.action),
+                (Some(_), _) => !controls || suits(binding.action),
                 (None, Screen::Pipeline) => !controls,
                 (None, _) => matches!(binding.action, Action::New | Action::Help | Action::Quit),
             };
@@ -138,7 +145,8 @@ impl App {
             let bindings = keys::bindings(scope).iter().filter(offered);
             bindings.map(|binding| {
                 let first_key = binding.keys.split(' ').next().unwrap_or_default();
-                Line::from_iter(hint(first_key, binding.label))
+                let label = self.panes.get(self.focus).label(binding.action, &self.store);
+                Line::from_iter(hint(first_key, label.unwrap_or(binding.label)))
             })
         };
         let mut scopes = keys::scopes(self.focus);

@@ -17,7 +17,7 @@ pub fn layout(store: &Store, area: Rect) -> Vec<(Screen, Rect)> {
         return vec![(Screen::Jobs, area)];
     };
     let table_rows =
-        (store.listed().len() as u16).saturating_add(TABLE_EXTRA).min(area.height * 2 / 5);
+        (store.rows().len() as u16).saturating_add(TABLE_EXTRA).min(area.height * 2 / 5);
     let [table, below] = Layout::vertical([Length(table_rows), Fill(1)]).areas(area);
     let side_width = if area.width >= WIDE { 64 } else { 0 };
     let [main, side] =

@@ -104,8 +104,8 @@ impl App {
             }
             Outcome::Started(started) => return self.show_started(started),
             Outcome::DataChecked(phase, checked) => {
-                if let Some(Dialog::Pager(pager)) = &mut self.dialog {
-                    pager.show_data_check(phase, checked);
+                if let Some(Dialog::Form(form)) = &mut self.dialog {
+                    form.show_data_check(&phase, checked);
                 }
                 return;
             }

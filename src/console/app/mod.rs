@@ -14,6 +14,7 @@ use crossterm::event::{Event, KeyEvent, KeyEventKind, KeyModifiers};
 use ratatui::style::Style;
 use strum::VariantArray;
 use towerctl_run::{Home, JobName};
+use towerctl_supervisor::JobView;
 
 use crate::{
     dialogs::{Dialog, Form, Pager, Reply},
@@ -108,7 +109,7 @@ impl App {
             }
             None => match keys::action_for(key, &keys::scopes(self.focus)) {
                 Some(Action::NextPane) if self.screen == Screen::Jobs => self.focus_next(),
-                Some(Action::Enter) if self.focus != self.screen => {
+                Some(Action::Enter) if self.focus != self.screen && !self.is_on_episode() => {
                     self.go(self.focus);
                     Reaction::None
                 }
@@ -117,6 +118,10 @@ impl App {
                 None => Reaction::None,
             },
         }
+    }
+
+    fn is_on_episode(&self) -> bool {
+        self.focus == Screen::Logs && self.panes.logs.episode(&self.store).is_some()
     }
 
     fn follow(&mut self, reply: Reply) -> Reaction {
@@ -162,9 +167,18 @@ impl App {
             }
             Action::Redraw => return Reaction::Effect(Effect::Redraw),
             Action::Quit => return Reaction::Effect(Effect::Quit),
-            _ => return control::act(action, &mut self.store),
+            Action::Mark => self.store.toggle_marks(Vec::from_iter(self.store.selected.clone())),
+            _ => return control::act(action, &self.targets(), &self.store),
         }
         Reaction::None
+    }
+
+    /// The jobs that job control acts on. Only the table shows groups and marks.
+    fn targets(&self) -> Vec<&JobView> {
+        match self.focus {
+            Screen::Jobs => self.store.targets(),
+            _ => Vec::from_iter(self.store.job()),
+        }
     }
 
     fn react(&mut self, reaction: Reaction) -> Option<Effect> {
@@ -177,6 +191,10 @@ impl App {
                 return operation.map(Effect::Operation);
             }
             Reaction::Error(text) => self.show_error(text),
+            Reaction::Failures { floor, causes } => {
+                self.go(Screen::Logs);
+                self.panes.logs.show_failures(floor, causes, &self.store);
+            }
         }
         None
     }

@@ -54,6 +54,8 @@ impl Pager {
             ];
         }
         lines.extend(manifest.score.as_ref().map(|score| fact("score", score.to_string())));
+        let evaluations = listed.into_iter().flat_map(|view| &view.evaluations);
+        lines.extend(evaluations.map(|evaluation| fact("evaluation", evaluation.to_string())));
         let dependants =
             listed.map(|view| joined(&view.dependants, ", ")).filter(|jobs| !jobs.is_empty());
         lines.extend(dependants.map(|jobs| fact("needed by", jobs)));

@@ -4,7 +4,6 @@ mod checkpoint_pages;
 mod confirm;
 mod field;
 mod form;
-mod form_view;
 mod pager;
 mod prompt;
 mod shell;

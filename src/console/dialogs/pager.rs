@@ -7,14 +7,12 @@ use ratatui::{
     prelude::*,
     widgets::{Scrollbar, ScrollbarOrientation, ScrollbarState},
 };
-use towerctl_kinds::PhaseName;
 use towerctl_run::JobName;
-use towerctl_supervisor::{PhaseState, PhaseView, Phases};
 
-use super::{Hints, Reply, draw_box, inner_width, phase_plan, status_pages};
+use super::{Hints, Reply, draw_box, inner_width, status_pages};
 use crate::{
     describe::event_line,
-    feeds::{Operation, Preset, RecentEvents},
+    feeds::RecentEvents,
     format,
     keys::{self, Action, Screen},
     log::Content,
@@ -31,8 +29,6 @@ enum Page {
     /// These two are worked out at each draw, so that they stay true while open.
     Job(JobName),
     Machine,
-    /// The last line waits for the data check, and Enter places the operation.
-    Phase(PhaseName, Vec<Line<'static>>, Box<Operation>),
 }
 
 pub struct Pager {
@@ -59,36 +55,6 @@ impl Pager {
 
     pub fn machine() -> Self {
         Self::new("Machine", Page::Machine)
-    }
-
-    pub fn phase(view: &PhaseView, preset: &Preset, store: &Store) -> Self {
-        let mut lines = phase_plan(view, preset, store);
-        if view.state == PhaseState::Done {
-            lines.push(fact(
-                "again",
-                Span::styled("It is done. A new run makes later phases stale.", theme::WARNING),
-            ));
-        }
-        lines.push(fact("data", "checking…"));
-        let operation =
-            Operation::Pipeline(Phases::Only(view.phase.clone()), preset.layers.preset_name());
-        let title = format!("Start {} with preset {}", view.phase, preset.layers.preset_name());
-        Self::new(title, Page::Phase(view.phase.clone(), lines, operation.into()))
-    }
-
-    pub fn show_data_check(&mut self, checked: PhaseName, outcome: Result<Vec<String>, String>) {
-        if let Page::Phase(phase, lines, _) = &mut self.subject
-            && let Some(last) = lines.last_mut().filter(|_| *phase == checked)
-        {
-            let verdict = match outcome {
-                Ok(warnings) if warnings.is_empty() => {
-                    Span::styled("checked, no problem found", theme::GOOD)
-                }
-                Ok(warnings) => Span::styled(warnings.join(" "), theme::WARNING),
-                Err(problem) => Span::styled(problem, theme::BAD),
-            };
-            *last = fact("data", verdict);
-        }
     }
 
     pub fn help(pane: Screen) -> Self {
@@ -128,8 +94,7 @@ impl Pager {
     pub fn log_entry(content: &Content, line: Line<'static>) -> Self {
         let mut lines = vec![line];
         match content {
-            Content::Output(_) => {}
-            Content::Episode(episode) => lines.push(fact("update", episode.step.to_string())),
+            Content::Output(_) | Content::Episode(_) => {}
             Content::Event(event) => {
                 lines.push(fact("update", event.step.to_string()));
                 lines.extend((!event.details.is_empty()).then(|| heading("Details")));
@@ -142,17 +107,14 @@ impl Pager {
     }
 
     pub(super) fn press(&mut self, key: KeyEvent, general: Option<Action>) -> Reply {
-        match (general, &self.subject) {
-            (_, Page::Phase(_, _, operation)) if key.code == KeyCode::Enter => {
-                Reply::Operation(operation.clone())
-            }
-            (Some(Action::Move(motion)), _) => {
+        match general {
+            Some(Action::Move(motion)) => {
                 let (rows, page) = self.size.get();
                 self.top = motion.within(self.top, rows.saturating_sub(page) + 1, page);
                 Reply::Stay
             }
-            (Some(action @ Action::Go(_)), _) => Reply::Leave(action),
-            (Some(Action::Back | Action::Quit | Action::Help), _) => Reply::Close,
+            Some(action @ Action::Go(_)) => Reply::Leave(action),
+            Some(Action::Back | Action::Quit | Action::Help) => Reply::Close,
             _ if key.code == KeyCode::Enter => Reply::Close,
             _ => Reply::Stay,
         }
@@ -161,7 +123,7 @@ impl Pager {
     pub(super) fn draw(&self, store: &Store, body: Rect, buffer: &mut Buffer) -> Hints {
         let worked_out;
         let lines = match &self.subject {
-            Page::Text(lines) | Page::Phase(_, lines, _) => lines,
+            Page::Text(lines) => lines,
             Page::Job(name) => {
                 worked_out = status_pages::job(name, store);
                 &worked_out
@@ -182,9 +144,6 @@ impl Pager {
         put_lines(rows.into_iter().skip(top), inside, buffer);
 
         let mut hints = Vec::new();
-        if matches!(self.subject, Page::Phase(..)) {
-            hints.push(("Enter", "start"));
-        }
         if count > page && !inside.is_empty() {
             let bar = Scrollbar::new(ScrollbarOrientation::VerticalRight)
                 .begin_symbol(None)

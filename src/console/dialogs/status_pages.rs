@@ -30,8 +30,8 @@ pub fn job(name: &JobName, store: &Store) -> Vec<Line<'static>> {
         .saved_step
         .zip(job.saved_at)
         .map(|(step, time)| format!("update {step}, {} ago", store.age(time)));
-    let adjustable =
-        job.adjustable.iter().map(|(key, value)| format!("{key} {}", format::number(*value)));
+    let adjustable = job.adjustable.iter().filter(|it| !Stop::KEYS.contains(&it.key.as_str()));
+    let adjustable = adjustable.map(|it| format!("{} {}", it.key, it.value));
     let process = job.pid.zip(job.usage).map(|(pid, used)| format!("pid {pid}, {}", usage(used)));
     let facts = [
         ("group", joined(&job.group, "")),
@@ -139,18 +139,10 @@ pub fn phase_plan(view: &PhaseView, preset: &Preset, store: &Store) -> Vec<Line<
 }
 
 fn stop_rule(stop: &Stop) -> String {
-    let rules = [
-        stop.updates.map(|count| format!("{count} updates")),
-        stop.time.map(|time| format::duration(time.as_secs_f64())),
-        stop.patience.map(|count| format!("{count} tests without progress")),
-    ];
-    match joined(rules.into_iter().flatten(), " or ") {
-        none if none.is_empty() => "when its work is done".to_owned(),
-        rules => format!("after {rules}"),
-    }
+    if stop.is_empty() { "when its work is done".to_owned() } else { stop.to_string() }
 }
 
-fn inputs(inputs: &Inputs) -> impl Iterator<Item = Line<'static>> {
+pub(super) fn inputs(inputs: &Inputs) -> impl Iterator<Item = Line<'static>> {
     inputs.iter().map(|(role, checkpoint)| fact(&role.to_string(), checkpoint.to_string()))
 }
 

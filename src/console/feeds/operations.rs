@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use chrono::{DateTime, TimeDelta, Utc};
 use towerctl_kinds::{Checkpoint, PhaseName, Settings};
 use towerctl_run::{
@@ -16,20 +16,20 @@ use towerctl_run::{
     checkpoint::{Diff, TensorStatistics},
     settings::Assignment,
 };
-use towerctl_supervisor::{Client, JobAction, Phases, Started, WhichPipeline};
+use towerctl_supervisor::{Client, Error, JobAction, Phases, Receipt, Started, WhichPipeline};
 
 use super::{Message, Outbox, RecentEvents};
-use crate::format::joined;
 
 /// How long leaving the console waits for operations that are still on their way.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
 pub enum Operation {
-    Act(JobName, Vec<JobAction>),
+    /// Oldest first.
+    Act(Vec<JobName>, JobAction),
     Launch(Option<JobName>, Launch),
     /// With the name of a preset.
-    Pipeline(Phases, &'static str),
+    Pipeline(Phases, &'static str, Vec<Assignment>),
     Tag(CheckpointRef, String),
     Untag(String),
     Pin(CheckpointRef),
@@ -134,16 +134,13 @@ impl Executor {
         let open = |reference| Checkpoint::open(&self.home, reference);
         let done = Outcome::Done;
         Ok(match &operation {
-            Operation::Act(job, actions) => {
-                let receipts = actions.iter().map(|action| client.act(job, action.clone()));
-                done(joined(receipts.collect::<Result<Vec<_>, _>>()?, "; "))
-            }
+            Operation::Act(jobs, action) => done(sum_up(client.act_on_each(jobs, action))?),
             Operation::Launch(name, launch) => {
                 Outcome::Started(launch.start(name.clone(), &mut client)?)
             }
-            Operation::Pipeline(phases, preset) => {
+            Operation::Pipeline(phases, preset, changes) => {
                 let started =
-                    client.run_pipeline(WhichPipeline::Present, phases, Some(preset), &[])?;
+                    client.run_pipeline(WhichPipeline::Present, phases, Some(preset), changes)?;
                 done([started.notes, started.warnings].concat().join(" "))
             }
             Operation::Tag(checkpoint, tag) => {
@@ -201,6 +198,19 @@ impl Executor {
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
         Ok(())
+    }
+}
+
+/// Fails if any job has refused, and then also says how many have not.
+fn sum_up(answers: Vec<Result<Receipt, Error>>) -> Result<String> {
+    let count = answers.len();
+    let (told, refused): (Vec<_>, Vec<_>) = answers.into_iter().partition(Result::is_ok);
+    match (told.first(), refused.first()) {
+        (_, Some(Err(refusal))) if count == 1 => bail!("{refusal}"),
+        (_, Some(Err(refusal))) => bail!("{} of {count} jobs refused. {refusal}", refused.len()),
+        (Some(Ok(receipt)), _) if count == 1 => Ok(receipt.to_string()),
+        (Some(Ok(receipt)), _) => Ok(format!("All {count} jobs were told. {receipt}")),
+        _ => bail!("no job is selected"),
     }
 }
 

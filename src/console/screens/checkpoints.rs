@@ -2,7 +2,7 @@
 
 use ratatui::prelude::*;
 use towerctl_kinds::ModelRole;
-use towerctl_run::{CheckpointRef, Role};
+use towerctl_run::{CheckpointRef, JobName, Role, checkpoint::Evaluation};
 use towerctl_supervisor::CheckpointView;
 
 use super::{Pane, Placement, Reaction, cell, filter_note};
@@ -17,15 +17,16 @@ use crate::{
     widgets::{Column, Scroll, Table, placeholder, rule},
 };
 
-const COLUMNS: [Column; 9] = [
+const COLUMNS: [Column; 10] = [
     Column::text("JOB", 1),
     Column::number("STEP", 0),
     Column::text("ID", 7),
-    Column::number("AGE", 3),
+    Column::number("AGE", 5),
     Column::number("SIZE", 6),
-    Column::text("SCORE", 2),
-    Column::text("RESUME", 5),
-    Column::text("TAGS", 4),
+    Column::text("SCORE", 4),
+    Column::text("EVALUATION", 3),
+    Column::text("RESUME", 9),
+    Column::text("TAGS", 2),
     Column::text("NEEDED BY", 8),
 ];
 
@@ -33,11 +34,14 @@ const COLUMNS: [Column; 9] = [
 pub struct CheckpointsPane {
     /// Until the user moves, the cursor is on the selected job's newest.
     selected: Option<CheckpointRef>,
+    /// The job that was selected when the user moved.
+    selected_under: Option<JobName>,
+    shows_all_jobs: bool,
     marked: Option<CheckpointRef>,
     filter: Filter,
     scroll: Scroll,
     /// As a pane of the Jobs screen, it lists only the selected job's.
-    all_jobs: std::cell::Cell<bool>,
+    is_alone: std::cell::Cell<bool>,
 }
 
 impl CheckpointsPane {
@@ -49,17 +53,30 @@ impl CheckpointsPane {
             let text = || format!("{} {}", view.reference, labels(view));
             self.filter.is_empty() || self.filter.accepts_text(&text())
         };
-        let listed: Vec<_> = (store.checkpoints.iter())
-            .filter(|view| (self.all_jobs.get() || of_selected(view)) && matches(view))
-            .collect();
-        let kept = self.selected.as_ref().filter(|kept| Some(&kept.job) == store.selected.as_ref());
-        let at_or_before = |view: &&CheckpointView| {
-            of_selected(view) && kept.is_none_or(|kept| view.reference.step <= kept.step)
+        let is_wanted = |view: &CheckpointView| {
+            self.lists_all_jobs()
+                || of_selected(view)
+                || (self.is_alone.get() && !view.tags.is_empty())
         };
-        let index = (listed.iter().position(|view| Some(&view.reference) == kept))
-            .or_else(|| listed.iter().position(at_or_before))
-            .or_else(|| listed.iter().rposition(|view| of_selected(view)));
+        let mut listed: Vec<_> = (store.checkpoints.iter())
+            .filter(|view| view.kind.saves_models() && is_wanted(view) && matches(view))
+            .collect();
+        listed.sort_by_key(|view| view.tags.is_empty());
+        let kept = self.selected.as_ref().filter(|_| self.selected_under == store.selected);
+        // The one before, if the kept one has been removed.
+        let distance = |view: &CheckpointView| {
+            let step = view.reference.step;
+            let aim = kept.map_or(u64::MAX, |kept| kept.step);
+            (Some(&view.reference) != kept, step > aim, step.abs_diff(aim))
+        };
+        let has_place = |view: &CheckpointView| Some(&view.reference) == kept || of_selected(view);
+        let places = (0..listed.len()).filter(|&index| has_place(listed[index]));
+        let index = places.min_by_key(|&index| distance(listed[index]));
         (listed, index.unwrap_or(0))
+    }
+
+    fn lists_all_jobs(&self) -> bool {
+        self.is_alone.get() && (self.shows_all_jobs || !self.filter.is_empty())
     }
 
     fn diff(&self, view: &CheckpointView, store: &Store) -> Reaction {
@@ -82,6 +99,10 @@ impl Pane for CheckpointsPane {
     fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
         match action {
             Action::Filter => return Some(Prompt::filter(&self.filter, "job, id or tag").into()),
+            Action::ShowAllJobs => {
+                self.shows_all_jobs ^= true;
+                return Some(Reaction::None);
+            }
             Action::Back if !self.filter.is_empty() => {
                 self.filter = Filter::default();
                 return Some(Reaction::None);
@@ -153,7 +174,11 @@ impl Pane for CheckpointsPane {
             }
             _ => return None,
         };
-        store.selected = Some(it.job.clone());
+        // Otherwise the list would change under the cursor.
+        if self.lists_all_jobs() {
+            store.selected = Some(it.job.clone());
+        }
+        self.selected_under = store.selected.clone();
         self.selected = Some(it);
         Some(reaction)
     }
@@ -168,9 +193,13 @@ impl Pane for CheckpointsPane {
     }
 
     fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer) {
-        self.all_jobs.set(place.alone);
+        self.is_alone.set(place.alone);
         let (listed, selected) = self.listed(store);
-        let name = if place.alone { "every job's checkpoints" } else { "checkpoints" };
+        let name = match () {
+            () if self.lists_all_jobs() => "every job's checkpoints",
+            () if place.alone => "tagged checkpoints, then its own",
+            () => "checkpoints",
+        };
         let mut title = place.title(name.into(), store);
         title.extend(filter_note(&self.filter));
         let bytes = format::bytes(listed.iter().map(|view| view.bytes).sum());
@@ -179,7 +208,7 @@ impl Pane for CheckpointsPane {
         if listed.is_empty() {
             let text = match self.filter.is_empty() {
                 true => {
-                    "No checkpoints yet. Jobs save as they train, and s saves the selected one now."
+                    "This job has saved no model yet. s saves one now, and A shows every job's."
                 }
                 false => "No checkpoint matches the filter. Esc clears it.",
             };
@@ -224,6 +253,7 @@ fn row(view: &CheckpointView, place: Placement, store: &Store) -> [Line<'static>
         cell(
             score.as_ref().map(|score| format!("{} {}", score.metric, format::number(score.value))),
         ),
+        cell(view.evaluations.last().map(Evaluation::brief)),
         if view.can_resume { "yes" } else { "no" }.into(),
         labels(view),
         format::joined(&view.dependants, ", ").into(),

@@ -4,8 +4,9 @@ use ratatui::{
     layout::Constraint::{Fill, Length},
     prelude::*,
 };
+use towerctl_curves::Interval;
 use towerctl_kinds::Kind;
-use towerctl_run::WorkerState;
+use towerctl_run::{JobName, WorkerState, settings::Assignment};
 use towerctl_supervisor::{JobState, JobView};
 
 use super::{Pane, Placement, Reaction, cell, draw_without_job, filter_note};
@@ -16,6 +17,7 @@ use crate::{
     format,
     keys::Action,
     log::Filter,
+    rows::{Row, names},
     store::{Store, headline, headline_text, metric},
     theme,
     widgets::{Column, Scroll, Table, put, sparkline, width_of},
@@ -48,9 +50,21 @@ impl Pane for JobsPane {
     fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
         match action {
             Action::Move(motion) => {
-                store.select(|index, count| motion.within(index, count, self.scroll.page()));
+                store.select_row(|index, count| motion.within(index, count, self.scroll.page()));
             }
-            Action::Enter => return Some(Pager::job(&store.job()?.name).into()),
+            Action::Enter => {
+                let rows = store.rows();
+                let Row::Group(group, _) = rows[store.cursor_in(&rows)?] else {
+                    return Some(Pager::job(&store.job()?.name).into());
+                };
+                let group = group.clone();
+                if !store.open_groups.remove(&group) {
+                    store.open_groups.insert(group);
+                }
+                store.stands_for_group = store.selected.clone();
+            }
+            Action::Mark => store.toggle_marks(names(&store.jobs_at_cursor())),
+            Action::MarkAll => store.toggle_marks(names(&store.listed())),
             Action::Filter => {
                 return Some(Prompt::filter(&store.job_filter, "name, kind or state").into());
             }
@@ -74,16 +88,18 @@ impl Pane for JobsPane {
     }
 
     fn add_queries(&self, store: &Store, queries: &mut Queries) {
-        let shown = store.listed().into_iter().skip(self.scroll.first()).take(self.scroll.page());
+        let rows = store.rows().into_iter().skip(self.scroll.first()).take(self.scroll.page());
+        let shown = rows.filter_map(|row| match row {
+            Row::Job(job) | Row::Member(job) => Some(job),
+            Row::Group(..) => None,
+        });
         queries.trends =
             shown.filter_map(|job| Some((job.name.clone(), headline(job)?.0.to_owned()))).collect();
     }
 
     fn draw(&self, store: &Store, place: Placement, buffer: &mut Buffer) {
-        let listed = store.listed();
-        let Some(selected) =
-            listed.iter().position(|job| Some(&job.name) == store.selected.as_ref())
-        else {
+        let listed = store.rows();
+        let Some(selected) = store.cursor_in(&listed) else {
             return draw_without_job(store, place.area, buffer);
         };
         let [table, summary_row] = Layout::vertical([Fill(1), Length(1)]).areas(place.area);
@@ -91,27 +107,81 @@ impl Pane for JobsPane {
         let shown = &listed[range.clone()];
         Table {
             columns: COLUMNS,
-            rows: shown.iter().map(|job| row(job, store)).collect(),
+            rows: shown.iter().map(|row| cells(row, store)).collect(),
             selected: Some(selected - range.start),
             marked: (0..shown.len())
-                .filter(|&index| store.marked.contains(&shown[index].name))
+                .filter(|&index| store.are_marked(shown[index].jobs()))
                 .collect(),
             focused: place.focused,
         }
         .render(table, buffer);
 
         let mut note = Line::from_iter(filter_note(&store.job_filter));
+        if store.marked.len() > 1 {
+            note.push_span(Span::styled(format!(" {} marked", store.marked.len()), theme::KEY));
+        }
         if shown.len() < listed.len() {
             note.push_span(Span::styled(format!(" {}/{}", selected + 1, listed.len()), theme::DIM));
         }
         let [left, right] =
             Layout::horizontal([Fill(1), Length(width_of(&note))]).areas(summary_row);
-        put(summary(listed[selected], store), left, buffer);
+        let summary = match &listed[selected] {
+            Row::Job(job) | Row::Member(job) => summary(job, store),
+            Row::Group(name, jobs) => group_summary(jobs, store.open_groups.contains(*name)),
+        };
+        put(summary, left, buffer);
         put(note, right, buffer);
     }
 }
 
-fn row(job: &JobView, store: &Store) -> [Line<'static>; COLUMNS.len()] {
+type Cells = [Line<'static>; COLUMNS.len()];
+
+fn cells(row: &Row, store: &Store) -> Cells {
+    match row {
+        Row::Job(job) => job_cells(job.name.to_string(), job, store),
+        Row::Member(job) => job_cells(format!("  {}", job.name), job, store),
+        Row::Group(name, jobs) => group_cells(name, jobs, store),
+    }
+}
+
+fn group_cells(name: &JobName, jobs: &[&JobView], store: &Store) -> Cells {
+    let sign = if store.open_groups.contains(name) { '-' } else { '+' };
+    let (state, count) = state_counts(jobs)[0];
+    let example = jobs.iter().find(|job| job.state == state);
+    let style = example.map(|job| store.state(job).style).unwrap_or_default();
+    let range = jobs.iter().find_map(|job| headline(job)).and_then(|(name, _)| {
+        let Interval { low, high } =
+            Interval::around(jobs.iter().filter_map(|job| metric(job, name)))?;
+        Some(format!("{name} {} to {}", format::number(low), format::number(high)))
+    });
+    COLUMNS.map(|column| match column.title() {
+        "JOB" => Line::styled(format!("{sign} {name}"), theme::STRONG),
+        "KIND" => jobs[0].kind.name().into(),
+        "STATE" => Line::styled(format!("{count}/{} {state}", jobs.len()), style),
+        "METRIC" => cell(range.as_ref()),
+        _ => Line::default(),
+    })
+}
+
+/// The states that most need a look come first.
+fn state_counts(jobs: &[&JobView]) -> Vec<(JobState, usize)> {
+    use JobState::*;
+    let count = |state| (state, jobs.iter().filter(|job| job.state == state).count());
+    let counts = [Failed, Running, Pausing, Paused, Parked, Queued, Stopped, Done].map(count);
+    counts.into_iter().filter(|&(_, count)| count > 0).collect()
+}
+
+fn group_summary(jobs: &[&JobView], is_open: bool) -> Line<'static> {
+    let states = state_counts(jobs).into_iter().map(|(state, count)| format!("{count} {state}"));
+    let swept = jobs[0].group.iter().flat_map(|group| &group.values).map(|value| &value.key);
+    let over = Some(format::joined(swept, " and ")).filter(|keys| !keys.is_empty());
+    let over = over.map(|keys| format!(" over {keys}")).unwrap_or_default();
+    let states = format::joined(states, ", ");
+    let advice = if is_open { "" } else { ". Enter lists them" };
+    Line::styled(format!("  {} jobs{over}: {states}{advice}", jobs.len()), theme::DIM)
+}
+
+fn job_cells(name: String, job: &JobView, store: &Store) -> Cells {
     let running = job.state == JobState::Running;
     let broken = job.status.metrics.iter().find(|(_, value)| !value.0.is_finite());
     let shown = match broken {
@@ -120,7 +190,7 @@ fn row(job: &JobView, store: &Store) -> [Line<'static>; COLUMNS.len()] {
     };
     let trend = store.trends.get(&job.name).map(|trend| sparkline(trend)).unwrap_or_default();
     [
-        job.name.to_string().into(),
+        name.into(),
         job.kind.name().into(),
         store.state(job).into(),
         cell((job.step > 0).then(|| format::number(job.step as f64))),
@@ -160,6 +230,8 @@ fn workers(job: &JobView) -> Line<'static> {
 /// Why the job is not running, or else how far it is and where its time goes.
 fn summary(job: &JobView, store: &Store) -> Line<'static> {
     let mut line = Line::from("  ");
+    let swept = job.group.iter().flat_map(|group| &group.values);
+    line.extend(swept.map(|Assignment { key, value }| Span::raw(format!("{key}={value} "))));
     if let Some(reason) = &job.reason {
         line.push_span(Span::styled(reason.clone(), store.state(job).style));
     } else if !job.command.is_empty() {

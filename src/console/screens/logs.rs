@@ -1,18 +1,19 @@
 //! A job's episodes, output and events: followed, scrolled, filtered and searched.
 
+use chrono::SecondsFormat;
 use ratatui::prelude::*;
 use strum::VariantArray;
 use towerctl_kinds::Kind;
-use towerctl_run::JobName;
+use towerctl_run::{Episode, JobName};
 
-use super::{Pane, Placement, Reaction, draw_without_job, filter_note};
+use super::{Effect, Pane, Placement, Reaction, draw_without_job, filter_note};
 use crate::{
     describe::entry_line,
     dialogs::{Pager, Prompt},
     feeds::{LogPage, LogQuery, Queries, Search},
     format,
     keys::{Action, Motion},
-    log::{Anchor, Direction, Entry, Filter, Selection, Source},
+    log::{Anchor, Content, Direction, Entry, Filter, Selection, Source},
     store::{Store, plays_episodes},
     theme,
     widgets::{placeholder, put, rule},
@@ -24,6 +25,8 @@ pub struct LogsPane {
     chosen: Option<(Kind, Source)>,
     /// One for each of [`Source::VARIANTS`], since their fields differ.
     filters: [Filter; 3],
+    /// Why the episodes of this job and filter ended, after a jump from the clear rates.
+    causes: Option<(JobName, Filter, String)>,
     phrase: Option<Filter>,
     /// `None` while following.
     reading: Option<Reading>,
@@ -54,6 +57,33 @@ impl LogsPane {
                 found.ok_or(format!("No {side} line holds {:?}.", search.phrase.typed()))?;
         }
         Ok(())
+    }
+
+    pub fn show_failures(&mut self, floor: u32, causes: String, store: &Store) {
+        let Some(job) = store.job() else { return };
+        let others =
+            [Episode::CUT, Episode::FINISHED, Episode::CLEARED].map(|end| format!("end!={end}"));
+        let typed = format!("floor={floor} {}", others.join(" "));
+        let filter = Filter::parse(&typed, Source::Episodes.fields()).unwrap_or_default();
+        self.causes = Some((job.name.clone(), filter.clone(), causes));
+        self.filters[Source::Episodes as usize] = filter;
+        self.chosen = Some((job.kind, Source::Episodes));
+        self.reading = None;
+    }
+
+    /// The one under the cursor.
+    pub fn episode(&self, store: &Store) -> Option<&Episode> {
+        let (entries, index) = self.entries(store);
+        let Content::Episode(episode) = &entries.get(index)?.content else { return None };
+        Some(episode)
+    }
+
+    /// The causes, while the log lists what [`Self::show_failures`] chose.
+    fn failures(&self, store: &Store) -> Option<&str> {
+        let (job, filter, causes) = self.causes.as_ref()?;
+        let is_shown =
+            Some(job) == store.selected.as_ref() && self.selection(store)?.filter == *filter;
+        is_shown.then_some(causes)
     }
 
     fn source(&self, store: &Store) -> Source {
@@ -143,7 +173,9 @@ impl LogsPane {
                 false => Span::styled(format!(" {other} "), theme::DIM),
             }));
         }
-        title.extend(filter_note(&self.filters[source as usize]));
+        if self.failures(store).is_none() {
+            title.extend(filter_note(&self.filters[source as usize]));
+        }
         title
     }
 }
@@ -151,7 +183,7 @@ impl LogsPane {
 impl Pane for LogsPane {
     fn act(&mut self, action: Action, store: &mut Store) -> Option<Reaction> {
         let source = self.source(store);
-        let filter = &mut self.filters[source as usize];
+        let filter = &self.filters[source as usize];
         match action {
             Action::NextPane | Action::Move(Motion::Right | Motion::Left) => {
                 let count = Source::VARIANTS.len();
@@ -170,6 +202,16 @@ impl Pane for LogsPane {
             Action::Find | Action::FindOlder | Action::FindNewer => {
                 return Some(Prompt::find().into());
             }
+            Action::Enter if let Some(episode) = self.episode(store) => {
+                let job = store.selected.as_ref()?;
+                let time = episode.time.to_rfc3339_opts(SecondsFormat::AutoSi, true);
+                let mut arguments =
+                    Vec::from(["replay", "--job", job.as_str(), "--time", &time].map(String::from));
+                if self.failures(store).is_some() {
+                    arguments.extend(["--failed-on".to_owned(), episode.floor.to_string()]);
+                }
+                return Some(Reaction::Effect(Effect::Show(arguments)));
+            }
             Action::Enter => {
                 let (entries, index) = self.entries(store);
                 let entry = entries.get(index)?;
@@ -181,7 +223,7 @@ impl Pane for LogsPane {
                     reading.search = None;
                 }
             }
-            Action::Back if !filter.is_empty() => *filter = Filter::default(),
+            Action::Back if !filter.is_empty() => self.filters[source as usize] = Filter::default(),
             _ => return None,
         }
         Some(Reaction::None)
@@ -197,6 +239,10 @@ impl Pane for LogsPane {
             self.filters[source as usize] = Filter::parse(text, source.fields())?;
         }
         Ok(())
+    }
+
+    fn label(&self, action: Action, store: &Store) -> Option<&'static str> {
+        (action == Action::Enter && self.episode(store).is_some()).then_some("replay")
     }
 
     fn offers(&self, action: Action, store: &Store) -> bool {
@@ -221,7 +267,11 @@ impl Pane for LogsPane {
         if store.job().is_none() {
             return draw_without_job(store, place.area, buffer);
         }
-        let body = rule(self.title(store, place), self.note(store).into(), place.area, buffer);
+        let mut body = rule(self.title(store, place), self.note(store).into(), place.area, buffer);
+        if let Some(causes) = self.failures(store) {
+            put(Line::styled(format!(" {causes}"), theme::WARNING), body, buffer);
+            [_, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(body);
+        }
         let Some(page) = self.page(store) else { return };
         let (entries, cursor) = self.entries(store);
         if let Some(problem) = &page.problem {
@@ -242,12 +292,14 @@ impl Pane for LogsPane {
             .min(cursor)
             .min(entries.len().saturating_sub(rows));
         self.view.set((entries.get(top).map_or(0, |entry| entry.offset), rows));
-        let reading = self.reading(store).is_some();
+        // Enter replays the newest episode of a log that is followed.
+        let has_cursor =
+            self.reading(store).is_some() || (place.focused && self.episode(store).is_some());
         for ((index, entry), row) in entries.iter().enumerate().skip(top).zip(body.rows()) {
             let mut shown = entry_line(entry, store);
             let is_found = |phrase: &Filter| phrase.accepts_text(&entry.content.text());
             let matches = self.phrase.as_ref().is_some_and(is_found);
-            let selected = reading && index == cursor;
+            let selected = has_cursor && index == cursor;
             let gutter = match (selected, matches) {
                 (true, _) => ">",
                 (_, true) => "*",

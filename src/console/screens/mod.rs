@@ -51,6 +51,8 @@ pub enum Effect {
     Operation(Box<Operation>),
     /// Lend the terminal to `towerctl` with these arguments.
     Run(Vec<String>),
+    /// The same, for a command that prints nothing unless it fails.
+    Show(Vec<String>),
     Redraw,
     Quit,
 }
@@ -62,6 +64,11 @@ pub enum Reaction {
     /// A dialog, and the work whose result it waits for.
     Open(Box<Dialog>, Option<Box<Operation>>),
     Error(String),
+    /// List the selected job's episodes that failed on this floor.
+    Failures {
+        floor: u32,
+        causes: String,
+    },
     Effect(Effect),
 }
 
@@ -102,6 +109,11 @@ pub trait Pane {
     /// Takes what is typed at the prompt that `purpose` opened, or says what is wrong with it.
     fn accept(&mut self, _purpose: Action, _text: &str, _store: &mut Store) -> Result<(), String> {
         Ok(())
+    }
+
+    /// The footer's word for a key, where that is not its usual one.
+    fn label(&self, _action: Action, _store: &Store) -> Option<&'static str> {
+        None
     }
 
     /// Whether the footer should mention a key now.

@@ -10,7 +10,7 @@ use towerctl_supervisor::{PhaseState, PhaseView, Phases};
 use super::{Pane, Placement, Reaction, cell, draw_without_job};
 use crate::{
     describe::progress,
-    dialogs::{Pager, phase_plan},
+    dialogs::{Form, phase_plan},
     feeds::{Operation, Preset},
     keys::{self, Action, Motion, Scope, Screen},
     store::{Store, headline_text},
@@ -87,18 +87,18 @@ impl Pane for PipelinePane {
                 Reaction::run(&[tool, &["--preset", preset.layers.preset_name()]].concat())
             }
             (Action::RunAll, Ok((_, preset))) => {
-                Operation::Pipeline(Phases::Remaining, preset.layers.preset_name()).into()
+                Operation::Pipeline(Phases::Remaining, preset.layers.preset_name(), Vec::new())
+                    .into()
             }
             (Action::Enter, Ok((_, preset))) => {
                 let view = self.phase(store)?;
-                let check = match preset.settings(&view.definition, &store.overview.pipeline) {
-                    Ok(settings) => Operation::CheckData(view.phase.clone(), settings.into()),
+                let settings = match preset.settings(&view.definition, &store.overview.pipeline) {
+                    Ok(settings) => settings,
                     Err(problem) => return Some(Reaction::Error(problem)),
                 };
-                Reaction::Open(
-                    Box::new(Pager::phase(view, preset, store).into()),
-                    Some(check.into()),
-                )
+                let form = Form::phase(view, preset.layers.preset_name(), &settings);
+                let check = Operation::CheckData(view.phase.clone(), settings.into());
+                Reaction::Open(Box::new(form.into()), Some(check.into()))
             }
             (Action::Move(motion @ (Motion::Left | Motion::Right)), Ok((index, _))) => {
                 let count = store.presets().ok()?.all.len();

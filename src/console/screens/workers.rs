@@ -111,7 +111,7 @@ impl Pane for WorkersPane {
                 let WorkerStatus { id, floor, .. } = listed.get(index)?.0;
                 let job = &store.job()?.name;
                 let operation =
-                    Operation::Act(job.clone(), vec![JobAction::RestartWorker { id: *id }]);
+                    Operation::Act(vec![job.clone()], JobAction::RestartWorker { id: *id });
                 let loss =
                     format!("Its episode, now on floor {floor}, is cut. The others play on.");
                 Some(Confirm::new(format!("Restart worker {id} of {job}?"), loss, operation).into())

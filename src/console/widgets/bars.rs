@@ -24,7 +24,8 @@ pub fn sparkline(values: &[f64]) -> String {
     values.iter().map(|&value| if value.is_finite() { bar(value) } else { "!" }).collect()
 }
 
-pub fn floor_bars(records: &[FloorRecord], area: Rect, buffer: &mut Buffer) {
+/// `cursor` is an index into `records`.
+pub fn floor_bars(records: &[FloorRecord], cursor: Option<usize>, area: Rect, buffer: &mut Buffer) {
     const SCALE: u16 = 5;
     let Some(room @ 1..) = area.width.checked_sub(SCALE) else { return };
     let Some(below @ 1..) = area.height.checked_sub(1) else { return };
@@ -45,11 +46,16 @@ pub fn floor_bars(records: &[FloorRecord], area: Rect, buffer: &mut Buffer) {
     }
 
     // The highest floors are the ones still being learnt.
-    let shown = &records[records.len().saturating_sub((room / pitch).into())..];
-    for (record, index) in shown.iter().zip(0..) {
+    let first =
+        records.len().saturating_sub((room / pitch).into()).min(cursor.unwrap_or(usize::MAX));
+    let mut at_cursor = None;
+    for (record, index) in records[first..].iter().zip(0..room / pitch) {
+        let is_chosen = cursor == Some(first + usize::from(index));
         let x = area.x + SCALE + index * pitch;
         let rate = f64::from(record.cleared) / f64::from(record.tried);
-        let style = if record.tried < FEW_TRIES { theme::ACCENT.dim() } else { theme::ACCENT };
+        let colour = if is_chosen { theme::WARNING } else { theme::ACCENT };
+        let style = if record.tried < FEW_TRIES { colour.dim() } else { colour };
+        at_cursor = at_cursor.or(is_chosen.then_some((record.floor, x)));
         let eighths = ((rate * f64::from(rows) * 8.0).round() as u16).max(1);
         for level in 0..eighths.div_ceil(8) {
             let block = EIGHTHS[usize::from((eighths - 8 * level).min(8) - 1)];
@@ -63,6 +69,11 @@ pub fn floor_bars(records: &[FloorRecord], area: Rect, buffer: &mut Buffer) {
             label(centred(crate::format::percent(rate)), theme::DIM, x, area.y + rows + 1, pitch);
             label(centred(record.tried.to_string()), theme::DIM, x, area.y + rows + 2, pitch);
         }
+    }
+    if let Some((floor, x)) = at_cursor {
+        let text = format!("{floor:^0$}", usize::from(thickness));
+        let width = text.len() as u16;
+        label(text, theme::SELECTED, x, area.y + rows, width);
     }
     for (name, row) in ["floor", "rate", "tries"].into_iter().zip(rows..=below) {
         label(name.to_owned(), theme::DIM, area.x, area.y + row, if pitch > 3 { SCALE } else { 0 });

@@ -29,6 +29,10 @@ impl Column {
     pub const fn number(title: &'static str, rank: u8) -> Self {
         Self { alignment: Alignment::Right, ..Self::text(title, rank) }
     }
+
+    pub fn title(self) -> &'static str {
+        self.title
+    }
 }
 
 /// Which part of a list is in view. Only drawing knows the height, so drawing updates it.

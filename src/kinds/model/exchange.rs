@@ -66,6 +66,7 @@ impl ImportedWeights {
             settings: settings.values().clone(),
             contents: Contents { game: self.game, ..Contents::of(settings, Some(self.model)) },
             score: None,
+            evaluation: None,
             parents: Inputs::from_iter(classifier.map(|reference| (Role::Classifier, reference))),
             files: [(WEIGHTS_FILE, self.safetensors)].into(),
         }

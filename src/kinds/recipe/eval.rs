@@ -8,9 +8,12 @@ use std::{
 use anyhow::Result;
 use strum::{EnumString, VariantNames};
 use towerctl_run::{
-    Home,
+    Home, Inputs, JobName, Role, Status,
+    checkpoint::Evaluation,
     settings::{KeyGroup, Read, Reader, parsers::*},
+    student_95,
 };
+use towerctl_tower::FLOORS;
 
 use super::{FAST, PolicyKeys, check_game};
 use crate::{
@@ -19,14 +22,17 @@ use crate::{
     kind::{GPU, LOOP, Spec, Workload},
 };
 
-const OFFICIAL_SEEDS: Range<u32> = 1001..1006;
+pub(super) const FIRST_SEED: u32 = 1001;
+const OFFICIAL_SEEDS: Range<u32> = FIRST_SEED..FIRST_SEED + 5;
 
 pub(crate) const EVAL: Spec = Spec {
     summary: "score a policy on seeds that training never saw",
     fields: EvalTask::fields,
     omitted: &[],
     shared: &[LOOP, GPU, FAST, &["from"]],
+    common: &["player", "from", "tail_policy", "protocol", "episodes"],
     adjustable: &[],
+    length: None,
     subject: None,
     trains: None,
     read: |reader| EvalTask::read(reader).map(Task::Eval),
@@ -85,7 +91,62 @@ pub fn training_seeds(manifest: &Manifest) -> Option<RangeInclusive<u32>> {
     Some(bound("env.seed.min")?..=bound("env.seed.max")?)
 }
 
+/// How the games differ from the whole built-in tower played from the ground, in a few words each.
+pub fn unusual_rules(env: &Env) -> Vec<String> {
+    let game = match env.game {
+        Game::Unity => Some("on Unity".to_owned()),
+        Game::Builtin => {
+            (env.total_floors != FLOORS).then(|| format!("of {} floors", env.total_floors))
+        }
+    };
+    let start = match env.start_floors.clone().into_inner() {
+        (0, 0) => None,
+        (lowest, highest) if lowest == highest => Some(format!("from floor {lowest}")),
+        (lowest, highest) => Some(format!("from floors {lowest}-{highest}")),
+    };
+    game.into_iter().chain(start).collect()
+}
+
 impl EvalTask {
+    /// What a job that has played all its episodes says about its input in `role`.
+    pub fn result(
+        &self,
+        job: &JobName,
+        status: &Status,
+        inputs: &Inputs,
+        role: Role,
+    ) -> Option<Evaluation> {
+        let value =
+            |name: &str| Some(status.metrics.get(name)?.0).filter(|value| value.is_finite());
+        let episodes = value("episodes")?;
+        let names = ["mean_floor", "solved", "mean_reward"];
+        let (metric, mean) = names.into_iter().find_map(|name| Some((name, value(name)?)))?;
+        let margin = match metric {
+            "solved" if episodes > 1.0 => {
+                Some(student_95(episodes - 1.0) * (mean * (1.0 - mean) / (episodes - 1.0)).sqrt())
+            }
+            _ => value("floor_margin"),
+        };
+        let partner = inputs.get(if role == Role::Tail { &Role::From } else { &Role::Tail });
+        let mut conditions =
+            Vec::from_iter(partner.map(|it| format!("with {}:{}", it.job, it.step)));
+        conditions.extend(unusual_rules(&self.env));
+        let has_played_all = episodes as usize == self.planned_episodes();
+        (has_played_all && !self.blank_frames).then(|| Evaluation {
+            job: job.clone(),
+            metric: metric.to_owned(),
+            mean,
+            margin,
+            episodes: episodes as usize,
+            conditions,
+        })
+    }
+
+    fn planned_episodes(&self) -> usize {
+        let floors = self.env.start_floors.clone().count();
+        self.seeds().len() * if self.protocol == Protocol::Floors { floors } else { 1 }
+    }
+
     /// As they count up. [`Self::tower_seeds`] leaves out those of training.
     pub fn seeds(&self) -> Range<u32> {
         match self.protocol {

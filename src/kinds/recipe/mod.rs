@@ -14,9 +14,9 @@ pub use clone::CloneTask;
 pub(crate) use demos::DEMOS;
 pub use demos::DemosTask;
 pub(crate) use eval::EVAL;
-pub use eval::{EvalTask, Player, Protocol, training_seeds};
+pub use eval::{EvalTask, Player, Protocol, training_seeds, unusual_rules};
 pub(crate) use ppo::{FINETUNE, GAIL, PPO};
-pub use ppo::{Gail, PpoTask, Regularizer};
+pub use ppo::{Gail, HeldOut, PpoTask, Regularizer};
 use towerctl_run::settings::parsers::*;
 
 use crate::{Data, Env, Game};

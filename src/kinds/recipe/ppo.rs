@@ -9,7 +9,7 @@ use towerctl_run::{
 };
 use towerctl_tower::data::DataCheck;
 
-use super::{FAST, MAX_BATCH, PolicyKeys, check_game};
+use super::{FAST, MAX_BATCH, PolicyKeys, check_game, eval::FIRST_SEED};
 use crate::{
     Data, DataSet, DataUse, Env, Footprint, ModelRole, Needs, Network, Rate, Task,
     inputs::Reads,
@@ -24,7 +24,16 @@ pub(crate) const FINETUNE: Spec = Spec {
     fields: PpoTask::fields,
     omitted: &["network", "entropy_weight", "discriminator.", "data."],
     shared: &[LOOP, GPU, FAST, &["from", "guard.plateau", "guard.entropy", "guard.kl"]],
-    adjustable: &["rate", "kl_weight"],
+    common: &[
+        "rate",
+        "kl_weight",
+        "env.workers",
+        "env.start_floor.min",
+        "env.start_floor.max",
+        "held_out.every",
+    ],
+    adjustable: &["rate", "kl_weight", "held_out.every"],
+    length: None,
     subject: None,
     trains: Some(ModelRole::Policy),
     read: |reader| PpoTask::read(reader).map(Task::Ppo),
@@ -40,7 +49,8 @@ pub(crate) const PPO: Spec = Spec {
     summary: "learn a policy with plain PPO",
     omitted: &["prior", "kl_weight", "kl_reward", "discriminator.", "data."],
     shared: &[LOOP, GPU, FAST, &["from", "guard.plateau", "guard.entropy"]],
-    adjustable: &["rate", "entropy_weight"],
+    common: &["network", "rate", "entropy_weight", "env.workers", "held_out.every"],
+    adjustable: &["rate", "entropy_weight", "held_out.every"],
     ..FINETUNE
 };
 
@@ -74,12 +84,22 @@ towerctl_run::settings! {
         pub augment: bool = "true", switch;
         /// The floor and reward curves rest on the latest episodes that are worth this many.
         pub window: usize = "200", whole(1..=100_000);
+        pub held_out: HeldOut;
         imitation: Imitation;
         policy: PolicyKeys;
         /// Checkpoint that fine-tuning stays close to. auto is the tag prior.
         prior: Option<String> = "auto", optional(verbatim);
         pub env: Env;
     } check check_sizes;
+
+    /// Evaluations that a job makes of itself as it trains.
+    #[derive(Copy)]
+    pub struct HeldOut {
+        /// Updates between evaluations on seeds that training never sees, or none.
+        pub every as "held_out.every": Option<u64> = "none", optional(whole(1..=u64::MAX));
+        /// Episodes in each of those evaluations.
+        pub episodes as "held_out.episodes": usize = "100", whole(1..=1000);
+    };
 
     /// The discriminator's training, and its pay to the policy.
     pub struct Gail {
@@ -152,9 +172,18 @@ impl PpoTask {
         self.imitation.0.as_ref()
     }
 
+    /// Those that an `eval` job plays by default.
+    pub fn held_out_seeds(&self) -> impl Iterator<Item = u32> {
+        let all = (FIRST_SEED..=Env::MAX_SEED).chain(0..FIRST_SEED);
+        all.filter(|seed| !self.env.seeds.contains(seed)).take(self.held_out.episodes)
+    }
+
     fn check_sizes(&self, reader: &Reader) -> Read<()> {
         let rule = format!("times env.workers, it must be at most {MAX_ROLLOUT}");
-        reader.require(self.steps * self.env.workers <= MAX_ROLLOUT, "steps", &rule)
+        reader.require(self.steps * self.env.workers <= MAX_ROLLOUT, "steps", &rule)?;
+        let has_seeds = self.held_out_seeds().count() == self.held_out.episodes;
+        let rule = "too few seeds lie outside env.seed.min to env.seed.max";
+        reader.require(self.held_out.every.is_none() || has_seeds, "held_out.episodes", rule)
     }
 }
 

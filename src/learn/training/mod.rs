@@ -2,6 +2,7 @@
 //! guards, checkpoints and resume, so that an algorithm is only its update.
 
 mod guards;
+mod journal;
 mod launch;
 mod monitor;
 mod progress;
@@ -13,7 +14,11 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
-use towerctl_run::{Episode, checkpoint::Score};
+use towerctl_run::{
+    Episode,
+    checkpoint::{Evaluation, Score},
+    replays::Replay,
+};
 
 use self::saver::{Snapshot, largest_weight};
 use crate::{Adam, Weights};
@@ -78,7 +83,10 @@ pub struct Report {
     /// How many episodes stand behind each metric that is a mean over them.
     pub sample_sizes: Vec<(&'static str, usize)>,
     pub episodes: Vec<Episode>,
+    pub replays: Vec<Replay>,
     pub score: Option<Score>,
+    /// Of the weights after this update, which are then saved with it.
+    pub evaluation: Option<Evaluation>,
     /// Frames played or trained on.
     pub frames: u64,
     /// From 0 to 1, for an algorithm with an end of its own. At 1 the job is done.
@@ -119,13 +127,12 @@ pub fn train<A: Algorithm>(mut algorithm: A, session: &mut Session) -> Result<St
     let first_size = algorithm.trained().map_or(0.0, |(weights, _)| largest_weight(weights));
     session.begin(algorithm.featured(), first_size)?;
     loop {
-        if let Some(reason) = session.reason_to_finish() {
+        if let Some(reason) = session.begin_update()? {
             session.save()?;
             let conclusion = algorithm.conclude(session)?;
             session.conclude(conclusion);
             return Ok(reason);
         }
-        session.begin_update()?;
         let mut report = algorithm.update(session)?;
         if report.frames > 0 {
             report.add("fps", report.frames as f64 / session.update_time().as_secs_f64());

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use towerctl_run::{checkpoint::Score, settings::Stop};
+use towerctl_run::{
+    checkpoint::Score,
+    settings::{Elapsed, Stop},
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Progress {
@@ -34,25 +37,20 @@ impl Progress {
         improved
     }
 
+    pub fn elapsed(&self) -> Elapsed {
+        Elapsed { updates: self.step, time: self.active, tests_since_best: self.tests_since_best }
+    }
+
     pub fn reason_to_finish(&self, stop: &Stop) -> Option<String> {
         if self.completion.is_some_and(|share| share >= 1.0) {
-            Some("nothing is left to do".to_owned())
-        } else if stop.updates.is_some_and(|updates| self.step >= updates) {
-            Some(format!("reached {} updates", self.step))
-        } else if let Some(time) = stop.time.filter(|&time| self.active >= time) {
-            Some(format!("trained for {}", humantime::format_duration(time)))
-        } else if stop.patience.is_some_and(|tests| self.tests_since_best >= tests) {
-            Some(format!("the test loss has not improved in {} tests", self.tests_since_best))
-        } else {
-            None
+            return Some("nothing is left to do".to_owned());
         }
+        stop.reached(self.elapsed()).map(|reached| reached.reason)
     }
 
     /// From 0 to 1, toward whichever end is nearest.
     pub fn share_done(&self, stop: &Stop) -> Option<f64> {
-        let by_updates = stop.updates.map(|updates| self.step as f64 / updates as f64);
-        let by_time = stop.time.map(|time| self.active.div_duration_f64(time));
-        let shares = [self.completion, by_updates, by_time].into_iter().flatten();
+        let shares = self.completion.into_iter().chain(stop.share_done(self.elapsed()));
         shares.reduce(f64::max).map(|share| share.min(1.0))
     }
 

@@ -16,7 +16,7 @@ use towerctl_run::{
     files,
 };
 
-use super::{Algorithm, Attachment, progress::Progress};
+use super::{Algorithm, Attachment, Report, progress::Progress};
 use crate::{Adam, Layout, Weights, weights::write_flat};
 
 pub(super) const ADVERSARY_FILE: &str = "adversary.safetensors";
@@ -47,6 +47,17 @@ pub(super) struct TrainerState {
 pub(super) struct Resumed {
     pub checkpoint: Checkpoint,
     pub state: TrainerState,
+}
+
+impl Resumed {
+    /// A job that had nothing left to do may have more under changed settings.
+    pub fn progress_under(&self, settings: &Settings) -> Progress {
+        let length = settings.kind().length_key();
+        let saved_with = &self.checkpoint.manifest.settings;
+        let is_same = length.is_none_or(|key| saved_with.get(key) == settings.values().get(key));
+        let saved = self.state.progress.clone();
+        Progress { completion: saved.completion.filter(|_| is_same), ..saved }
+    }
 }
 
 impl Snapshot {
@@ -90,7 +101,7 @@ pub(super) struct Saver {
     best_saved: Option<f64>,
     /// The job's progress at the last save.
     saved: Progress,
-    unsaved: Option<(Snapshot, Progress, Option<Score>)>,
+    unsaved: Option<(Snapshot, Progress, Report)>,
 }
 
 /// A checkpoint that was just written.
@@ -110,8 +121,8 @@ impl Saver {
         }
     }
 
-    pub fn hold(&mut self, snapshot: Snapshot, progress: Progress, score: Option<Score>) {
-        self.unsaved = Some((snapshot, progress, score));
+    pub fn hold(&mut self, snapshot: Snapshot, progress: Progress, report: Report) {
+        self.unsaved = Some((snapshot, progress, report));
     }
 
     pub fn is_due(&self, now: &Progress, settings: &Settings) -> bool {
@@ -122,7 +133,9 @@ impl Saver {
 
     /// Writes the last finished update, unless it is on the disk already.
     pub fn save(&mut self, run: &RunDir, settings: &Settings) -> Result<Option<Saved>> {
-        let Some((snapshot, progress, score)) = &self.unsaved else { return Ok(None) };
+        let Some((snapshot, progress, Report { score, evaluation, .. })) = &self.unsaved else {
+            return Ok(None);
+        };
         let merit = score.as_ref().map(Score::merit);
         let is_best = merit > self.best_saved;
         let best_saved = if is_best { merit } else { self.best_saved };
@@ -152,6 +165,7 @@ impl Saver {
             settings: settings.values().clone(),
             contents: Contents::of(settings, model),
             score: score.clone(),
+            evaluation: evaluation.clone(),
             parents,
             files,
         };

@@ -9,15 +9,16 @@ use std::{
 };
 
 use anyhow::Result;
-use towerctl_kinds::{RunFile, Settings};
+use towerctl_kinds::{RunFile, Settings, adjust};
 use towerctl_run::{
-    Activity, Event, EventKind, LiveFrame, MetricLine, Number, NumberedRequest, Request, RunDir,
-    TensorBoard, Wanted, jsonl::Appender, settings::Assignment,
+    Activity, Event, EventKind, LiveFrame, Number, NumberedRequest, Request, RunDir, SettingValue,
+    Wanted,
 };
 
 use super::{
     Report, WorkerPool,
     guards::{self, ActiveAlerts},
+    journal::Journal,
     monitor::Monitor,
     progress::Progress,
     saver::{Resumed, Saved, Saver, Snapshot},
@@ -41,9 +42,7 @@ pub struct Session<'a> {
     settings: Settings,
     progress: Progress,
     saver: Saver,
-    metrics: Appender,
-    episodes: Appender,
-    tensorboard: Option<TensorBoard>,
+    journal: Journal,
     stopwatch: Stopwatch,
     alerts: ActiveAlerts,
     /// The largest magnitude among the weights, after the last update.
@@ -62,8 +61,8 @@ impl<'a> Session<'a> {
         run_file: RunFile,
         resumed: Option<&Resumed>,
     ) -> Result<Self> {
-        let progress = resumed.map(|resumed| resumed.state.progress.clone()).unwrap_or_default();
-        run.abandon_episodes_after(progress.step)?;
+        let progress = resumed.map(|it| it.progress_under(&run_file.settings)).unwrap_or_default();
+        let journal = Journal::open(run, &run_file.settings, progress.step)?;
         Ok(Self {
             run,
             monitor,
@@ -71,9 +70,7 @@ impl<'a> Session<'a> {
             progress,
             saver: Saver::new(run_file.inputs.clone(), resumed),
             run_file,
-            metrics: Appender::open(&run.metrics_path())?,
-            episodes: Appender::open(&run.episodes_path())?,
-            tensorboard: None,
+            journal,
             stopwatch: Stopwatch::start(),
             alerts: ActiveAlerts::default(),
             largest_weight: 0.0,
@@ -97,12 +94,11 @@ impl<'a> Session<'a> {
         let active = self.progress.active + self.update_time();
         let completion = report.completion;
         let next = Progress { step: self.step(), active, completion, ..self.progress.clone() };
-        next.reason_to_finish(&self.settings.shared.stop).is_some()
+        next.reason_to_finish(&self.run_file.settings.shared.stop).is_some()
     }
 
     pub fn rate(&self) -> f64 {
-        let share_done = self.progress.share_done(&self.settings.shared.stop).unwrap_or(0.0);
-        self.settings.task.needs().rate.map_or(0.0, |rate| rate.at(share_done))
+        self.settings.rate_after(self.progress.elapsed()).unwrap_or(0.0)
     }
 
     /// Books the time since the last call to `activity`.
@@ -148,16 +144,10 @@ impl<'a> Session<'a> {
     pub fn poll(&mut self) -> Result<()> {
         let mut paused_since = None;
         loop {
-            let state = self.monitor.handle.state();
-            let wants_pause = state.control.wanted == Wanted::Paused;
-            let unmet =
-                state.control.requests.iter().find(|request| request.number > state.status.met);
-            let request = unmet.filter(|_| self.stepping.is_none()).cloned();
-            drop(state);
-
+            let wants_pause = self.monitor.handle.state().control.wanted == Wanted::Paused;
             if self.monitor.handle.abandon.load(Ordering::Relaxed) {
                 return Err(Interrupted.into());
-            } else if let Some(request) = request {
+            } else if let Some(request) = self.unmet_request() {
                 self.serve(request)?;
             } else if !wants_pause || self.stepping.is_some() {
                 return paused_since.map_or(Ok(()), |since| self.end_pause(since));
@@ -169,6 +159,13 @@ impl<'a> Session<'a> {
                 self.monitor.handle.wait_for_control();
             }
         }
+    }
+
+    /// The oldest. Requests wait while a single step is under way.
+    fn unmet_request(&self) -> Option<NumberedRequest> {
+        let state = self.monitor.handle.state();
+        let mut requests = state.control.requests.iter().filter(|_| self.stepping.is_none());
+        requests.find(|request| request.number > state.status.met).cloned()
     }
 
     fn end_pause(&mut self, since: Instant) -> Result<()> {
@@ -186,7 +183,7 @@ impl<'a> Session<'a> {
                 return Ok(());
             }
             Request::Save => self.save()?,
-            Request::Adjust { key, value } => self.adjust(&key, value)?,
+            Request::Adjust { key, value } => self.adjust(&key, &value)?,
             // The monitor's thread handles these.
             Request::RestartWorker { .. } | Request::Frames { .. } => {}
         }
@@ -194,24 +191,10 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// The change goes into run.toml, so that it outlasts a crash.
-    fn adjust(&mut self, key: &str, value: f64) -> Result<()> {
-        let mut changes = vec![Assignment::new(key, value)];
-        if key == "rate" && self.run_file.settings.values().contains_key("final_rate") {
-            changes.push(Assignment::new("final_rate", "none"));
-        }
-        let before = self.run_file.settings.values().get(key).cloned().unwrap_or_default();
-        match self.run_file.settings.with(&changes) {
-            Err(error) => self
-                .log_event(EventKind::Warning, format!("{key} was not changed: {}", error.problem)),
-            Ok(changed) => {
-                self.run_file.settings = changed;
-                self.run_file.write(self.run)?;
-                let text = format!("{key} changed from {before} to {value}");
-                let event = Event::new(EventKind::Adjusted, self.progress.step, text);
-                self.record(&event.with("key", key).with("value", value))
-            }
-        }
+    fn adjust(&mut self, key: &str, value: &SettingValue) -> Result<()> {
+        let event = adjust(self.run, &mut self.run_file, key, value, self.progress.elapsed())?;
+        self.publish_progress();
+        self.record(&event)
     }
 
     fn record(&self, event: &Event) -> Result<()> {
@@ -230,11 +213,7 @@ impl Session<'_> {
                 "final_rate is never reached without stop.updates or stop.time, so the rate stays";
             self.log_event(EventKind::Warning, text)?;
         }
-        if self.run.metrics_path().metadata()?.len() > 0 {
-            self.metrics.append(&MetricLine::resumed_at(self.progress.step))?;
-        }
-        let mirror = || TensorBoard::begin(&self.run.tensorboard_dir(), self.progress.step);
-        self.tensorboard = self.settings.shared.tensorboard.then(mirror).transpose()?;
+        self.journal.begin(self.run, &self.settings, self.progress.step)?;
         self.stopwatch = Stopwatch::start();
         self.publish_progress();
         self.monitor.announce(|status| {
@@ -244,18 +223,23 @@ impl Session<'_> {
         Ok(())
     }
 
-    pub(super) fn reason_to_finish(&self) -> Option<String> {
-        self.progress.reason_to_finish(&self.settings.shared.stop)
-    }
-
     pub(super) fn conclude(&self, conclusion: Option<String>) {
         self.monitor.handle.state().status.conclusion = conclusion;
     }
 
-    pub(super) fn begin_update(&mut self) -> Result<()> {
-        self.poll()?;
+    /// Returns the reason to finish instead, if a stop rule holds.
+    pub(super) fn begin_update(&mut self) -> Result<Option<String>> {
+        // A job at its end is not held by a pause, but may have been given a later end.
+        while let Some(change @ NumberedRequest { request: Request::Adjust { .. }, .. }) =
+            self.unmet_request()
+        {
+            self.serve(change)?;
+        }
+        if self.progress.reason_to_finish(&self.run_file.settings.shared.stop).is_none() {
+            self.poll()?;
+        }
         self.settings.clone_from(&self.run_file.settings);
-        Ok(())
+        Ok(self.progress.reason_to_finish(&self.settings.shared.stop))
     }
 
     /// Since the last update finished, pauses left out.
@@ -306,8 +290,10 @@ impl Session<'_> {
             self.monitor.handle.raise(alert);
         }
 
-        self.saver.hold(snapshot, self.progress.clone(), report.score);
-        if (tested && improved) || self.saver.is_due(&self.progress, &self.settings) {
+        let is_evaluated = report.evaluation.is_some();
+        self.saver.hold(snapshot, self.progress.clone(), report);
+        if is_evaluated || (tested && improved) || self.saver.is_due(&self.progress, &self.settings)
+        {
             self.save()?;
             self.spent_on("saving");
         }
@@ -320,8 +306,7 @@ impl Session<'_> {
     /// Writes a checkpoint of the last finished update, if it has none.
     pub(super) fn save(&mut self) -> Result<()> {
         // First, so that a power cut never leaves a checkpoint ahead of its curve.
-        self.metrics.sync()?;
-        self.episodes.sync()?;
+        self.journal.sync()?;
         let Some(Saved { checkpoint, is_best }) = self.saver.save(self.run, &self.settings)? else {
             return Ok(());
         };
@@ -344,12 +329,7 @@ impl Session<'_> {
     }
 
     fn log(&mut self, step: u64, report: &Report) -> Result<()> {
-        report.episodes.iter().try_for_each(|episode| self.episodes.append(episode))?;
-        let line = MetricLine::now(step, report.metrics.clone());
-        self.metrics.append(&line)?;
-        if let Some(mirror) = &mut self.tensorboard {
-            mirror.append(&line)?;
-        }
+        self.journal.append(step, report)?;
         let latest = report.metrics.iter().map(|(name, value)| (name.to_string(), Number(*value)));
         let status = &mut self.monitor.handle.state().status;
         // A mean that now has too few episodes behind it must not stay in the status.
@@ -364,7 +344,7 @@ impl Session<'_> {
 
     fn publish_progress(&self) {
         let progress = &self.progress;
-        let stop = &self.settings.shared.stop;
+        let stop = &self.run_file.settings.shared.stop;
         let mut state = self.monitor.handle.state();
         state.last_progress = Instant::now();
         if let Some(workers) = &state.workers {
@@ -373,6 +353,7 @@ impl Session<'_> {
         let status = &mut state.status;
         status.step = progress.step;
         status.active_seconds = progress.active.as_secs_f64();
+        status.tests_since_best = progress.tests_since_best;
         status.progress = progress.share_done(stop);
         status.seconds_left = progress.seconds_left(stop);
         status.time_shares = self.stopwatch.shares();

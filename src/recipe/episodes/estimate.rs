@@ -4,7 +4,7 @@
 //! itself. Here an unfinished episode hands its weight on to those that lasted longer than it has.
 
 use towerctl_learn::training::Report;
-use towerctl_run::Episode;
+use towerctl_run::{Episode, student_95};
 
 pub(crate) struct Estimate<'a> {
     /// A weight is how many of the episodes this one stands for: 1, if all are finished.
@@ -91,15 +91,6 @@ impl<'a> Estimate<'a> {
     }
 }
 
-/// The 97.5th percentile of Student's t, as a series in 1 / `freedom` around the normal one.
-fn student_95(freedom: f64) -> f64 {
-    const SERIES: [f64; 5] = [1.959_964, 2.372_272, 2.822_499, 2.555_850, 1.589_534];
-    match freedom {
-        ..2.0 => 12.706,
-        _ => SERIES.iter().rev().fold(0.0, |sum, term| sum / freedom + term),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,12 +118,5 @@ mod tests {
         assert!(!Estimate::of(&played).is_sound(1));
         assert!(!Estimate::of([]).is_sound(0));
         assert!(Estimate::of(&played[..51]).is_sound(50));
-    }
-
-    #[test]
-    fn the_percentiles_are_those_of_the_tables() {
-        for (freedom, expected) in [(1.0, 12.706), (2.0, 4.303), (4.0, 2.776), (199.0, 1.972)] {
-            assert!((student_95(freedom) / expected - 1.0).abs() < 0.01, "{freedom}");
-        }
     }
 }

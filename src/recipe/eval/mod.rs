@@ -127,11 +127,11 @@ impl TowerEval {
         for Transition { worker, climbed, mut ended, .. } in self.envs.step(&actions, session)? {
             floors_climbed += u32::from(climbed);
             if self.task.protocol == Protocol::Floors {
-                ended =
-                    ended.or_else(|| self.envs.end_if_climbed(worker, session.step(), "cleared"));
+                ended = ended.or_else(|| self.envs.end_if_climbed(worker, session.step()));
             }
             if let Some(episode) = ended {
                 self.progress.count(&episode);
+                report.replays.extend(self.envs.replay(&episode));
                 report.episodes.push(episode);
             }
         }

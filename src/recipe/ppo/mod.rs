@@ -3,6 +3,7 @@
 
 pub(crate) mod advantage;
 mod gail;
+mod held_out;
 pub(crate) mod objective;
 mod rollout;
 
@@ -21,6 +22,7 @@ use towerctl_run::{Episode, Role, checkpoint::Score};
 
 use self::{
     gail::Discriminator,
+    held_out::HeldOutPlay,
     objective::{Losses, PpoBatch, regularizer_weight},
     rollout::{Actor, Rollout},
 };
@@ -47,6 +49,8 @@ pub struct Ppo {
     envs: VecEnv,
     rng: Generator,
     window: EpisodeWindow,
+    /// As it stood in the last update.
+    held_out_every: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,6 +86,12 @@ impl Minibatches {
     }
 }
 
+/// Read for each update, as the user can adjust it.
+fn present_task(session: &Session) -> Result<PpoTask> {
+    let Task::Ppo(task) = &session.settings().task else { bail!("this is no PPO job") };
+    Ok(task.clone())
+}
+
 /// No more than every rollout holds.
 fn batch_size(task: &PpoTask) -> usize {
     task.batch.min(task.steps * task.env.workers)
@@ -110,6 +120,7 @@ impl Ppo {
             envs: VecEnv::open(session, &task.env, envs)?.0,
             rng,
             window,
+            held_out_every: None,
         })
     }
 
@@ -220,8 +231,8 @@ impl Algorithm for Ppo {
     type State = State;
 
     fn update(&mut self, session: &mut Session) -> Result<Report> {
-        // Read for each update, as the user can adjust it.
-        let Task::Ppo(task) = &session.settings().task.clone() else { bail!("this is no PPO job") };
+        let task = &present_task(session)?;
+        self.held_out_every = task.held_out.every;
         let Self { classifier, policy, inference, envs, rng, window, .. } = self;
         let agent = Agent { classifier, low: policy, tail: None };
         let mut rollout = Actor { task, agent, inference, envs, rng, window }.play(session)?;
@@ -238,10 +249,22 @@ impl Algorithm for Ppo {
         session.spent_on(if self.prior.is_some() { "prior" } else { "learning" });
         self.learn(task, samples, session, &mut report)?;
         report.episodes = rollout.episodes;
+        report.replays = rollout.replays;
         let climbed = f64::from(rollout.floors_climbed);
         report.add("floors_per_1k", 1000.0 * climbed / report.frames as f64);
         self.report_episodes(task.window, &mut report);
         Ok(report)
+    }
+
+    fn test_every(&self) -> Option<u64> {
+        self.held_out_every
+    }
+
+    fn test(&mut self, session: &mut Session, report: &mut Report) -> Result<()> {
+        let task = &present_task(session)?;
+        let Self { classifier, policy, inference, envs, .. } = self;
+        let agent = Agent { classifier, low: policy, tail: None };
+        HeldOutPlay { task, agent, inference, envs }.evaluate(session, report)
     }
 
     fn state(&self) -> State {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tch::Tensor;
 use towerctl_kinds::PpoTask;
 use towerctl_learn::{Compute, Generator, training::Session};
-use towerctl_run::Episode;
+use towerctl_run::{Episode, replays::Replay};
 use towerctl_tower::Action;
 
 use super::advantage::{Experience, StepEnd};
@@ -29,6 +29,7 @@ pub(super) struct Rollout {
     pub actions: Vec<i64>,
     /// Those that ended or were cut.
     pub episodes: Vec<Episode>,
+    pub replays: Vec<Replay>,
     pub floors_climbed: u32,
 }
 
@@ -114,6 +115,7 @@ impl Actor<'_> {
         rollout.floors_climbed += u32::from(transition.climbed);
         if let Some(episode) = transition.ended {
             self.window.advance(&episode);
+            rollout.replays.extend(self.envs.replay(&episode));
             rollout.episodes.push(episode);
         }
     }

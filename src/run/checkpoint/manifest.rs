@@ -12,7 +12,7 @@ use std::{
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{External, REPLAY_FILE, TRAINER_STATE_FILE, WEIGHTS_FILE};
+use super::{Evaluation, External, REPLAY_FILE, TRAINER_STATE_FILE, WEIGHTS_FILE};
 use crate::{Home, Inputs, JobName};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,9 @@ pub struct Manifest<C> {
     #[serde(flatten)]
     pub contents: C,
     pub score: Option<Score>,
+    /// Made by its own job, before it was saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evaluation: Option<Evaluation>,
     pub parents: Inputs,
     /// The values in force, changes made while running included.
     pub settings: BTreeMap<String, String>,

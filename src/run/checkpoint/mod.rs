@@ -1,5 +1,6 @@
 //! Checkpoints: immutable folders, named by the hash of a manifest that hashes every other file.
 
+mod evaluation;
 mod external;
 mod foreign;
 mod lineage;
@@ -8,6 +9,7 @@ mod repack;
 mod store;
 mod tensors;
 
+pub use evaluation::Evaluation;
 pub use external::External;
 pub use foreign::ForeignFile;
 pub use lineage::{Inputs, Role};

@@ -12,7 +12,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    CheckpointId, CheckpointRef, Digest, External, MANIFEST_FILE, Manifest, REPLAY_FILE, Score,
+    CheckpointId, CheckpointRef, Digest, Evaluation, External, MANIFEST_FILE, Manifest,
+    REPLAY_FILE, Score,
 };
 use crate::{
     Home, Inputs, RunDir,
@@ -39,6 +40,7 @@ pub struct Draft<C> {
     pub settings: BTreeMap<String, String>,
     pub contents: C,
     pub score: Option<Score>,
+    pub evaluation: Option<Evaluation>,
     pub parents: Inputs,
     /// Contents by file name.
     pub files: BTreeMap<&'static str, Vec<u8>>,
@@ -65,6 +67,7 @@ impl<C: Serialize + DeserializeOwned> Draft<C> {
             created: external.as_ref().map_or_else(chrono::Utc::now, |it| it.modified),
             contents: self.contents,
             score: self.score,
+            evaluation: self.evaluation,
             parents: self.parents,
             settings: self.settings,
             files: digests.collect(),
@@ -254,6 +257,7 @@ mod tests {
             settings: BTreeMap::new(),
             contents: (),
             score: None,
+            evaluation: None,
             parents: Inputs::new(),
             files,
         };

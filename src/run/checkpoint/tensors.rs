@@ -157,8 +157,15 @@ mod tests {
         });
         let files = [(WEIGHTS_FILE, safetensors::serialize(views, None).unwrap())].into();
         let settings = [("rate".to_owned(), rate.to_owned())].into();
-        let draft =
-            Draft { step: 1, settings, contents: (), score: None, parents: Inputs::new(), files };
+        let draft = Draft {
+            step: 1,
+            settings,
+            contents: (),
+            score: None,
+            evaluation: None,
+            parents: Inputs::new(),
+            files,
+        };
         draft.commit(&home.run(&"clone".parse().unwrap())).unwrap()
     }
 

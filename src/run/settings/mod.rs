@@ -9,6 +9,7 @@ pub mod parsers;
 mod reader;
 mod shared;
 mod slurm;
+mod stop;
 
 use std::collections::BTreeMap;
 
@@ -16,8 +17,9 @@ pub use declare::{Derived, Field, KeyGroup};
 pub use document::{Assignment, Entry, Origin, parse_document};
 pub use reader::{Invalid, Read, Reader};
 use serde::{Deserialize, Serialize};
-pub use shared::{Device, Guards, Precision, Restart, Saving, Shared, Stop};
+pub use shared::{Device, Guards, Precision, Restart, Saving, Shared};
 pub use slurm::Slurm;
+pub use stop::{Elapsed, Reached, Stop};
 
 /// One of a job's [secrets](crate::secrets), so neither `run.toml` nor a checkpoint holds it.
 pub const GUARD_COMMAND: &str = "guard.command";

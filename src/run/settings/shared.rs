@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use super::{Slurm, parsers::*};
+use super::{Slurm, Stop, parsers::*};
 
 crate::settings! {
     /// `None` stands for `auto` or `none` throughout.
@@ -32,15 +32,6 @@ crate::settings! {
         /// Set for `launcher=slurm`.
         pub slurm: Option<Slurm>;
         pub guards: Guards;
-    };
-
-    pub struct Stop {
-        /// Finish after this many updates, or none.
-        pub updates as "stop.updates": Option<u64> = "none", optional(whole(1..=u64::MAX));
-        /// Finish after this much training time, pauses left out, or none.
-        pub time as "stop.time": Option<Duration> = "none", optional(duration);
-        /// Finish after this many tests in a row without a better test loss, or none.
-        pub patience as "stop.patience": Option<u64> = "none", optional(whole(1..=u64::MAX));
     };
 
     pub struct Saving {

@@ -68,6 +68,11 @@ impl Catalog {
         self.revision
     }
 
+    /// For a change to what listings add to the catalog's own facts.
+    pub fn touch(&mut self) {
+        self.revision += 1;
+    }
+
     /// The job's inputs are kept for as long as it exists.
     pub fn add_job(&mut self, job: &JobName, inputs: &Inputs) {
         self.jobs.entry(job.clone()).or_default().inputs = inputs.values().cloned().collect();

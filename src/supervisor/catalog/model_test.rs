@@ -135,6 +135,7 @@ fn apply(operation: Operation, home: &Home, mut catalog: Catalog, model: &mut Mo
                 settings: SETTINGS.values().clone(),
                 contents: Contents::of(&SETTINGS, None),
                 score: score.map(scored),
+                evaluation: None,
                 parents: prior.iter().map(|prior| (Role::Prior, prior.clone())).collect(),
                 files: BTreeMap::new(),
             };

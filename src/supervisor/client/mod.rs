@@ -68,9 +68,24 @@ impl Client {
 
     /// Returns as soon as the job has been told.
     pub fn act(&mut self, job: &JobName, action: JobAction) -> Result<Receipt, Error> {
-        let caller = (action == JobAction::Resume).then(Caller::this_process);
+        let caller =
+            matches!(action, JobAction::Resume | JobAction::Extend(_)).then(Caller::this_process);
         let caller = caller.and_then(Result::ok).map(Box::new);
         self.call(&Request::Act { job: job.clone(), action, caller })
+    }
+
+    /// Tells each of `jobs`, which are oldest first, and returns their answers in that order.
+    pub fn act_on_each(
+        &mut self,
+        jobs: &[JobName],
+        action: &JobAction,
+    ) -> Vec<Result<Receipt, Error>> {
+        // The last first: no queued job takes the turn of one that has just been stopped, and a job
+        // is deleted before those whose checkpoints it needs.
+        let mut answers =
+            Vec::from_iter(jobs.iter().rev().map(|job| self.act(job, action.clone())));
+        answers.reverse();
+        answers
     }
 
     /// The supervisor, if one is running. This starts none.

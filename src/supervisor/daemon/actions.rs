@@ -1,11 +1,12 @@
 //! What a user can do to a job.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use towerctl_kinds::{Kind, Task};
-use towerctl_run::{EventKind, JobName, Request, Wanted, secrets::Secrets, settings::Assignment};
+use towerctl_run::{EventKind, JobName, Request, Wanted, secrets::Secrets};
 
 use super::{
     Supervisor,
+    ending::ENDED_EARLY,
     job::{Intent, Job, Stage},
 };
 use crate::{Error, JobAction, JobState, Receipt, protocol::Caller};
@@ -34,9 +35,9 @@ impl Supervisor {
             JobAction::Kill => (self.stop(name, Some(Intent::Kill))?, None),
             JobAction::Step => ("finishes one update, then holds", Some(job.step()?)),
             JobAction::Save => ("saves a checkpoint", Some(job.ask(Request::Save)?)),
-            JobAction::Adjust { key, value } => {
-                ("takes the new value from its next update", job.adjust(key, value)?)
-            }
+            JobAction::Finish => (self.finish_early(name)?, None),
+            JobAction::Adjust(changes) => return job.adjust(&changes),
+            JobAction::Extend(changes) => return self.extend(name, &changes, caller),
             JobAction::Headline { metric } => (job.feature(metric)?, None),
             JobAction::RestartWorker { id } => {
                 job.check_worker(id)?;
@@ -70,7 +71,8 @@ impl Supervisor {
         job.require(job.kind() != Kind::Import, "an import has nothing to run")?;
         let advice = match job.kind() {
             Kind::Exec => "start it anew with `towerctl exec`",
-            _ => "fork one of its checkpoints to train on",
+            Kind::Eval => "start another evaluation",
+            _ => "`towerctl extend` trains it on",
         };
         job.require(job.record.stage != Stage::Done, advice)?;
         job.require(job.record.intent != Some(Intent::Kill), "wait until it has been killed")?;
@@ -113,6 +115,32 @@ impl Supervisor {
         })
     }
 
+    /// As if its stop rule held now: the result gets its tag, and later phases go on.
+    fn finish_early(&mut self, name: &JobName) -> Result<&'static str> {
+        let has_checkpoint = self.catalog.newest(name).is_some();
+        let job = self.job_mut(name)?;
+        if job.record.stage == Stage::Done {
+            return Ok("is already done");
+        }
+        job.require(job.record.intent != Some(Intent::Kill), "wait until it has been killed")?;
+        let has_result = match job.kind() {
+            Kind::Exec => job.record.launched.is_some(),
+            _ => has_checkpoint || (job.is_launched() && job.status.step > 0),
+        };
+        job.require(has_result, "it has no result yet. `towerctl stop` ends it without one")?;
+        if job.is_launched() {
+            job.try_change(|record| record.intent = Some(Intent::Finish))?;
+            job.want(Wanted::Stopped)?;
+        } else {
+            job.note(EventKind::Done, ENDED_EARLY);
+            if job.record.phase.is_some() {
+                self.pipeline.forget_halt();
+            }
+            self.conclude(name, Stage::Done, None);
+        }
+        Ok("finishes early, and keeps its best result")
+    }
+
     fn stop(&mut self, name: &JobName, intent: Option<Intent>) -> Result<&'static str> {
         let job = self.job_mut(name)?;
         if job.state().is_finished() {
@@ -141,11 +169,11 @@ impl Supervisor {
 }
 
 impl Job {
-    fn is_told_to_leave(&self) -> bool {
+    pub(super) fn is_told_to_leave(&self) -> bool {
         matches!(self.control.wanted, Wanted::Parked | Wanted::Stopped)
     }
 
-    fn require(&self, holds: bool, advice: &str) -> Result<()> {
+    pub(super) fn require(&self, holds: bool, advice: &str) -> Result<()> {
         ensure!(holds, "{} is {}: {advice}", self.run.job(), self.state());
         Ok(())
     }
@@ -182,7 +210,7 @@ impl Job {
     }
 
     fn leave(&mut self, wanted: Wanted) -> Result<()> {
-        if self.record.intent == Some(Intent::Relaunch) {
+        if matches!(self.record.intent, Some(Intent::Relaunch | Intent::Finish)) {
             self.try_change(|record| record.intent = None)?;
         }
         self.want(wanted)
@@ -235,26 +263,5 @@ impl Job {
         ensure!(known.is_empty() || known.contains(&metric.as_str()), Error::Invalid(refusal));
         self.try_change(|record| record.headline = Some(metric))?;
         Ok("has a new headline")
-    }
-
-    /// Recorded as well as asked for, so that it also holds after a crash or a park.
-    fn adjust(&mut self, key: String, value: f64) -> Result<Option<u64>> {
-        let keys = self.kind().adjustable();
-        if !keys.contains(&key.as_str()) {
-            let known = if keys.is_empty() { "nothing".to_owned() } else { keys.join(" and ") };
-            let name = self.run.job();
-            bail!(Error::Invalid(format!("{name} can change {known} while it runs, not {key:?}")));
-        }
-        self.file.settings.with(&[Assignment::new(&key, value)]).map_err(Error::from)?;
-        self.require(self.record.stage != Stage::Done, "fork it with the new value")?;
-        self.try_change(|record| record.adjusted.extend([(key.clone(), value)]))?;
-        if self.is_pending() {
-            let met = self.status.met;
-            return self
-                .tell(|control| control.ask(Request::Adjust { key, value }, met))
-                .map(|_| None);
-        }
-        let is_listening = self.is_launched() && self.require_staying().is_ok();
-        is_listening.then(|| self.ask(Request::Adjust { key, value })).transpose()
     }
 }

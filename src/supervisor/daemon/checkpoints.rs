@@ -1,10 +1,10 @@
 //! The supervisor's rules for checkpoints: marks, removal, retention and the tags of results.
 
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_kinds::Pipeline;
-use towerctl_run::{CheckpointRef, EventKind, JobName};
+use towerctl_kinds::{Pipeline, Task};
+use towerctl_run::{CheckpointRef, EventKind, JobName, Role};
 
-use super::Supervisor;
+use super::{Supervisor, job::Stage};
 use crate::{
     CheckpointView, Error, JobState, Pruning,
     catalog::retention::{self, History},
@@ -16,7 +16,30 @@ impl Supervisor {
         for name in self.one_or_all(job)? {
             views.extend(self.catalog.list(&name)?);
         }
+        views.iter_mut().for_each(|view| self.add_evaluations(view));
         Ok(views)
+    }
+
+    pub(super) fn find_checkpoint(&self, reference: &str) -> Result<CheckpointView> {
+        let mut view = self.catalog.find(reference)?;
+        self.add_evaluations(&mut view);
+        Ok(view)
+    }
+
+    /// A checkpoint never changes, so the results of `eval` jobs stay with those jobs.
+    fn add_evaluations(&self, view: &mut CheckpointView) {
+        let mut jobs =
+            Vec::from_iter(view.dependants.iter().filter_map(|name| self.jobs.get(name)));
+        jobs.sort_by_key(|job| job.file.created);
+        for job in jobs.into_iter().filter(|job| job.record.stage == Stage::Done) {
+            let Task::Eval(task) = &job.file.settings.task else { continue };
+            let inputs = &job.file.inputs;
+            let plays = |role: &Role| inputs.get(role).is_some_and(|it| it.id == view.reference.id);
+            let role = [Role::From, Role::Tail].into_iter().find(plays);
+            view.evaluations.extend(
+                role.and_then(|role| task.result(job.run.job(), &job.status, inputs, role)),
+            );
+        }
     }
 
     pub(super) fn tag(&mut self, reference: &str, tag: &str) -> Result<CheckpointView> {

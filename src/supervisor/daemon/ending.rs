@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{launch::Launch, process::describe_exit, protocol::Caller, slurm::SlurmState};
 
+pub(super) const ENDED_EARLY: &str = "done: it was told to finish early";
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 /// A command saves no checkpoints, so running for this long ends its series of crashes.
 const STEADY_RUN: Duration = Duration::from_secs(600);
@@ -58,6 +59,7 @@ fn judge(wanted: Wanted, intent: Option<Intent>, status: &Status, how: &ExitCaus
         (Said::Failed, Some(failure), ..) if !failure.retry => {
             Ending::Failed(failure.message.clone())
         }
+        _ if intent == Some(Intent::Finish) => Ending::Done,
         (Said::Stopped, ..) | (Said::Parked, _, Wanted::Stopped, _) => Ending::Stopped(None),
         (_, _, Wanted::Stopped, _) => Ending::Stopped(Some(unsaved)),
         (Said::Parked, _, Wanted::Parked, _) => Ending::Parked(None),
@@ -128,6 +130,10 @@ impl Supervisor {
             exit.as_ref().and_then(|exit| exit.code.or(exit.signal.map(|signal| 128 + signal)));
         let ending = job.judge(exit.as_ref(), live.slurm_launch.slurm_state.as_ref());
         let (stage, reason) = match ending {
+            Ending::Done if job.status.activity != Activity::Done => {
+                job.note(EventKind::Done, ENDED_EARLY);
+                (Stage::Done, None)
+            }
             Ending::Done => (Stage::Done, None),
             Ending::Failed(message) => {
                 // A guard that fails a job has run the user's command already.
@@ -193,6 +199,7 @@ impl Supervisor {
         job.enter(stage, reason);
         if stage == Stage::Done {
             self.drop_secrets(&self.jobs[name].file);
+            self.catalog.touch();
         }
     }
 }

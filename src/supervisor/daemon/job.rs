@@ -1,16 +1,16 @@
 //! One job as the supervisor holds it, and `job.json`, the part that outlives the supervisor.
 
-use std::{collections::BTreeMap, path::PathBuf, process::Child, time::Instant};
+use std::{borrow::Cow, collections::BTreeMap, path::PathBuf, process::Child, time::Instant};
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use towerctl_kinds::{Kind, Phase, PhaseName, Pipeline, RunFile};
+use towerctl_kinds::{Kind, Phase, PhaseName, Pipeline, RunFile, Settings};
 use towerctl_run::{
-    Activity, Control, Event, EventKind, RunDir, Status, Wanted,
+    Activity, Control, Event, EventKind, RunDir, SettingValue, Status, Wanted,
     files::{self, Durability},
     secrets::hide_secrets,
-    settings::Stop,
+    settings::{Assignment, Stop},
 };
 
 use super::{cluster::SlurmLaunch, data_stamps::DataStamps};
@@ -42,6 +42,8 @@ pub enum Intent {
     Kill,
     /// Resumed while it was saving to park or stop.
     Relaunch,
+    /// It stops, and then counts as done.
+    Finish,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,7 +75,7 @@ pub struct Record {
     pub crashes: u32,
     pub saved_at_crash: Option<u64>,
     /// Values that the user changed since the job was made.
-    pub adjusted: BTreeMap<String, f64>,
+    pub adjusted: BTreeMap<String, SettingValue>,
     pub visible_gpus: Option<Vec<usize>>,
     /// Its data sets as they were when it was made.
     pub data: DataStamps,
@@ -269,13 +271,32 @@ impl Job {
         }
     }
 
+    /// The changes that the user has asked for, and that `file` lacks.
+    pub fn untaken_changes(&self) -> impl Iterator<Item = (&String, &SettingValue)> {
+        let in_force = self.file.settings.values();
+        self.record.adjusted.iter().filter(|&(key, value)| {
+            in_force.get(key).is_none_or(|text| SettingValue::from(text.as_str()) != *value)
+        })
+    }
+
+    /// Its settings once it has taken every change.
+    pub fn wanted_settings(&self) -> Cow<'_, Settings> {
+        let changes =
+            Vec::from_iter(self.untaken_changes().map(|(key, value)| Assignment::new(key, value)));
+        let adjust = || self.file.settings.adjusted(&changes, self.status.elapsed()).ok();
+        let adjusted = (!changes.is_empty()).then(adjust).flatten();
+        adjusted.map_or(Cow::Borrowed(&self.file.settings), Cow::Owned)
+    }
+
     pub fn view(&self, catalog: &Catalog) -> JobView {
         let Self { run, file, record, live, .. } = self;
         let newest = catalog.newest(run.job());
-        let present = |key: &str| {
-            let first = file.settings.values().get(key)?.parse().ok();
-            Some((key.to_owned(), record.adjusted.get(key).copied().or(first)?))
+        let settings = self.wanted_settings();
+        let present = |key: &str| match settings.rate_after(self.status.elapsed()) {
+            Some(rate) if key == "rate" => Some(Assignment::new(key, format!("{:e}", rate as f32))),
+            _ => Some(Assignment::new(key, settings.values().get(key)?)),
         };
+        let keys = self.kind().adjustable().into_iter().chain(self.kind().length_key());
         let mut status = self.status.clone();
         if let Some(headline) = &record.headline {
             status.featured.retain(|name| name != headline);
@@ -298,8 +319,8 @@ impl Job {
             group: file.group.clone(),
             inputs: file.inputs.clone(),
             command: hide_secrets(&file.command),
-            stop_rule: stop_rule(self.kind(), &file.settings.shared.stop),
-            adjustable: self.kind().adjustable().iter().copied().filter_map(present).collect(),
+            stop_rule: stop_rule(self.kind(), &settings.shared.stop),
+            adjustable: keys.filter_map(present).collect(),
             saved_step: newest.map(|(reference, _)| reference.step),
             saved_at: newest.map(|&(_, created)| created),
             status,
@@ -318,6 +339,7 @@ impl Job {
         let passing = match (self.state(), self.control.wanted, self.record.intent) {
             (_, _, Some(Intent::Kill)) => "being killed",
             (_, _, Some(Intent::Relaunch)) => "it starts again as soon as it has saved",
+            (_, _, Some(Intent::Finish)) => "finishing early",
             (JobState::Pausing, Wanted::Parked, _) => "parking",
             (JobState::Pausing, Wanted::Stopped, _) => "stopping",
             (JobState::Paused, ..) if self.kind() == Kind::Exec => "its processes are frozen",
@@ -345,14 +367,8 @@ pub fn record_path(run: &RunDir) -> PathBuf {
 }
 
 fn stop_rule(kind: Kind, stop: &Stop) -> String {
-    let rules = [
-        stop.updates.map(|updates| format!("{updates} updates")),
-        stop.time.map(|time| humantime::format_duration(time).to_string()),
-        stop.patience.map(|tests| format!("{tests} tests without a better loss")),
-    ];
-    let rules: Vec<_> = rules.into_iter().flatten().collect();
     match kind {
-        _ if !rules.is_empty() => format!("after {}", rules.join(" or ")),
+        _ if !stop.is_empty() => stop.to_string(),
         Kind::Import => String::new(),
         Kind::Exec | Kind::Eval => "when it has finished".to_owned(),
         _ => "when told to".to_owned(),

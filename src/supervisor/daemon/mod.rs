@@ -1,6 +1,7 @@
 //! The supervisor process. One thread owns every job and the catalog, and takes messages in turn.
 
 mod actions;
+mod adjusting;
 mod admission;
 mod checkpoints;
 mod cluster;

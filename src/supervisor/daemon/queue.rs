@@ -226,11 +226,8 @@ impl Job {
         self.status = status;
 
         // Changes that the last launch never took, or that came while there was none.
-        let in_force = self.file.settings.values();
-        let mut lost = self.record.adjusted.clone();
-        lost.retain(|key, value| {
-            in_force.get(key).and_then(|text| text.parse().ok()) != Some(*value)
-        });
+        let lost =
+            Vec::from_iter(self.untaken_changes().map(|(key, value)| (key.clone(), value.clone())));
         let met = self.status.met;
         self.tell(|control| {
             if control.wanted != Wanted::Paused {

@@ -42,7 +42,7 @@ impl Supervisor {
             Request::Changes { since } => return encode(Ok(self.changes(since))),
             Request::Job { job } => return encode(self.fresh_view(&job)),
             Request::Checkpoints { job } => return encode(self.checkpoints(job.as_ref())),
-            Request::Find { reference } => return encode(self.catalog.find(&reference)),
+            Request::Find { reference } => return encode(self.find_checkpoint(&reference)),
             Request::Submit(submission) => encode(self.admit(*submission, None)),
             Request::Sweep(order) => encode(self.admit_group(*order)),
             Request::FinishImport { job } => encode(self.finish_import(&job)),

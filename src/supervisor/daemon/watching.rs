@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use towerctl_kinds::Task;
+use towerctl_kinds::{RunFile, Task};
 use towerctl_run::{Activity, EventKind, JobName, Wanted};
 
 use super::{
@@ -138,6 +138,10 @@ impl Job {
         let is_paused = |activity| activity == Activity::Paused;
         if is_paused(status.activity) != is_paused(self.status.activity) {
             self.live.changed = Some(status.heartbeat);
+        }
+        let may_have_adjusted = status.met != self.status.met && !self.record.adjusted.is_empty();
+        if let Some(Ok(file)) = may_have_adjusted.then(|| RunFile::read(&self.run)) {
+            self.file = file;
         }
         // Heartbeats differ in any case, and NaN differs even from itself.
         if (status.heartbeat, status.activity) != (self.status.heartbeat, self.status.activity) {

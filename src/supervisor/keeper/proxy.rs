@@ -6,12 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::Result;
 use bytesize::ByteSize;
 use towerctl_curves::sources::WHAT_IS_READ;
-use towerctl_kinds::{ExecTask, RunFile};
+use towerctl_kinds::{ExecTask, RunFile, adjust};
 use towerctl_run::{
-    Activity, EventKind, Exit, Failure, RunDir, Status, TensorBoard, Wanted, alert::Alert, files,
-    files::Durability, jsonl::Appender, settings::Shared,
+    Activity, EventKind, Exit, Failure, NumberedRequest, Request, RunDir, SettingValue, Status,
+    TensorBoard, Wanted, alert::Alert, files, files::Durability, jsonl::Appender, settings::Shared,
 };
 
 use super::{Gauges, exception, metrics::Metrics, printed::PrintedCurves, tree::Tree};
@@ -134,6 +135,15 @@ impl Proxy {
 
     fn obey(&mut self, tree: &mut Tree) {
         let Ok(control) = self.run.read_control() else { return };
+        for NumberedRequest { number, request } in control.requests {
+            if let Request::Adjust { key, value } = request
+                && number > self.status.met
+                // On a full disk it is tried again.
+                && self.adjust(&key, &value).is_ok()
+            {
+                self.status.met = number;
+            }
+        }
         match (control.wanted, self.status.activity) {
             (Wanted::Parked, _) => self.end(Activity::Parked, tree),
             (Wanted::Stopped, _) => self.end(Activity::Stopped, tree),
@@ -148,6 +158,13 @@ impl Proxy {
             }
             (Wanted::Running, _) => self.status.activity = Activity::Running,
         }
+    }
+
+    fn adjust(&mut self, key: &str, value: &SettingValue) -> Result<()> {
+        let mut file = RunFile::read(&self.run)?;
+        let event = adjust(&self.run, &mut file, key, value, self.status.elapsed())?;
+        self.settings.stop = file.settings.shared.stop;
+        self.run.record(&event)
     }
 
     fn check_limits(&mut self, tree: &mut Tree) {

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use towerctl_kinds::{Checkpoint, Kind, Model};
-use towerctl_run::{CheckpointRef, Home, Inputs, JobName, checkpoint::Score};
+use towerctl_run::{
+    CheckpointRef, Home, Inputs, JobName,
+    checkpoint::{Evaluation, Score},
+};
 
 /// Small enough to list by the thousand. [`CheckpointView::open`] reads the rest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +19,9 @@ pub struct CheckpointView {
     pub bytes: u64,
     pub model: Option<Model>,
     pub score: Option<Score>,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evaluations: Vec<Evaluation>,
     pub can_resume: bool,
     /// Where a user's program has saved it.
     pub external: Option<PathBuf>,
@@ -52,6 +58,7 @@ impl From<&Checkpoint> for CheckpointView {
             bytes: manifest.bytes(),
             model: manifest.contents.model,
             score: manifest.score.clone(),
+            evaluations: Vec::from_iter(manifest.evaluation.clone()),
             can_resume: manifest.can_resume(),
             external: manifest.external.as_ref().map(|external| external.path.clone()),
             parents: manifest.parents.clone(),

@@ -1,12 +1,12 @@
 //! A job as clients see it, and what they can do to it.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{fmt, path::PathBuf};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use towerctl_kinds::{Kind, PhaseName};
-use towerctl_run::{Group, Inputs, JobName, Status};
+use towerctl_run::{Group, Inputs, JobName, Status, settings::Assignment};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
@@ -66,8 +66,8 @@ pub struct JobView {
     pub command: Vec<String>,
     /// As in `after 50 updates or 2h`.
     pub stop_rule: String,
-    /// The keys that [`JobAction::Adjust`] takes, with their present values.
-    pub adjustable: BTreeMap<String, f64>,
+    /// The keys that [`JobAction::Adjust`] and [`JobAction::Extend`] take, with their present values.
+    pub adjustable: Vec<Assignment>,
     /// Step and time of its newest checkpoint.
     pub saved_step: Option<u64>,
     pub saved_at: Option<DateTime<Utc>>,
@@ -105,7 +105,7 @@ impl JobView {
             inputs: Inputs::new(),
             command: Vec::new(),
             stop_rule: String::new(),
-            adjustable: BTreeMap::new(),
+            adjustable: Vec::new(),
             saved_step: None,
             saved_at: None,
             status: Status::default(),
@@ -165,11 +165,12 @@ pub enum JobAction {
     Stop,
     /// End its processes at once. Work since the last checkpoint is lost.
     Kill,
-    /// Change one of [`JobView::adjustable`].
-    Adjust {
-        key: String,
-        value: f64,
-    },
+    /// Save, and count as done, so that its best checkpoint is its result.
+    Finish,
+    /// Change some of [`JobView::adjustable`].
+    Adjust(Vec<Assignment>),
+    /// Train a finished job on, with some of [`Kind::extendable`] changed.
+    Extend(Vec<Assignment>),
     /// Show this metric for the job in listings.
     Headline {
         metric: String,

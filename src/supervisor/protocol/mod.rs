@@ -18,7 +18,7 @@ pub(crate) use request::{
 };
 
 /// Raised whenever a request or a reply changes shape.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 /// Room for the largest environment that a shell can pass on.
 pub(crate) const MAX_REQUEST_BYTES: usize = 8 << 20;

@@ -48,7 +48,7 @@ pub enum Request {
     Act {
         job: JobName,
         action: JobAction,
-        /// With a resume, for a job whose own environment this home does not have.
+        /// With a resume or an extension, for a job whose own environment this home does not have.
         caller: Option<Box<Caller>>,
     },
     /// A list of checkpoints.

@@ -2,6 +2,7 @@
 
 mod body;
 mod floor;
+mod floor_plan;
 mod furnish;
 mod geometry;
 mod plan;
@@ -16,6 +17,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use self::floor::PropKind;
+pub use self::floor_plan::{FloorPlan, Landmark, Point};
 pub use self::player::ScriptedPlayer;
 use self::render::View;
 use self::rules::Game;
@@ -86,6 +88,20 @@ impl Tower {
 
     pub fn end(&self) -> Option<End> {
         self.game.end
+    }
+
+    pub fn floor_plan(&self) -> FloorPlan {
+        FloorPlan::of(&self.game.floor)
+    }
+
+    /// Where the agent stands on the [`FloorPlan`].
+    pub fn position(&self) -> Point {
+        self.game.body.position.into()
+    }
+
+    /// The way that it faces, as a unit vector.
+    pub fn facing(&self) -> Point {
+        self.game.body.heading.direction().into()
     }
 
     /// Whether the way through this floor crosses a hazard's orbit. Most hazards circle in rooms

@@ -30,6 +30,11 @@ impl Source {
         })
     }
 
+    /// Whether the same actions always lead to the same frames.
+    pub fn is_deterministic(&self) -> bool {
+        matches!(self, Self::Builtin(_))
+    }
+
     /// A game that is ready for a reset. `spawned` learns its process id before the handshake.
     pub fn launch(
         &self,

@@ -5,6 +5,7 @@ mod interrupts;
 mod monitor;
 mod pending;
 mod single;
+mod trail;
 mod worker;
 
 use std::sync::{Arc, atomic::AtomicBool};
@@ -13,7 +14,7 @@ use crate::settings::Env;
 use anyhow::{Context, Result, ensure};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use serde::{Deserialize, Serialize};
-use towerctl_run::RunDir;
+use towerctl_run::{Episode, RunDir, replays::Replay};
 
 pub use self::interrupts::Abandoned;
 pub(crate) use self::interrupts::Interrupts;
@@ -138,6 +139,16 @@ impl Workers {
         let index = index.with_context(|| format!("worker {id} has yet to answer"))?;
         self.pending.send(&self.pool, self.workers.swap_remove(index), call);
         Ok(())
+    }
+
+    /// Whether some game has yet to answer.
+    pub fn is_busy(&self) -> bool {
+        self.pending.len() > 0
+    }
+
+    /// Of an episode that has just ended or is broken off, until its worker's next reset.
+    pub fn replay(&self, episode: &Episode) -> Option<Replay> {
+        self.workers.iter().find(|worker| worker.id() == episode.worker)?.replay(episode)
     }
 
     pub fn save(&self) -> SavedGames {

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
-use towerctl_run::{Event, EventKind, RunDir, WorkerState};
+use towerctl_run::{Episode, Event, EventKind, RunDir, WorkerState, replays::Replay};
 
 use super::instance::{GameInstance, Source};
 use super::interrupts::RestartRequested;
+use super::trail::Trail;
 use super::{Abandoned, Interrupts, Start, WorkerMonitor, WorkerReply};
 use crate::unity::{Fault, UnityGame};
 use crate::{Action, Observation, Tower};
@@ -22,25 +23,19 @@ const MAX_LOST_STARTS: u32 = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
-/// Enough to play an episode again.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct ActionLog {
-    start: Start,
-    floor: u32,
-    actions: Vec<Action>,
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedGame {
     tower: Tower,
-    trail: Option<ActionLog>,
+    trail: Option<Trail>,
 }
 
 pub(super) struct Worker {
     id: usize,
     game: Option<GameInstance>,
     /// `None` between episodes.
-    trail: Option<ActionLog>,
+    trail: Option<Trail>,
+    /// Of the episode before.
+    ended: Option<Trail>,
     failures: u32,
     lost_starts: u32,
     source: Arc<Source>,
@@ -61,6 +56,7 @@ impl Worker {
             id,
             game: None,
             trail: None,
+            ended: None,
             failures: 0,
             lost_starts: 0,
             source: Arc::clone(source),
@@ -85,10 +81,11 @@ impl Worker {
     }
 
     pub fn reset(&mut self, start: Start) -> Result<Observation> {
-        self.trail = Some(ActionLog { start, floor: start.floor, actions: Vec::new() });
+        self.trail = Some(Trail::new(start, self.source.is_deterministic()));
         match self.with_retries(|game| game.reset(start)) {
             Ok(observation) => {
                 self.lost_starts = 0;
+                self.note(&observation, 0.0);
                 self.publish();
                 Ok(observation)
             }
@@ -106,7 +103,7 @@ impl Worker {
         let trail =
             self.trail.as_mut().with_context(|| format!("worker {} needs a reset", self.id))?;
         let Some(game) = &mut self.game else {
-            self.trail = None;
+            self.end_episode();
             return Ok(WorkerReply::Cut);
         };
         trail.actions.push(action);
@@ -114,18 +111,23 @@ impl Worker {
             Ok(step) => step,
             Err(cause) => {
                 self.discard_game(cause)?;
-                self.trail = None;
+                self.end_episode();
                 return Ok(WorkerReply::Cut);
             }
         };
-        trail.floor = step.observation.floor;
+        self.note(&step.observation, step.reward);
         self.monitor.stats(self.id).count_step(Instant::now());
         self.publish();
         if step.end.is_some() {
-            self.trail = None;
+            self.end_episode();
             self.failures = 0;
         }
         Ok(WorkerReply::Stepped(step))
+    }
+
+    /// Of the episode that it is playing, or else of the one that has just ended.
+    pub fn replay(&self, episode: &Episode) -> Option<Replay> {
+        Some(self.trail.as_ref().or(self.ended.as_ref())?.replay(episode))
     }
 
     pub fn tower(&self) -> Option<&Tower> {
@@ -147,6 +149,18 @@ impl Worker {
 
     pub fn close(&mut self) {
         self.game = None;
+    }
+
+    fn note(&mut self, observation: &Observation, reward: f32) {
+        let Some(trail) = &mut self.trail else { return };
+        trail.see(observation);
+        if !self.source.is_deterministic() {
+            trail.keep(observation, reward);
+        }
+    }
+
+    fn end_episode(&mut self) {
+        self.ended = self.trail.take();
     }
 
     /// Runs `task` on the game, and on replacements while it fails. Returns the last failure.

@@ -92,6 +92,14 @@ impl Pty {
         self.far_end.lock().unwrap().parser.screen().contents()
     }
 
+    /// The colours of the cells that a frame takes in 80×24.
+    pub fn picture(&self) -> String {
+        let far_end = self.far_end.lock().unwrap();
+        let screen = far_end.parser.screen();
+        let cells = (0..23).flat_map(|row| (0..46).map(move |column| screen.cell(row, column)));
+        cells.flatten().map(|cell| format!("{:?}{:?}", cell.fgcolor(), cell.bgcolor())).collect()
+    }
+
     /// Every byte so far, escape sequences included.
     pub fn received(&self) -> String {
         String::from_utf8_lossy(&self.far_end.lock().unwrap().received).into_owned()

@@ -68,6 +68,7 @@ impl Sandbox {
             settings: settings.values().clone(),
             contents: Contents::of(&settings, Some(model)),
             score: Some(Score { metric: "floor".to_owned(), value: score, higher_is_better: true }),
+            evaluation: None,
             parents,
             files: [(WEIGHTS_FILE, step.to_string().into_bytes())].into(),
         };

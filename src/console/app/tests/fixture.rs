@@ -173,7 +173,9 @@ fn job(phase: &Phase, state: JobState, height: f64, inputs: Inputs) -> JobView {
         phase: Some(phase.name.clone()),
         inputs,
         stop_rule: "after 21d".into(),
-        adjustable: [("rate".into(), 5e-6), ("kl_weight".into(), 0.003)].into(),
+        adjustable: ["rate=5e-6", "kl_weight=0.003", "stop.updates=1500", "stop.time=21d"]
+            .map(|it| it.parse().unwrap())
+            .into(),
         saved_step: Some(UPDATES - 3),
         saved_at: Some(now() - if live { TimeDelta::seconds(38) } else { TimeDelta::days(5) }),
         status,

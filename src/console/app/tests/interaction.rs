@@ -17,8 +17,8 @@ fn rig() -> Rig {
 #[track_caller]
 fn actions(rig: &Rig) -> Vec<(&str, &JobAction)> {
     let actions = rig.operations.iter().map(|operation| match operation {
-        Operation::Act(job, actions) => (job.as_str(), &actions[0]),
-        other => panic!("{other:?} is not job control"),
+        Operation::Act(jobs, action) if jobs.len() == 1 => (jobs[0].as_str(), action),
+        other => panic!("{other:?} is not the control of one job"),
     });
     actions.collect()
 }
@@ -33,7 +33,7 @@ fn an_empty_home_opens_on_the_pipeline_and_runs_the_chosen_preset() {
 
     rig.shows("[2 Pipeline]").shows("Press a").shows("[quick]").press("la");
 
-    assert!(matches!(&rig.operations[..], [Operation::Pipeline(Phases::Remaining, "cpu")]));
+    assert!(matches!(&rig.operations[..], [Operation::Pipeline(Phases::Remaining, "cpu", _)]));
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn only_y_confirms_a_loss() {
 #[test]
 fn job_control_follows_the_cursor_on_every_screen() {
     let mut rig = rig();
-    rig.press("3p2kr4Gs6Ry2Gp").shows("eval has no job");
+    rig.press("3p2kr4AGs6Ry2Gp").shows("eval has no job");
     let restart = JobAction::RestartWorker { id: 5 };
     let expected = [
         ("tail", &JobAction::Pause),
@@ -93,11 +93,11 @@ fn the_form_refuses_a_bad_value_and_keeps_what_was_typed_when_the_supervisor_ref
     let mut rig = rig();
     rig.press("n\t\t../x\n")
         .shows("cannot name a job")
-        .press("\x1bn\t\tmine\t\t\t\tfast\n")
+        .press("\x1bn\t\tmine\tfast\n")
         .shows("! rate");
     assert!(rig.operations.is_empty());
 
-    rig.press("\x1bn\t\tmine\t\t\t\t3e-4\n");
+    rig.press("\x1bn\t\tmine\t3e-4\n");
     rig.app.receive(Message::Outcome(Err("mine is taken".into())));
 
     rig.shows("mine is taken").shows("3e-4");
@@ -111,7 +111,7 @@ fn the_form_refuses_a_bad_value_and_keeps_what_was_typed_when_the_supervisor_ref
 fn a_rate_is_changed_on_a_running_job() {
     let mut rig = rig();
     rig.press("c2e-6\n");
-    assert_eq!(actions(&rig), [("tail", &JobAction::Adjust { key: "rate".into(), value: 2e-6 })]);
+    assert_eq!(actions(&rig), [("tail", &JobAction::Adjust(vec!["rate=2e-6".parse().unwrap()]))]);
 }
 
 #[test]

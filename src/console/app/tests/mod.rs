@@ -3,9 +3,10 @@
 mod drawing;
 mod fixture;
 mod interaction;
+mod next_steps;
 mod run_files;
 
-use crossterm::event::{Event, KeyCode, KeyEvent};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::{
     buffer::{Buffer, Cell},
     layout::Rect,
@@ -28,6 +29,8 @@ struct Rig {
     size: (u16, u16),
     /// Those that would have gone to the supervisor.
     operations: Vec<Operation>,
+    /// Those that the terminal would have been lent to.
+    commands: Vec<String>,
 }
 
 impl Rig {
@@ -44,7 +47,7 @@ impl Rig {
         let mut app = App::new(Home::at(SHOWN_HOME));
         app.set_time(now().fixed_offset());
         app.receive(Message::Presets(Ok(FIXTURE.presets.clone())));
-        Self { app, logs: LogFeed::default(), size, operations: Vec::new() }
+        Self { app, logs: LogFeed::default(), size, operations: Vec::new(), commands: Vec::new() }
     }
 
     fn recent() -> RecentEvents {
@@ -55,19 +58,21 @@ impl Rig {
         }
     }
 
-    /// Each character is a key, with `\n` for Enter, `\t` for Tab and `\x1b` for Esc.
+    /// Each character is a key, with `\n` for Enter, `\t` for Tab, `\x1b` for Esc and
+    /// `\x06` for Ctrl-F.
     fn press(&mut self, keys: &str) -> &mut Self {
         for key in keys.chars() {
-            let code = match key {
-                '\n' => KeyCode::Enter,
-                '\t' => KeyCode::Tab,
-                '\x1b' => KeyCode::Esc,
-                other => KeyCode::Char(other),
+            let key = match key {
+                '\n' => KeyCode::Enter.into(),
+                '\t' => KeyCode::Tab.into(),
+                '\x1b' => KeyCode::Esc.into(),
+                '\x06' => KeyEvent::new(KeyCode::Char('f'), KeyModifiers::CONTROL),
+                other => KeyCode::Char(other).into(),
             };
-            if let Some(Effect::Operation(operation)) =
-                self.app.handle(&Event::Key(KeyEvent::from(code)))
-            {
-                self.execute(*operation);
+            match self.app.handle(&Event::Key(key)) {
+                Some(Effect::Operation(operation)) => self.execute(*operation),
+                Some(Effect::Show(arguments)) => self.commands.push(arguments.join(" ")),
+                _ => {}
             }
             self.settle();
         }

@@ -129,6 +129,7 @@ pub fn write_checkpoint(run: &RunDir, kind: Kind, step: u64, parents: Inputs) ->
             game: Game::Builtin,
             model: Some(Model { role, network: Network::Fixup }),
         },
+        evaluation: None,
         score: Some(Score {
             metric: "gained".into(),
             value: step as f64 / 440.0,

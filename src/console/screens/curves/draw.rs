@@ -5,12 +5,13 @@ use ratatui::{
     prelude::*,
 };
 use towerctl_curves::{
-    Curve, Curves, FloorRecord, Orbit, Scale, Summary, View, sources::WHAT_IS_READ,
+    Curve, Curves, Orbit, Scale, Summary, View, held_out, sources::WHAT_IS_READ,
 };
 use towerctl_kinds::Kind;
 
 use super::{
     CurvesPane, Tile,
+    floors::clear_rates,
     readout::{legend, read_out},
     selected_curves,
 };
@@ -123,7 +124,7 @@ impl CurvesPane {
             let note = Span::styled(loading.or(more).unwrap_or_default(), theme::DIM);
             let body = rule(title, note.into(), area, buffer);
             match tile {
-                Tile::ClearRates => floor_bars(&clear_rates(curves, store), body, buffer),
+                Tile::ClearRates => floor_bars(&clear_rates(curves, store), None, body, buffer),
                 Tile::Metric(name) if let Some(across) = self.against(store) => {
                     self.draw_portrait((across, name), store, body, buffer);
                 }
@@ -147,7 +148,7 @@ impl CurvesPane {
         let Tile::Metric(name) = tile else {
             let note = format!("last {}", format::counted(curves.floors.episodes(), "episode"));
             let body = rule(title, cell(Some(note)), area, buffer);
-            return floor_bars(&clear_rates(curves, store), body, buffer);
+            return self.draw_floors(store, curves, body, buffer);
         };
         if let Some(across) = self.against(store) {
             let body = rule(title, Line::default(), area, buffer);
@@ -196,6 +197,12 @@ impl CurvesPane {
         let sample_size = store.job().and_then(|job| job.status.sample_sizes.get(tile.name()));
         let episodes = sample_size.map(|&count| format::counted(count, "episode"));
         title.extend(episodes.map(|episodes| Span::styled(format!(" ({episodes})"), theme::DIM)));
+        if let Some(value) = store.job().and_then(|job| metric(job, &held_out(tile.name()))) {
+            title.push_span(Span::styled(
+                format!(" ━ held out {}", format::number(value)),
+                theme::HELD_OUT,
+            ));
+        }
         if let broken @ 1.. = curves.history.non_finite(tile.name()) {
             title.push_span(Span::styled(format!(" ! {broken} NaN"), theme::BAD));
         }
@@ -207,15 +214,10 @@ fn loading_note(curves: &Curves) -> Option<String> {
     curves.loading.map(|share| format!("loading {}", format::percent(share)))
 }
 
-fn clear_rates(curves: &Curves, store: &Store) -> Vec<FloorRecord> {
-    let live = store.job().filter(|job| job.state.is_live());
-    curves.floors.records(live.map_or(&[], |job| &job.status.workers))
-}
-
 /// One for each series, the selected job's last. Only its setting has a band, since those of a
 /// whole group would fill the chart with dots.
 fn styled_curves(metric: &str, view: &View, store: &Store) -> Vec<(Curve, Style)> {
-    let charted = store.charted();
+    let charted = store.charted_for(metric);
     let mut curves: Vec<_> =
         charted.iter().map(|series| (series.curve(metric, view, store), series.style)).collect();
     for (series, (curve, _)) in charted.iter().zip(&mut curves).rev().skip(1) {

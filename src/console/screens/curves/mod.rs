@@ -1,6 +1,7 @@
 //! Every metric as a grid of charts, and one of them enlarged with a cursor.
 
 mod draw;
+mod floors;
 mod readout;
 
 use std::cell::Cell;
@@ -45,6 +46,8 @@ pub struct CurvesPane {
     /// `None` rests on the newest value.
     cursor: Option<f64>,
     measured_on: Axis,
+    /// The cursor of the clear rates.
+    floor: Option<u32>,
     /// By rows of the grid.
     scroll: Scroll,
     /// Tiles in a row of the grid, and cells across the enlarged chart, as last drawn.
@@ -88,6 +91,11 @@ impl CurvesPane {
         tiles.retain(|tile| tile.name() != axis && self.filter.accepts_text(tile.name()));
         let index = tiles.iter().position(|tile| Some(tile) == self.selected.as_ref());
         (tiles, index.unwrap_or(0))
+    }
+
+    fn is_on_a_floor(&self, store: &Store) -> bool {
+        let (tiles, index) = self.tiles(store);
+        self.enlarged && tiles.get(index) == Some(&Tile::ClearRates)
     }
 
     /// The metric to draw against, unless the selected job has none of that name.
@@ -209,6 +217,7 @@ impl CurvesPane {
             (_, Tile::Metric(name)) if self.enlarged => {
                 return self.move_cursor(motion, name, store);
             }
+            (_, Tile::ClearRates) if self.enlarged => return self.move_floor_cursor(motion, store),
             (Motion::Left, _) => (Motion::Up, 1),
             (Motion::Right, _) => (Motion::Down, 1),
             _ => (motion, across * self.scroll.page()),
@@ -235,6 +244,7 @@ impl Pane for CurvesPane {
                 let (tiles, index) = self.tiles(store);
                 self.selected = tiles.iter().cycle().nth(index + 1).cloned();
             }
+            Action::Enter if self.is_on_a_floor(store) => return self.list_failures(store),
             Action::Enter => self.enlarged ^= true,
             Action::Back if self.enlarged => self.enlarged = false,
             Action::Back if !self.filter.is_empty() => self.filter = Filter::default(),
@@ -262,8 +272,23 @@ impl Pane for CurvesPane {
         Ok(())
     }
 
+    fn label(&self, action: Action, store: &Store) -> Option<&'static str> {
+        (action == Action::Enter && self.is_on_a_floor(store)).then_some("list the failures")
+    }
+
     fn offers(&self, action: Action, store: &Store) -> bool {
         match action {
+            Action::Enter if self.is_on_a_floor(store) => true,
+            Action::ZoomIn
+            | Action::Axis
+            | Action::Against
+            | Action::LogScale
+            | Action::Smooth
+            | Action::Band
+                if self.is_on_a_floor(store) =>
+            {
+                false
+            }
             Action::Ungroup => store.job().is_some_and(|job| job.group.is_some()),
             Action::ZoomIn | Action::Smooth | Action::Band => self.against(store).is_none(),
             Action::Enter | Action::Filter => !self.enlarged,

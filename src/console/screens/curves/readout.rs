@@ -19,7 +19,7 @@ pub fn legend(curves: &[(Curve, Style)]) -> Line<'static> {
 
 /// Where `x` is, and then each series' values there, the selected job's first.
 pub fn read_out(metric: &str, x: f64, view: &View, store: &Store) -> Vec<Line<'static>> {
-    let charted = store.charted();
+    let charted = store.charted_for(metric);
     let width = |label: &str| Span::raw(label).width();
     let widest = charted.iter().map(|series| width(&series.label)).max().unwrap_or(0);
     let values = charted.iter().rev().map(|series| {

@@ -233,6 +233,7 @@ impl Checkpoints {
             settings: self.settings.values().clone(),
             contents: Contents::of(&self.settings, None),
             score: None,
+            evaluation: None,
             parents: Inputs::new(),
             files: BTreeMap::new(),
         };

@@ -1,13 +1,20 @@
 //! `towerctl compare`.
 
+mod agents;
+mod paired;
+
 use std::{collections::BTreeMap, io};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
 use towerctl_run::{Group, Home, JobName, Number, mean_and_error};
-use towerctl_supervisor::{Client, JobState, JobView};
+use towerctl_supervisor::{CheckpointView, Client, JobState, JobView};
 
+use self::{
+    agents::{Pooled, evaluation_of},
+    paired::Pairing,
+};
 use crate::output::{self, escape_formula, figure, joined};
 
 /// How many of a job's featured metrics are compared, unless the user names others.
@@ -16,15 +23,19 @@ const USUAL_METRICS: usize = 2;
 #[derive(Args)]
 pub struct Arguments {
     /// The groups of `--sweep`, or single jobs
-    #[arg(required = true, value_name = "GROUP")]
+    #[arg(required_unless_present = "paired", value_name = "GROUP")]
     names: Vec<JobName>,
+    /// Compare two agents on the seeds that both were evaluated on. Each is an eval job, a
+    /// checkpoint or a training job
+    #[arg(long, num_args = 2, value_name = "AGENT", conflicts_with_all = ["names", "metric"])]
+    paired: Vec<String>,
     /// A metric whose last value is compared. Repeat it for more [default: the first two featured]
     #[arg(long, short)]
     metric: Vec<String>,
-    /// Print a line for each setting and metric as CSV
+    /// Print CSV: a line for each setting and metric, or with --paired for each seed
     #[arg(long, conflicts_with = "json")]
     csv: bool,
-    /// Print an array of settings as JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -38,6 +49,7 @@ struct SettingRow {
     /// Only these count, since the others' last values are from the middle of their runs.
     done: usize,
     metrics: BTreeMap<String, Estimate>,
+    evaluation: Option<Pooled>,
 }
 
 #[derive(Serialize)]
@@ -50,6 +62,14 @@ struct Estimate {
 impl Arguments {
     pub fn run(self, home: Home) -> Result<()> {
         let mut client = Client::new(home);
+        if let [first, second] = &self.paired[..] {
+            let pairing = Pairing::of(&mut client, [first, second])?;
+            return match self {
+                Self { json: true, .. } => output::json(&pairing),
+                Self { csv: true, .. } => pairing.print_csv(),
+                _ => pairing.print(),
+            };
+        }
         let mut jobs = Vec::<JobView>::new();
         for name in &self.names {
             let mut called = client.jobs_called(name)?;
@@ -63,8 +83,11 @@ impl Arguments {
             jobs.iter().map(|job| job.group.clone().unwrap_or(alone(job))).collect();
         let keys = output::distinct(groups.iter().flat_map(Group::setting).map(|value| &value.key));
         let rows = Group::by_setting(groups.iter().zip(&jobs)).into_iter();
-        let rows: Vec<_> =
-            rows.map(|(group, repeats)| SettingRow::new(group, &repeats, &metrics)).collect();
+        let checkpoints = client.checkpoints(None)?;
+        let row = |(group, repeats): (_, Vec<_>)| {
+            SettingRow::new(group, &repeats, &metrics, &checkpoints)
+        };
+        let rows: Vec<_> = rows.map(row).collect();
         match self {
             Self { json: true, .. } => output::json(&rows),
             Self { csv: true, .. } => print_csv(&rows, &keys, &metrics),
@@ -88,7 +111,12 @@ impl Arguments {
 }
 
 impl SettingRow {
-    fn new(group: &Group, repeats: &[&JobView], metrics: &[String]) -> Self {
+    fn new(
+        group: &Group,
+        repeats: &[&JobView],
+        metrics: &[String],
+        checkpoints: &[CheckpointView],
+    ) -> Self {
         let done = || repeats.iter().filter(|job| job.state == JobState::Done);
         let estimate = |name: &String| {
             let values: Vec<_> =
@@ -108,6 +136,9 @@ impl SettingRow {
             jobs: repeats.len(),
             done: done().count(),
             metrics: metrics.iter().filter_map(estimate).collect(),
+            evaluation: Pooled::of(
+                repeats.iter().filter_map(|job| evaluation_of(&job.name, checkpoints)),
+            ),
         }
     }
 
@@ -122,11 +153,14 @@ fn print_table(rows: &[SettingRow], keys: &[String], metrics: &[String]) -> Resu
     let shown = |Estimate { mean, standard_error, .. }: &Estimate| {
         joined([mean].into_iter().chain(standard_error).map(|number| figure(number.0)), " ± ")
     };
+    let is_evaluated = rows.iter().any(|row| row.evaluation.is_some());
     let line = |row: &SettingRow| {
         let figures = metrics.iter().map(|name| output::or_dash(row.metrics.get(name).map(shown)));
+        let figures = figures.chain(is_evaluated.then(|| output::or_dash(row.evaluation.as_ref())));
         [row.cells(keys), vec![format!("{}/{}", row.done, row.jobs)], figures.collect()].concat()
     };
-    let headings = [&["GROUP".to_owned()], keys, &["DONE".to_owned()], metrics].concat();
+    let mut headings = [&["GROUP".to_owned()], keys, &["DONE".to_owned()], metrics].concat();
+    headings.extend(is_evaluated.then(|| "EVALUATION [95% INTERVAL]".to_owned()));
     output::table([headings].into_iter().chain(rows.iter().map(line)))
 }
 

@@ -6,23 +6,34 @@ use ratatui::{
 };
 
 use super::{
-    Form, Hints, draw_box,
-    field::{Field, visible},
-    form::is_choice,
-    inner_width,
+    Form,
+    rows::{SEARCH, is_choice},
 };
 use crate::{
+    dialogs::{
+        Hints, draw_box,
+        field::{Field, visible},
+        inner_width,
+    },
     theme,
     widgets::{put, put_lines, rule, wrap},
 };
 
 /// The help keeps this height, so that the rows stay still as the cursor moves.
 const HELP_ROWS: usize = 2;
+/// So that 24 rows leave room for some settings.
+const MAX_NOTE_ROWS: usize = 8;
+const MATCHES_IN_VIEW: usize = 10;
 
 impl Form {
-    pub(super) fn draw(&self, body: Rect, buffer: &mut Buffer) -> Hints {
+    pub(in crate::dialogs) fn draw(&self, body: Rect, buffer: &mut Buffer) -> Hints {
         let width = inner_width(body, 84);
-        let current = &self.rows[self.selected];
+        let rows = self.shown_rows();
+        let selected = rows.iter().position(|row| row.key == self.selected).unwrap_or(0);
+        let current = rows[selected];
+        let mut notes = Vec::from_iter(self.notes.iter().flat_map(|note| wrap(note, width, 0)));
+        notes.truncate(MAX_NOTE_ROWS);
+        notes.extend((!notes.is_empty()).then(Line::default));
         let mut help = wrap(&current.help.into(), width, 0);
         if let Some(problem) = &self.problem {
             help.extend(wrap(&Line::styled(&problem.text, theme::BAD), width, 0));
@@ -30,14 +41,27 @@ impl Form {
             help.push(Line::styled("Checking…", theme::WARNING));
         }
         let help_rows = help.len().max(HELP_ROWS) + 1;
-        let size = (width, self.rows.len() + help_rows);
+        // The box keeps its size while a search narrows the rows.
+        let list_rows = if self.is_unfolded { self.rows.len() } else { rows.len() };
+        let size = (width, notes.len() + list_rows + help_rows);
         let inside = draw_box(&self.title, theme::ACCENT, size, body, buffer);
         let faulty_key = self.problem.as_ref().and_then(|problem| problem.key.as_deref());
-        let [list, below] = Layout::vertical([Fill(1), Length(help_rows as u16)]).areas(inside);
+        let [above, list, below] =
+            Layout::vertical([Length(notes.len() as u16), Fill(1), Length(help_rows as u16)])
+                .areas(inside);
+        put_lines(notes, above, buffer);
 
         let key_width = self.rows.iter().map(|row| row.key.len() + 4).max().unwrap_or(0);
-        let range = self.scroll.show(self.selected, self.rows.len(), list.height);
-        for (row, area) in self.rows[range].iter().zip(list.rows()) {
+        if current.key == SEARCH {
+            // What it finds comes into view below it.
+            self.scroll.show(
+                (selected + MATCHES_IN_VIEW).min(rows.len() - 1),
+                rows.len(),
+                list.height,
+            );
+        }
+        let range = self.scroll.show(selected, rows.len(), list.height);
+        for (row, area) in rows[range].iter().zip(list.rows()) {
             let [key, value] = Layout::horizontal([Length(key_width as u16), Fill(1)]).areas(area);
             let (marker, style) = match (faulty_key == Some(row.key), row.key == current.key) {
                 (true, _) => ('!', theme::BAD),
@@ -57,13 +81,17 @@ impl Form {
                 typed => put(visible(typed), value, buffer),
             }
         }
-        let place = Span::styled(format!("{}/{}", self.selected + 1, self.rows.len()), theme::DIM);
+        let place = Span::styled(format!("{}/{}", selected + 1, rows.len()), theme::DIM);
         let below = rule(Line::styled(current.key, theme::STRONG), place.into(), below, buffer);
         put_lines(help, below, buffer);
 
         let change =
             if is_choice(current.key) { ("Left Right", "choose") } else { ("type", "to change") };
-        let verb = if self.is_adjustment() { "apply" } else { "start" };
-        vec![("Enter", verb), ("Up Down", "move"), change, ("Esc", "cancel")]
+        let is_searching = current.key == SEARCH && !self.text(SEARCH).is_empty();
+        let verb = if is_searching { "go to it" } else { self.purpose.verb() };
+        let mut hints = vec![("Enter", verb), ("Up Down", "move"), change];
+        hints.extend(self.can_search().then_some(("Ctrl-F", "search")));
+        hints.push(("Esc", "cancel"));
+        hints
     }
 }
