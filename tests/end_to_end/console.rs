@@ -85,7 +85,7 @@ fn a_job_is_started_steered_and_inspected_by_keys_alone() {
     after(&console, "/ floor>20\r", "No line matches");
     after(&console, Pty::ESCAPE, " seed ");
 
-    after(&console, "c", "from its next update on");
+    after(&console, "c", "from the next update on");
     console.press("0.002\r");
     wait_until("the change", || !sandbox.said("agent", EventKind::Adjusted).is_empty());
     console.wait_for("q detach");

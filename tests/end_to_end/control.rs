@@ -24,7 +24,7 @@ fn every_command_reaches_a_trainer_whose_file_watcher_never_fires() {
     sandbox.ok("step ppo");
     assert_eq!((step(&sandbox), &sandbox.job("ppo")["state"]), (held + 1, &"paused".into()));
 
-    sandbox.run("adjust ppo gamma=0.5").fails(2, "rate and entropy_weight");
+    sandbox.run("adjust ppo gamma=0.5").fails(2, "can change rate, entropy_weight, ");
     sandbox.run("adjust ppo rate=-1").fails(2, "a number from 0");
     sandbox.run("restart-worker ppo 9").fails(1, "no worker 9");
     sandbox.ok("adjust ppo rate=0.002");
