@@ -39,8 +39,9 @@ impl Painter {
     /// May ask the terminal, so nothing else must be reading from it.
     pub fn new(graphics: Graphics) -> Self {
         // Asking through tmux switches on the pane's passthrough, which is the user's to decide.
+        // Beyond SSH that switch is out of reach, and the question would wait for its time limit.
         let asks = match graphics {
-            Graphics::Auto => std::env::var_os("TMUX").is_none(),
+            Graphics::Auto => !is_inside_tmux(),
             other => other != Graphics::Blocks,
         };
         let query = QueryStdioOptions { kitty_compression: true, ..QueryStdioOptions::default() };
@@ -106,4 +107,13 @@ impl Painter {
             _ => side.min(SIDE) / 2 * 2,
         }
     }
+}
+
+/// By `TMUX`, and by ratatui-image's rule, whose own check switches on passthrough as it goes.
+/// Of these variables, SSH carries only `TERM` from a tmux on the user's computer.
+fn is_inside_tmux() -> bool {
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    variable("TERM").starts_with("tmux")
+        || variable("TERM_PROGRAM") == "tmux"
+        || std::env::var_os("TMUX").is_some()
 }

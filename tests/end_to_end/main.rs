@@ -33,6 +33,7 @@ mod linking;
 mod mishaps;
 mod own_checkpoints;
 mod own_curves;
+mod pictures;
 mod pipeline;
 mod recorder;
 mod refusals;

@@ -63,10 +63,10 @@ impl Pty {
         command.args(line.split_whitespace());
         command.cwd(sandbox.path());
         command.env_clear();
+        command.env("TERM", "xterm-256color");
         for (name, value) in sandbox.variables() {
             command.env(name, value);
         }
-        command.env("TERM", "xterm-256color");
         let child = pair.slave.spawn_command(command).unwrap();
         let output = pair.master.try_clone_reader().unwrap();
         let far_end = Arc::new(Mutex::new(FarEnd {
