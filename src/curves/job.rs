@@ -30,26 +30,24 @@ impl Curves {
         }
     }
 
-    /// All the metrics and events at once, without the clear rates.
+    /// Everything at once.
     pub fn load(run: &RunDir) -> io::Result<Self> {
-        let history = History::load(&run.metrics_path())?;
-        let mut curves = Self { history, loading: None, ..Self::new(run) };
-        curves.marks.refresh()?;
+        let mut curves = Self::new(run);
+        while curves.loading.is_some() {
+            curves.advance(run)?;
+        }
         Ok(curves)
     }
 
     /// Reads some more, and tells whether anything changed.
     pub fn advance(&mut self, run: &RunDir) -> io::Result<bool> {
-        let length = run.metrics_path().metadata().map_or(0, |file| file.len());
-        if length < self.history.bytes_read() {
-            *self = Self::new(run);
+        let followed = self.history.follow(BATCH_BYTES)?;
+        if followed.has_started_over {
+            *self = Self { history: self.history.clone(), ..Self::new(run) };
         }
-        let before = (self.history.bytes_read(), self.loading);
-        if length > before.0 {
-            self.history.read_more(BATCH_BYTES)?;
-        }
-        let read = self.history.bytes_read();
-        self.loading = (read - before.0 >= BATCH_BYTES).then(|| read as f64 / length as f64);
-        Ok(self.marks.refresh()? | self.floors.refresh()? | (before != (read, self.loading)))
+        let has_changed =
+            followed.has_started_over || followed.has_grown || followed.loading != self.loading;
+        self.loading = followed.loading;
+        Ok(self.marks.refresh()? | self.floors.refresh()? | has_changed)
     }
 }

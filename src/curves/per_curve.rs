@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::vocabulary::is_result;
 
 /// Further curves are stored and exported, but not shown, so that no file can exhaust a console.
@@ -10,7 +12,7 @@ pub const MAX_CURVES: usize = 1024;
 const KEPT_FOR_RESULTS: usize = 128;
 
 /// Curves are numbered in order of first appearance.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PerCurve<T> {
     pub names: Vec<String>,
     pub items: Vec<T>,

@@ -1,11 +1,13 @@
 //! The one rule for which points of a curve count.
 
+use serde::{Deserialize, Serialize};
 use towerctl_run::{Marker, Source};
 
 /// How far one curve has come.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Track {
     /// `None` before its first point.
+    #[serde(with = "source_name")]
     pub source: Option<Source>,
     pub step: u64,
     /// The program has started again since the last point.
@@ -51,5 +53,19 @@ impl Track {
                 None
             }
         }
+    }
+}
+
+/// A source is stored by its name, as in `metrics.jsonl`.
+mod source_name {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+    use towerctl_run::Source;
+
+    pub fn serialize<S: Serializer>(source: &Option<Source>, to: S) -> Result<S::Ok, S::Error> {
+        source.map(<&str>::from).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Source>, D::Error> {
+        Option::<&str>::deserialize(from)?.map(str::parse).transpose().map_err(Error::custom)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
 /// What a curve is drawn against.
@@ -18,7 +19,7 @@ pub enum Axis {
 }
 
 /// Where a line lies on every axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub step: u64,
     pub frames: f64,
@@ -36,7 +37,7 @@ impl Position {
 }
 
 /// Some values of one metric.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub min: f64,
     pub max: f64,
@@ -95,27 +96,32 @@ pub struct Sample {
     pub value: f64,
 }
 
-#[derive(Clone, Debug)]
+/// Buckets are most of the console's memory, so they hold nothing that can be derived.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bucket {
     /// The part of the file that holds its last points, among lines of other curves.
     bytes: Range<u64>,
-    /// The parts before that one. Between two of them lie points that were abandoned.
-    earlier_bytes: Vec<Range<u64>>,
-    /// Whether abandoned points may lie between the bucket before it and this one.
-    follows_cut: bool,
-    pub points: u64,
+    /// Few buckets have any.
+    cuts: Option<Box<Cuts>>,
     pub first: Position,
     pub last: Position,
     pub summary: Summary,
+}
+
+/// Where roll-backs have left abandoned points in and before a bucket.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Cuts {
+    /// The bucket's parts before its last. Between two of them lie points that were abandoned.
+    earlier_bytes: Vec<Range<u64>>,
+    /// Whether abandoned points may lie between the bucket before it and this one.
+    follows_cut: bool,
 }
 
 impl Bucket {
     pub fn new(sample: &Sample, follows_cut: bool) -> Self {
         Self {
             bytes: sample.bytes.clone(),
-            earlier_bytes: Vec::new(),
-            follows_cut,
-            points: 1,
+            cuts: follows_cut.then(|| Box::new(Cuts { follows_cut, ..Cuts::default() })),
             first: sample.position,
             last: sample.position,
             summary: Summary::around(sample.value, 0.0),
@@ -125,10 +131,9 @@ impl Bucket {
     /// Adds `sample` to the last of `buckets`, or to a new one if that holds `full` points.
     #[inline]
     pub fn append(buckets: &mut Vec<Self>, full: u64, sample: &Sample, follows_cut: bool) {
-        match buckets.last_mut().filter(|last| last.points < full && !follows_cut) {
+        match buckets.last_mut().filter(|last| last.points() < full && !follows_cut) {
             Some(last) => {
                 last.bytes.end = sample.bytes.end;
-                last.points += 1;
                 last.last = sample.position;
                 last.summary.merge(&Summary::around(sample.value, 0.0));
             }
@@ -139,12 +144,16 @@ impl Bucket {
     /// Joins neighbours wherever the result holds at most `full` points.
     pub fn coarsen(buckets: &mut Vec<Self>, full: u64) {
         buckets.dedup_by(|later, earlier| {
-            let fits = earlier.points + later.points <= full;
+            let fits = earlier.points() + later.points() <= full;
             if fits {
                 earlier.merge(later);
             }
             fits
         });
+    }
+
+    pub fn points(&self) -> u64 {
+        u64::from(self.summary.finite) + u64::from(self.summary.non_finite)
     }
 
     pub fn middle(&self, axis: Axis) -> f64 {
@@ -153,18 +162,19 @@ impl Bucket {
 
     /// The parts of the file that hold its points, and no others of its curve.
     pub fn parts(&self) -> impl Iterator<Item = Range<u64>> {
-        self.earlier_bytes.iter().chain([&self.bytes]).cloned()
+        self.cuts.iter().flat_map(|cuts| &cuts.earlier_bytes).chain([&self.bytes]).cloned()
     }
 
     fn merge(&mut self, later: &Self) {
+        let follows_cut = later.cuts.as_ref().is_some_and(|cuts| cuts.follows_cut);
         for (index, part) in later.parts().enumerate() {
-            if index == 0 && !later.follows_cut {
+            if index == 0 && !follows_cut {
                 self.bytes.end = part.end;
             } else {
-                self.earlier_bytes.push(std::mem::replace(&mut self.bytes, part));
+                let earlier = std::mem::replace(&mut self.bytes, part);
+                self.cuts.get_or_insert_default().earlier_bytes.push(earlier);
             }
         }
-        self.points += later.points;
         self.last = later.last;
         self.summary.merge(&later.summary);
     }

@@ -6,12 +6,15 @@ use std::{
     path::PathBuf,
 };
 
+use serde::{Deserialize, Serialize};
 use towerctl_run::{MetricLine, jsonl::Follower};
 
 use super::bucket::Position;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MetricsFile {
+    /// Not stored, since a run directory can be renamed.
+    #[serde(skip)]
     pub path: PathBuf,
     /// The time of the job's first line.
     origin: Option<f64>,

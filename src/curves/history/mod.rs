@@ -2,24 +2,24 @@
 //!
 //! A curve is kept as at most a few thousand [`Bucket`]s. Each remembers where its points are, so
 //! a roll-back can cut one exactly, and a zoom can read the ones in view again more finely.
+//! That is also small enough to [`cache`], so that a long job opens at once.
 
 mod block;
 mod bucket;
+mod cache;
 mod file;
+mod follow;
 mod series;
+mod stamp;
 #[cfg(test)]
 mod tests;
 mod trace;
 mod zoom;
 
-use std::{
-    io,
-    ops::Range,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{io, ops::Range, path::PathBuf, sync::Arc};
 
 pub use bucket::{Axis, Position, Summary};
+use serde::{Deserialize, Serialize};
 use towerctl_run::MetricLine;
 pub use trace::{Interval, Point, Smoothing, Trace, View};
 
@@ -28,6 +28,7 @@ use self::{
     bucket::{Bucket, Sample},
     file::MetricsFile,
     series::Series,
+    stamp::Stamp,
 };
 use crate::per_curve::PerCurve;
 
@@ -36,11 +37,15 @@ const BUCKETS: usize = 2048;
 /// A job with very many curves gets fewer for each.
 const ALL_BUCKETS: usize = 128 * BUCKETS;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct History {
     file: MetricsFile,
     /// How much of the file is read.
     offset: u64,
+    /// How much of it was read when the cache was last written.
+    cached_offset: u64,
+    /// Of the file, just before it was last read.
+    stamp: Option<Stamp>,
     /// Of the last line that was read.
     position: Position,
     /// Shared with its copies until more is read, as the console takes one for each redraw.
@@ -54,16 +59,12 @@ impl History {
         Self {
             file: MetricsFile::new(path),
             offset: 0,
+            cached_offset: 0,
+            stamp: None,
             position: Position::default(),
             curves: Arc::default(),
             is_zoomed: false,
         }
-    }
-
-    pub fn load(path: &Path) -> io::Result<Self> {
-        let mut history = Self::new(path.to_owned());
-        history.read_more(u64::MAX)?;
-        Ok(history)
     }
 
     pub fn bytes_read(&self) -> u64 {
@@ -71,7 +72,7 @@ impl History {
     }
 
     /// Reads about `budget` more bytes of the file, or up to its end.
-    pub fn read_more(&mut self, budget: u64) -> io::Result<()> {
+    fn read_more(&mut self, budget: u64) -> io::Result<()> {
         let limit = self.offset.saturating_add(budget);
         while self.offset < limit {
             let block = Block::read(&self.file.path, self.offset, limit)?;

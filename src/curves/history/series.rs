@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, io};
 
+use serde::{Deserialize, Serialize};
 use towerctl_run::{Marker, Source};
 
 use super::{
@@ -17,7 +18,7 @@ const BRANCHES: usize = 128;
 /// all the time, and a cut through a bucket means reading the file again.
 const SINGLE_POINTS: usize = 64;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Series {
     pub track: Track,
     /// The curve as it stands. Steps never fall.
@@ -118,7 +119,7 @@ impl Series {
         while self.abandoned.iter().map(Vec::len).sum::<usize>() > ABANDONED_BUCKETS
             && let Some(longest) = self.abandoned.iter_mut().max_by_key(|branch| branch.len())
         {
-            let largest = longest.iter().map(|bucket| bucket.points).max().unwrap_or(1);
+            let largest = longest.iter().map(Bucket::points).max().unwrap_or(1);
             Bucket::coarsen(longest, 2 * largest);
         }
     }

@@ -84,7 +84,7 @@ impl Refinement {
             start..end.max(start)
         };
         let seen = || series.branches().flat_map(|branch| &branch[in_view(branch)]);
-        if seen().count() > most / 4 || seen().all(|bucket| bucket.points == 1) {
+        if seen().count() > most / 4 || seen().all(|bucket| bucket.points() == 1) {
             return None;
         }
         let mut parts = Vec::new();
@@ -98,7 +98,7 @@ impl Refinement {
         Some(Self {
             parts: parts.into(),
             branches: series.branches().map(|branch| (in_view(branch), Vec::new())).collect(),
-            points_per_bucket: seen().map(|it| it.points).sum::<u64>().div_ceil(most as u64),
+            points_per_bucket: seen().map(Bucket::points).sum::<u64>().div_ceil(most as u64),
         })
     }
 

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{BufWriter, Write},
+    ops::RangeInclusive,
     path::Path,
 };
 
@@ -79,6 +80,13 @@ pub fn long_run(scale: u64) -> Sandbox {
     sandbox
 }
 
+/// Appends 1,000 updates to the job of [`long_run`].
+pub fn train_on(sandbox: &Sandbox, scale: u64) {
+    let file = File::options().append(true).open(sandbox.run_dir("long").metrics_path());
+    let updates = scale * UPDATES;
+    write_updates(file.unwrap(), updates + 1..=updates + 1000);
+}
+
 fn towerctl(sandbox: &Sandbox, arguments: &[&str]) {
     Ran::of(sandbox.program(&*PROGRAM).args(arguments)).ok();
 }
@@ -88,11 +96,16 @@ fn finished_job(sandbox: &Sandbox, name: &str, updates: u64) {
     write_metrics(&sandbox.run_dir(name).metrics_path(), updates);
 }
 
-/// Every value has all 17 digits, which is the slowest to read.
 fn write_metrics(path: &Path, updates: u64) {
-    let mut file = BufWriter::new(File::create(path).unwrap());
+    write_updates(File::create(path).unwrap(), 1..=updates);
+}
+
+/// Every value has all 17 digits, which is the slowest to read.
+fn write_updates(file: File, steps: RangeInclusive<u64>) {
+    let mut file = BufWriter::new(file);
+    let updates = *steps.end();
     let mut random = ChaCha8Rng::seed_from_u64(updates);
-    for step in 1..=updates {
+    for step in steps {
         let trend = step as f64 / updates as f64;
         let mut values =
             Vec::from(METRICS.map(|name| (name.into(), trend + random.random::<f64>())));

@@ -109,22 +109,41 @@ fn long_run(scale: u64, limit: Cost, report: &mut Report) -> Cost {
     report.check("first screen", first_screen, 100.0, "ms");
     let log = milliseconds_until(began, || console.screen().contains(homes::LAST_WORDS));
     report.check("the log's end", log, 100.0 * scale as f64, "ms");
-    console.wait_for("─ gained");
-    // Gently, so that watching takes no processor from the console.
-    while console.screen().contains("loading") {
-        sleep(Duration::from_millis(10));
-    }
-    let seconds = began.elapsed().as_secs_f64();
+    let seconds = seconds_until_whole_curve(began, &console);
     report.check("the whole curve", seconds, limit.seconds, "s");
-    let top = format!("{}┤", (homes::SPIKE / 200.0).floor() * 200.0);
-    assert!(console.screen().contains(&top), "the spike is not on the chart");
 
     press(&console, "5g", homes::FIRST_WORDS);
     press(&console, "3\r++++++++", "zoom ×256");
     sleep(Duration::from_secs(1));
     let megabytes = peak_megabytes(&console);
     report.check("peak memory, after scrolling and zooming", megabytes, limit.megabytes, "MB");
+    hang_up(console);
+
+    report.check("the whole curve, reopened", reopen(&sandbox), 200.0, "ms");
+    homes::train_on(&sandbox, scale);
+    report.check("and after 1,000 more updates", reopen(&sandbox), 200.0, "ms");
     Cost { seconds, megabytes }
+}
+
+/// The milliseconds from the start of a new console until it shows the whole curve.
+fn reopen(sandbox: &Sandbox) -> f64 {
+    let began = Instant::now();
+    let (console, _) = open(sandbox, (200, 50), "> long");
+    let seconds = seconds_until_whole_curve(began, &console);
+    hang_up(console);
+    seconds * 1000.0
+}
+
+fn seconds_until_whole_curve(began: Instant, console: &Pty) -> f64 {
+    milliseconds_until(began, || console.screen().contains("─ gained"));
+    // Gently, so that watching takes no processor from the console.
+    while console.screen().contains("loading") {
+        sleep(Duration::from_millis(10));
+    }
+    let seconds = began.elapsed().as_secs_f64();
+    let top = format!("{}┤", (homes::SPIKE / 200.0).floor() * 200.0);
+    assert!(console.screen().contains(&top), "the spike is not on the chart");
+    seconds
 }
 
 /// The console, and the milliseconds from its start until it showed `text`.

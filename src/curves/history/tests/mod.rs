@@ -1,5 +1,9 @@
 //! Histories against the plain list of values that they stand for.
 
+mod cached;
+
+use std::path::Path;
+
 use proptest::{prelude::*, test_runner::RngSeed};
 use tempfile::NamedTempFile;
 use towerctl_run::{Episode, Status, jsonl::Appender};
@@ -12,6 +16,13 @@ fn file_of(lines: impl IntoIterator<Item = String>) -> NamedTempFile {
     let text: String = lines.into_iter().map(|line| line + "\n").collect();
     std::fs::write(&file, text).unwrap();
     file
+}
+
+/// Without the cache.
+fn read_afresh(path: &Path) -> History {
+    let mut history = History::new(path.to_owned());
+    history.read_more(u64::MAX).unwrap();
+    history
 }
 
 fn loss(step: u64, value: f64) -> String {
@@ -35,7 +46,7 @@ fn one_spike_and_one_nan_stay_visible_among_many_points() {
         _ => 1.0,
     };
     let file = file_of((0..50_000).map(|step| loss(step, value(step))));
-    let history = History::load(file.path()).unwrap();
+    let history = read_afresh(file.path());
     assert!(history.live("loss").len() <= BUCKETS);
 
     let trace = history.trace("loss", &view(0.0, 50_000.0));
@@ -48,7 +59,7 @@ fn one_spike_and_one_nan_stay_visible_among_many_points() {
 #[test]
 fn a_zoom_reads_single_values_again() {
     let file = file_of((0..20_000).map(|step| loss(step, step as f64)));
-    let history = History::load(file.path()).unwrap();
+    let history = read_afresh(file.path());
     let view = view(7000.0, 7050.0);
     assert!(history.trace("loss", &view).points.len() < 10);
 
@@ -116,20 +127,20 @@ proptest! {
 
         let mut next = 1;
         for bucket in history.live("loss") {
-            prop_assert_eq!((bucket.first.step, bucket.last.step), (next, next + bucket.points - 1));
+            prop_assert_eq!((bucket.first.step, bucket.last.step), (next, next + bucket.points() - 1));
             let extremes = (live[next as usize - 1], live[bucket.last.step as usize - 1]);
             prop_assert_eq!((bucket.summary.min, bucket.summary.max), extremes);
-            next += bucket.points;
+            next += bucket.points();
         }
         prop_assert_eq!(next - 1, live.len() as u64);
         let buckets = history.curves.items[0].branches().flatten();
-        prop_assert_eq!(buckets.map(|bucket| bucket.points).sum::<u64>(), written);
+        prop_assert_eq!(buckets.map(Bucket::points).sum::<u64>(), written);
 
         let middle = (live.len() / 2) as f64;
         let window = Interval { low: middle, high: middle + 50.0 };
         let finer = history.refined(Axis::Updates, window, || true)?.unwrap_or(history);
         for bucket in finer.live("loss").iter().filter(|it| window.contains(it.last.step as f64)) {
-            prop_assert_eq!((bucket.points, bucket.summary.last), (1, live[bucket.last.step as usize - 1]));
+            prop_assert_eq!((bucket.points(), bucket.summary.last), (1, live[bucket.last.step as usize - 1]));
         }
     }
 
@@ -150,7 +161,7 @@ proptest! {
                 _ => format!(r#"{{"step":{step},"via":"{via}","c{curve}":{value}}}"#),
             }
         }));
-        let history = History::load(file.path()).unwrap();
+        let history = read_afresh(file.path());
         let mut status = Status::default();
         Latest::of_file(file.path())?.describe(&mut status, None);
 
