@@ -35,6 +35,7 @@ mod own_checkpoints;
 mod own_curves;
 mod pictures;
 mod pipeline;
+mod plot;
 mod recorder;
 mod refusals;
 mod replays;

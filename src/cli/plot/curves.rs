@@ -3,9 +3,15 @@
 use std::collections::BTreeSet;
 
 use plotters::prelude::*;
-use towerctl_curves::{Curve, Interval, MarkKind, Point, Trace, View, ticks_on};
+use towerctl_curves::{Curve, Interval, MarkKind, Point, Smoothing, Trace, View, ticks_on};
 
-use super::figure::{Area, CHART_SIZE, COLOURS, DrawResult, FONT, Figure, Series, TickedAxis};
+use super::{
+    chart::{Area, Canvas, Chart, DrawResult, Frame, TickedAxis, draw_band, tick_counts},
+    figure::Figure,
+    seeds::Seeds,
+    series::Series,
+    text::FONT,
+};
 use crate::output::joined;
 
 /// Pixels.
@@ -15,84 +21,112 @@ impl Figure {
     pub(super) fn draw_curves<B: DrawingBackend>(
         &self,
         metric: &str,
+        chart: &Chart,
         area: &Area<B>,
     ) -> DrawResult<B> {
-        let histories =
-            || self.series.iter().flat_map(|series| &series.jobs).map(|job| &job.history);
-        let extents = histories().filter_map(|history| history.extent_for(metric, self.axis));
+        let jobs = || self.series.iter().flat_map(|series| series.reporting(metric));
+        let extents = jobs().filter_map(|job| job.history.extent_for(metric, self.axis));
         let window = Interval::spanning(extents);
-        let view = View {
-            axis: self.axis,
-            window,
-            columns: CHART_SIZE.0 as usize / 2,
-            smoothing: self.smoothing,
-        };
-        let curve = |series: &Series| {
-            let jobs = series.jobs.iter().filter(|job| job.history.has(metric));
-            Curve::of(&Vec::from_iter(jobs), metric, &view)
-        };
-        let curves: Vec<_> = self.series.iter().map(curve).zip(COLOURS).collect();
+        let width = area.dim_in_pixel().0;
+        let columns = width as usize / 2;
+        let view = View { axis: self.axis, window, columns, smoothing: self.smoothing };
+        let curve = |series: &Series| Curve::of(&series.reporting(metric), metric, &view);
+        let curves: Vec<_> = self.series.iter().map(|it| (curve(it), it.colour)).collect();
         let range = Interval::spanning(
             curves.iter().filter_map(|(curve, _)| curve.range(window, self.scale, self.band)),
         )
         .padded();
 
-        let broken: u64 = histories().map(|history| history.non_finite(metric)).sum();
-        let alert = if broken > 0 { format!(" ({broken} NaN)") } else { String::new() };
-        let bottom = TickedAxis { range: window, ticks: ticks_on(self.axis, window, 9) };
-        let chart =
-            self.frame(&format!("{metric}{alert}"), (&self.axis.to_string(), bottom), range, area)?;
+        let broken: u64 = jobs().map(|job| job.history.non_finite(metric)).sum();
+        let (bottom_ticks, side_ticks) = tick_counts(area);
+        let frame = Frame {
+            alert: (broken > 0).then(|| format!("({broken} NaN)")),
+            x_name: &self.axis.to_string(),
+            bottom: TickedAxis { range: window, ticks: ticks_on(self.axis, window, bottom_ticks) },
+            side: TickedAxis { range, ticks: self.scale.ticks(range, side_ticks) },
+            note: self.note_on(metric, &view),
+        };
+        let canvas = chart.draw_frame(frame, area)?;
 
-        let canvas = chart.plotting_area();
         // What is too small for a logarithmic scale lies at its foot.
-        let at = |point: &Point, value| (point.x, self.scale.place(value).max(range.low));
+        let height = |value| self.scale.place(value).max(range.low);
         let draw_line = |trace: &Trace, style: ShapeStyle| {
+            let at = |point: &Point| (point.x, height(point.smoothed));
             trace.segments().try_for_each(|segment| match segment {
-                [only] => canvas.draw(&Circle::new(at(only, only.smoothed), 3, style.filled())),
-                _ => canvas.draw(&PathElement::new(
-                    Vec::from_iter(segment.iter().map(|point| at(point, point.smoothed))),
-                    style,
-                )),
+                [only] => canvas.draw(&Circle::new(at(only), 3, style.filled())),
+                _ => canvas.draw(&PathElement::new(Vec::from_iter(segment.iter().map(at)), style)),
             })
+        };
+        let edges = |&Point { x, summary, .. }: &Point| {
+            (x, Interval { low: height(summary.min), high: height(summary.max) })
         };
         for (curve, colour) in curves.iter().filter(|_| self.band) {
             for segment in curve.live.points.split(|point| point.summary.finite == 0) {
-                let top = segment.iter().map(|point| at(point, point.summary.max));
-                let bottom = segment.iter().rev().map(|point| at(point, point.summary.min));
-                let outline: Vec<_> = top.chain(bottom).collect();
-                canvas.draw(&Polygon::new(outline.clone(), colour.mix(0.14)))?;
-                canvas.draw(&PathElement::new(outline, colour.mix(0.25)))?;
+                draw_band(&Vec::from_iter(segment.iter().map(edges)), *colour, &canvas)?;
             }
         }
+        let label_room = window.length() * LABEL_WIDTH / f64::from(width);
         for (curve, colour) in &curves {
             for trace in &curve.abandoned {
                 draw_line(trace, colour.mix(0.45).into())?;
             }
             draw_line(&curve.live, colour.stroke_width(2))?;
-            for &(x, kind) in &curve.marks {
-                let height = if kind == MarkKind::Checkpoint { 0.02 } else { 1.0 };
-                let ends = [(x, range.low), (x, range.at(height))];
-                canvas.draw(&PathElement::new(ends, colour.mix(0.4)))?;
-            }
-            let style = (FONT, 14).into_font().transform(FontTransform::Rotate270).color(colour);
-            for (x, label) in mark_labels(curve, window) {
-                let text = Text::new(label, (-15, -14), style.clone());
-                canvas.draw(&(EmptyElement::at((x, range.low)) + text))?;
-            }
-            for point in curve.live.points.iter().filter(|point| point.summary.non_finite > 0) {
-                canvas.draw(&Cross::new((point.x, range.at(0.02)), 3, RED))?;
-            }
+            draw_marks(curve, *colour, range, label_room, &canvas)?;
         }
         Ok(())
     }
+
+    fn note_on(&self, metric: &str, view: &View) -> String {
+        let ends_differ = |series: &Series| {
+            let ends = series.reporting(metric).into_iter().map(|job| {
+                let points = job.history.trace(metric, view).points;
+                Interval::spanning(Interval::around(points.iter().map(|point| point.x)))
+            });
+            // Seeds seldom stop in the very same column.
+            let slack = view.window.length() / 100.0;
+            let ends: Vec<_> = ends.collect();
+            let whole = Interval::spanning(ends.iter().copied());
+            ends.iter().any(|own| own.length() < whole.length() - slack)
+        };
+        let counts = self.series.iter().map(|series| series.reporting(metric).len()).collect();
+        let seeds = Seeds { counts, has_gaps: self.series.iter().any(ends_differ) };
+        let note = seeds.note(self.band.then_some("min to max of the raw values"));
+        match self.smoothing {
+            Smoothing::Off => note,
+            smoothing => format!("{note} Smoothing: {smoothing}."),
+        }
+    }
 }
 
-/// Marks that are too close for a label each share one, left of the first.
-fn mark_labels(curve: &Curve, window: Interval) -> Vec<(f64, String)> {
+/// `label_room` is the width of a label, in the units of the bottom axis.
+fn draw_marks<B: DrawingBackend>(
+    curve: &Curve,
+    colour: RGBColor,
+    range: Interval,
+    label_room: f64,
+    canvas: &Canvas<B>,
+) -> DrawResult<B> {
+    for &(x, kind) in &curve.marks {
+        let height = if kind == MarkKind::Checkpoint { 0.02 } else { 1.0 };
+        let ends = [(x, range.low), (x, range.at(height))];
+        canvas.draw(&PathElement::new(ends, colour.mix(0.4)))?;
+    }
+    let style = (FONT, 14).into_font().transform(FontTransform::Rotate270).color(&colour);
+    for (x, label) in mark_labels(curve, label_room) {
+        let text = Text::new(label, (-15, -14), style.clone());
+        canvas.draw(&(EmptyElement::at((x, range.low)) + text))?;
+    }
+    for point in curve.live.points.iter().filter(|point| point.summary.non_finite > 0) {
+        canvas.draw(&Cross::new((point.x, range.at(0.02)), 3, RED))?;
+    }
+    Ok(())
+}
+
+/// Marks that are closer than `room` share one label, left of the first.
+fn mark_labels(curve: &Curve, room: f64) -> Vec<(f64, String)> {
     let mut marks = curve.marks.clone();
     marks.retain(|&(_, kind)| kind != MarkKind::Checkpoint);
     marks.sort_by(|left, right| left.0.total_cmp(&right.0));
-    let room = window.length() * LABEL_WIDTH / f64::from(CHART_SIZE.0);
     let label = |near: &[(f64, MarkKind)]| {
         (near[0].0, joined(BTreeSet::from_iter(near.iter().map(|mark| mark.1)), ", "))
     };

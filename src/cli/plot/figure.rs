@@ -1,170 +1,181 @@
-//! Drawing a grid of charts onto any of plotters' backends.
+//! Laying out a title, a legend and a grid of charts, on any of plotters' backends.
 
-use std::ops::Range;
+use std::{fmt, str::FromStr};
 
-use anyhow::{Result, anyhow};
-use plotters::{
-    coord::{
-        Shift,
-        ranged1d::{KeyPointHint, NoDefaultFormatting, ValueFormatter},
-    },
-    prelude::*,
+use anyhow::{Result, anyhow, ensure};
+use plotters::prelude::*;
+use towerctl_curves::{Axis, Scale, Smoothing};
+
+use super::{
+    chart::{Area, Chart, DrawResult, Subject},
+    series::Series,
+    text::{self, FONT},
 };
-use towerctl_curves::{Axis, Curves, Interval, Scale, Smoothing};
 
-use crate::output::printable;
-
-/// Okabe and Ito's palette, whose colours stay apart for colour-blind readers.
-pub const COLOURS: [RGBColor; 7] = [
-    RGBColor(0, 114, 178),
-    RGBColor(213, 94, 0),
-    RGBColor(0, 158, 115),
-    RGBColor(204, 121, 167),
-    RGBColor(230, 159, 0),
-    RGBColor(86, 180, 233),
-    RGBColor(0, 0, 0),
-];
-const GREY: RGBColor = RGBColor(110, 110, 110);
-pub const FONT: &str = "sans-serif";
-/// Pixels.
-pub const CHART_SIZE: (u32, u32) = (800, 480);
+// All in pixels.
+const USUAL_CHART: Size = Size { width: 800, height: 480 };
+const SMALLEST_CHART: Size = Size { width: 360, height: 240 };
+/// A PNG is drawn in memory, at three bytes a pixel.
+const MAX_SIDE: u32 = 8000;
+const MARGIN: u32 = 12;
+const TITLE_SIZE: u32 = 28;
+const TITLE_ROW: u32 = 34;
+const LEGEND_SIZE: u32 = 20;
 const LEGEND_ROW: u32 = 28;
-const LEGEND_LEFT: u32 = 80;
-/// A little more than the average.
-const LETTER_WIDTH: u32 = 11;
+const LEGEND_LEFT: u32 = 68;
+const SWATCH_WIDTH: u32 = 24;
+const SWATCH_GAP: u32 = 8;
 
-/// The jobs that share a colour: one, or a group's repeats of one setting.
-pub struct Series {
-    pub label: String,
-    pub jobs: Vec<Curves>,
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub width: u32,
+    pub height: u32,
 }
 
 pub struct Figure {
     pub series: Vec<Series>,
-    /// The metric that stands in for the axis.
-    pub against: Option<String>,
-    pub metrics: Vec<String>,
+    pub charts: Vec<Chart>,
+    pub title: String,
+    pub has_legend: bool,
     pub axis: Axis,
     pub scale: Scale,
     pub smoothing: Smoothing,
     pub band: bool,
 }
 
-pub type Area<Backend> = DrawingArea<Backend, Shift>;
-pub type DrawResult<Backend, T = ()> =
-    Result<T, DrawingAreaErrorKind<<Backend as DrawingBackend>::ErrorType>>;
+/// Where the parts of a figure go.
+pub struct Layout {
+    pub size: Size,
+    title: Vec<String>,
+    /// The left edge and the row of each entry.
+    legend: Vec<(u32, u32)>,
+    columns: u32,
+    rows: u32,
+}
 
 impl Figure {
-    pub fn size(&self) -> (u32, u32) {
-        let (rows, columns) = self.grid();
-        (CHART_SIZE.0 * columns as u32, CHART_SIZE.1 * rows as u32 + self.legend_height())
+    /// Unless a size is given, the picture is as large as its charts need.
+    pub fn layout(&self, size: Option<Size>) -> Result<Layout> {
+        text::register_font()?;
+        let count = self.charts.len() as u32;
+        let usual_columns = count.min(if count > 6 { 3 } else { 2 });
+        let columns = size.map_or(usual_columns, |size| size.best_columns(count));
+        let width = size.map_or(USUAL_CHART.width * columns, |size| size.width);
+        let mut layout = Layout {
+            size: Size { width, height: 0 },
+            title: text::wrap(&self.title, TITLE_SIZE, width.saturating_sub(2 * MARGIN)),
+            legend: self.legend_places(width),
+            columns,
+            rows: count.div_ceil(columns),
+        };
+        let needed = |chart: Size| Size {
+            width: chart.width * columns,
+            height: chart.height * layout.rows + layout.heading_height(),
+        };
+        let least = needed(SMALLEST_CHART);
+        let size = size.unwrap_or(needed(USUAL_CHART));
+        ensure!(size.height <= MAX_SIDE, "the title is too long for a picture");
+        ensure!(
+            size.width >= least.width && size.height >= least.height,
+            "{size} is too small for what it would hold: use at least --size {}x{}",
+            size.width.max(least.width),
+            size.height.max(least.height)
+        );
+        layout.size = size;
+        Ok(layout)
     }
 
-    pub fn draw(&self, backend: impl DrawingBackend) -> Result<()> {
-        plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular())
-            .map_err(|_| anyhow!("the built-in font is damaged"))?;
-        let page = backend.into_drawing_area();
-        let (legend, charts) = page.split_vertically(self.legend_height());
-        let mut charts = self.metrics.iter().zip(charts.split_evenly(self.grid()));
-        let draw_chart = |(metric, area): (&String, _)| match &self.against {
-            Some(across) => self.draw_portrait(across, metric, &area),
-            None => self.draw_curves(metric, &area),
-        };
-        (page.fill(&WHITE).and_then(|()| self.draw_legend(&legend)))
-            .and_then(|()| charts.try_for_each(draw_chart))
-            .and_then(|()| page.present())
+    pub fn draw(&self, layout: &Layout, backend: impl DrawingBackend) -> Result<()> {
+        self.draw_page(layout, &backend.into_drawing_area())
             .map_err(|error| anyhow!("cannot draw the curves: {error}"))
     }
 
-    fn grid(&self) -> (usize, usize) {
-        let columns = self.metrics.len().clamp(1, if self.metrics.len() > 6 { 3 } else { 2 });
-        (self.metrics.len().div_ceil(columns), columns)
+    fn draw_page<B: DrawingBackend>(&self, layout: &Layout, page: &Area<B>) -> DrawResult<B> {
+        page.fill(&WHITE)?;
+        self.draw_heading(layout, page)?;
+        let (_, body) = page.split_vertically(layout.heading_height());
+        let areas = body.split_evenly((layout.rows as usize, layout.columns as usize));
+        for (chart, area) in self.charts.iter().zip(&areas) {
+            match &chart.subject {
+                Subject::Metric(metric) => self.draw_curves(metric, chart, area)?,
+                Subject::Portrait { across, up } => self.draw_portrait(across, up, chart, area)?,
+                Subject::ClearRates => self.draw_clear_rates(chart, area)?,
+            }
+        }
+        page.present()
     }
 
-    /// The left edge and the row of each entry.
-    fn legend_places(&self) -> Vec<(u32, u32)> {
-        let mut x = LEGEND_LEFT;
+    fn legend_places(&self, width: u32) -> Vec<(u32, u32)> {
+        let mut places = Vec::new();
+        let mut left = LEGEND_LEFT;
         let mut row = 0;
-        let right = CHART_SIZE.0 * self.grid().1 as u32;
-        let place = |series: &Series| {
-            let width = 48 + LETTER_WIDTH * series.label.chars().count() as u32;
-            if x > LEGEND_LEFT && x + width > right {
-                x = LEGEND_LEFT;
+        for series in self.series.iter().filter(|_| self.has_legend) {
+            let label = text::width(&text::one_line(&series.label), LEGEND_SIZE);
+            let entry = SWATCH_WIDTH + SWATCH_GAP + label;
+            if left > LEGEND_LEFT && left + entry + MARGIN > width {
+                left = LEGEND_LEFT;
                 row += 1;
             }
-            x += width;
-            (x - width, row)
-        };
-        self.series.iter().map(place).collect()
+            places.push((left, row));
+            left += entry + 3 * MARGIN;
+        }
+        places
     }
 
-    fn legend_height(&self) -> u32 {
-        12 + LEGEND_ROW * (1 + self.legend_places().last().map_or(0, |&(_, row)| row))
-    }
-
-    fn draw_legend<B: DrawingBackend>(&self, area: &Area<B>) -> DrawResult<B> {
-        let style = (FONT, 20).into_text_style(area);
-        for ((series, colour), (x, row)) in
-            self.series.iter().zip(COLOURS).zip(self.legend_places())
-        {
-            let (x, y) = (x as i32, (15 + row * LEGEND_ROW) as i32);
-            area.draw(&Rectangle::new([(x, y + 7), (x + 24, y + 11)], colour.filled()))?;
-            area.draw_text(&printable(&series.label), &style, (x + 32, y))?;
+    fn draw_heading<B: DrawingBackend>(&self, layout: &Layout, page: &Area<B>) -> DrawResult<B> {
+        let style = (FONT, TITLE_SIZE).into_text_style(page);
+        for (line, row) in layout.title.iter().zip(0..) {
+            let left = layout.size.width.saturating_sub(text::width(line, TITLE_SIZE)) / 2;
+            page.draw_text(line, &style, (left as i32, (MARGIN + row * TITLE_ROW) as i32))?;
+        }
+        let style = (FONT, LEGEND_SIZE).into_text_style(page);
+        for (series, &(left, row)) in self.series.iter().zip(&layout.legend) {
+            let x = left as i32;
+            let y = (layout.legend_top() + row * LEGEND_ROW + 3) as i32;
+            let end = x + SWATCH_WIDTH as i32;
+            page.draw(&Rectangle::new([(x, y + 7), (end, y + 11)], series.colour.filled()))?;
+            page.draw_text(&text::one_line(&series.label), &style, (end + SWATCH_GAP as i32, y))?;
         }
         Ok(())
     }
+}
 
-    /// An empty chart, with its caption and its named bottom side.
-    pub(super) fn frame<'a, B: DrawingBackend>(
-        &self,
-        caption: &str,
-        (across, bottom): (&str, TickedAxis),
-        range: Interval,
-        area: &'a Area<B>,
-    ) -> DrawResult<B, ChartContext<'a, B, Cartesian2d<TickedAxis, TickedAxis>>> {
-        let mut chart = ChartBuilder::on(area)
-            .caption(printable(caption), (FONT, 22))
-            .margin(12)
-            .margin_right(28)
-            .x_label_area_size(46)
-            .y_label_area_size(68)
-            .build_cartesian_2d(bottom, TickedAxis { range, ticks: self.scale.ticks(range, 9) })?;
-        (chart.configure_mesh().x_desc(printable(across)))
-            .label_style((FONT, 16).into_font().color(&GREY))
-            .light_line_style(TRANSPARENT)
-            .bold_line_style(BLACK.mix(0.08))
-            .axis_style(GREY)
-            .draw()?;
-        Ok(chart)
+impl Layout {
+    fn legend_top(&self) -> u32 {
+        MARGIN + TITLE_ROW * self.title.len() as u32
+    }
+
+    fn heading_height(&self) -> u32 {
+        self.legend_top() + LEGEND_ROW * self.legend.last().map_or(0, |&(_, row)| row + 1)
     }
 }
 
-/// A side of a chart, with the same ticks and labels that the console gives it.
-pub struct TickedAxis {
-    pub range: Interval,
-    pub ticks: Vec<(f64, String)>,
-}
-
-impl Ranged for TickedAxis {
-    type FormatOption = NoDefaultFormatting;
-    type ValueType = f64;
-
-    fn map(&self, value: &f64, (start, end): (i32, i32)) -> i32 {
-        start + (self.range.share(*value).clamp(0.0, 1.0) * f64::from(end - start)).round() as i32
-    }
-
-    fn key_points<Hint: KeyPointHint>(&self, _: Hint) -> Vec<f64> {
-        self.ticks.iter().map(|&(place, _)| place).collect()
-    }
-
-    fn range(&self) -> Range<f64> {
-        self.range.low..self.range.high
+impl Size {
+    /// The number of columns in which `count` charts come out largest.
+    fn best_columns(self, count: u32) -> u32 {
+        let percent_of_smallest = |&columns: &u32| {
+            let across = 100 * self.width / columns / SMALLEST_CHART.width;
+            let down = 100 * self.height / count.div_ceil(columns) / SMALLEST_CHART.height;
+            across.min(down)
+        };
+        // Of equals it takes the last, which is then the fewest.
+        (1..=count).rev().max_by_key(percent_of_smallest).unwrap_or(1)
     }
 }
 
-impl ValueFormatter<f64> for TickedAxis {
-    fn format_ext(&self, value: &f64) -> String {
-        let tick = self.ticks.iter().find(|(place, _)| place == value);
-        tick.map(|(_, label)| label.clone()).unwrap_or_default()
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let side = |text: &str| text.parse().ok().filter(|side| (1..=MAX_SIDE).contains(side));
+        let size = |(width, height)| Some(Self { width: side(width)?, height: side(height)? });
+        (text.split_once(['x', 'X', '×']).and_then(size))
+            .ok_or(format!("write it as in 1200x700, with at most {MAX_SIDE} pixels a side"))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}x{}", self.width, self.height)
     }
 }

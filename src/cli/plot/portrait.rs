@@ -3,27 +3,37 @@
 use plotters::prelude::*;
 use towerctl_curves::{Orbit, Scale};
 
-use super::figure::{Area, COLOURS, DrawResult, Figure, TickedAxis};
+use super::{
+    chart::{Area, Chart, DrawResult, Frame, TickedAxis, tick_counts},
+    figure::Figure,
+};
 
 impl Figure {
-    /// A ring marks where each job began, and a dot where it is.
     pub(super) fn draw_portrait<B: DrawingBackend>(
         &self,
         across: &str,
         up: &str,
+        chart: &Chart,
         area: &Area<B>,
     ) -> DrawResult<B> {
         let mut orbits = Vec::new();
-        for (series, colour) in self.series.iter().zip(COLOURS) {
-            let jobs = series.jobs.iter();
-            orbits
-                .extend(jobs.map(|job| (Orbit::new(&job.history, across, up, self.scale), colour)));
+        for series in &self.series {
+            for job in &series.jobs {
+                let orbit = Orbit::new(&job.curves.history, across, up, self.scale);
+                orbits.push((orbit, series.colour));
+            }
         }
         let (window, range) = Orbit::bounds(orbits.iter().map(|(orbit, _)| orbit));
-        let bottom =
-            TickedAxis { range: window.padded(), ticks: Scale::Linear.ticks(window.padded(), 9) };
-        let chart = self.frame(up, (across, bottom), range.padded(), area)?;
-        let canvas = chart.plotting_area();
+        let [window, range] = [window, range].map(|bounds| bounds.padded());
+        let (bottom_ticks, side_ticks) = tick_counts(area);
+        let frame = Frame {
+            alert: None,
+            x_name: across,
+            bottom: TickedAxis { range: window, ticks: Scale::Linear.ticks(window, bottom_ticks) },
+            side: TickedAxis { range, ticks: self.scale.ticks(range, side_ticks) },
+            note: "One run per line, from its ring to its dot.".to_owned(),
+        };
+        let canvas = chart.draw_frame(frame, area)?;
         for (Orbit(places), colour) in orbits {
             let Some((&first, &last)) = places.first().zip(places.last()) else { continue };
             canvas.draw(&PathElement::new(places, colour.stroke_width(2)))?;
