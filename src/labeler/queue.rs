@@ -1,17 +1,18 @@
 //! One session's frames in the order that they were shown, so that the user can go back.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use towerctl_tower::data::{LabelledFrame, Recording, Skipped, Split, write_own_label};
-use towerctl_tower::model_link::LabelProbs;
+use towerctl_tower::data::{LabelledFrame, Recording, Skipped, write_own_label};
 use towerctl_tower::{Frame, Label, Labels};
 
-use crate::sampler::{Chosen, Classify, FrameId, Sampled, Sampler};
+use crate::card::{Card, Source, name_of};
+use crate::review::Review;
+use crate::sampler::{Classify, Sampled, Sampler};
 
 /// Nobody takes in a new frame faster, so a tick or a save that comes sooner was not meant for it.
 pub const REACTION_TIME: Duration = Duration::from_millis(250);
@@ -20,27 +21,18 @@ const LOOK_AHEAD: usize = 4;
 /// The pace is measured over this much of the recent past.
 const PACE_WINDOW: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Serialize)]
-pub struct Card {
-    #[serde(skip)]
-    place: FrameId,
-    /// Of its label files, without the extension.
-    pub name: String,
-    pub split: Split,
-    pub floor: u32,
-    pub chances: Option<LabelProbs>,
-    /// Whether a key is picked up within [`crate::KEY_HORIZON`] frames.
-    pub key_ahead: bool,
-    pub saved: Option<Labels>,
-}
-
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Progress {
     /// Labelled frames in the folder, those of earlier sessions included.
     pub total: usize,
     /// How many of them show each label.
     pub counts: [usize; Label::COUNT],
+    /// Frames that were labelled, or in a review confirmed or corrected.
     pub this_sitting: usize,
+    /// Frames whose saved labels were changed.
+    pub corrected: usize,
+    /// How many frames the review has, if this is one.
+    pub to_review: Option<usize>,
     pub per_minute: Option<f64>,
     /// The card after the last one saved.
     pub next_position: usize,
@@ -56,11 +48,12 @@ pub enum SaveOutcome {
 }
 
 pub struct LabelQueue {
-    recordings: Arc<[Recording]>,
     folder: PathBuf,
     samples: Receiver<Sampled>,
     cards: Vec<Card>,
-    earlier: Vec<Labels>,
+    /// Everything that the folder is known to hold, by name.
+    labelled: HashMap<String, Labels>,
+    to_review: Option<usize>,
     /// When this queue first saved each card.
     save_times: Vec<Instant>,
     broken: Vec<Skipped>,
@@ -75,16 +68,34 @@ impl LabelQueue {
         folder: PathBuf,
         classify: Option<Classify>,
     ) -> Self {
-        let recordings = Arc::<[Recording]>::from(recordings);
-        let mut sampler = Sampler::new(Arc::clone(&recordings), labelled, classify);
+        Self::dealing(Sampler::new(recordings, labelled, classify), labelled, folder)
+    }
+
+    /// Hands out the frames of `review`, which are among `labelled`. Those that come from one of
+    /// `recordings` also tell their floor, and whether a key is near.
+    pub fn reviewing(
+        review: Review,
+        recordings: Vec<Recording>,
+        labelled: &[LabelledFrame],
+        folder: PathBuf,
+    ) -> Self {
+        let to_review = Some(review.frame_count());
+        Self { to_review, ..Self::dealing(review.into_samples(recordings), labelled, folder) }
+    }
+
+    fn dealing(
+        mut source: impl Iterator<Item = Sampled> + Send + 'static,
+        labelled: &[LabelledFrame],
+        folder: PathBuf,
+    ) -> Self {
         let (sender, samples) = sync_channel(LOOK_AHEAD);
-        std::thread::spawn(move || sampler.try_for_each(|sample| sender.send(sample).ok()));
+        std::thread::spawn(move || source.try_for_each(|sample| sender.send(sample).ok()));
         Self {
-            recordings,
             folder,
             samples,
             cards: Vec::new(),
-            earlier: labelled.iter().map(|frame| frame.labels).collect(),
+            labelled: labelled.iter().map(|frame| (name_of(frame), frame.labels)).collect(),
+            to_review: None,
             save_times: Vec::new(),
             broken: Vec::new(),
             classifier_failure: None,
@@ -98,7 +109,7 @@ impl LabelQueue {
             && let Ok(sample) = self.samples.recv()
         {
             match sample {
-                Sampled::Chosen(offer) => self.cards.push(self.make_card(offer)),
+                Sampled::Chosen(card) => self.cards.push(card),
                 Sampled::Broken(skipped) => self.broken.push(skipped),
                 Sampled::ClassifierFailed(cause) => {
                     self.classifier_failure = Some(format!("{cause:#}"));
@@ -109,8 +120,7 @@ impl LabelQueue {
     }
 
     pub fn frame(&self, position: usize) -> Result<Frame> {
-        let place = self.place(position)?;
-        self.recordings[place.recording].frame(place.frame)
+        self.dealt(position)?.frame()
     }
 
     /// Saving a card again corrects it. `known` is what the user was shown as saved, and no other
@@ -121,35 +131,47 @@ impl LabelQueue {
         labels: Labels,
         known: Option<Labels>,
     ) -> Result<SaveOutcome> {
-        let place = self.place(position)?;
-        if let Some(stored) = self.stored_labels(&self.cards[position])
-            && Some(stored) != known
-            && stored != labels
-        {
-            self.cards[position].saved = Some(stored);
-            return Ok(SaveOutcome::Conflict(stored));
+        let card = self.dealt(position)?;
+        // From the disk, since another process may label the same folder.
+        let path = self.folder.join(&card.name).with_extension("png");
+        match (LabelledFrame::read(&path), &card.source) {
+            (Ok(stored), _) if stored.labels == labels => {}
+            (Ok(stored), _) if Some(stored.labels) == known => {
+                stored.correct(labels)?;
+                self.cards[position].is_corrected = true;
+            }
+            (Ok(stored), _) => {
+                self.settle(position, stored.labels);
+                return Ok(SaveOutcome::Conflict(stored.labels));
+            }
+            // A broken pair is no label.
+            (Err(_), Source::Recording(recording, index)) => {
+                let Recording { seed, uid, .. } = **recording;
+                write_own_label(&self.folder, seed, uid, *index, &card.frame()?, labels)?;
+            }
+            (Err(cause), Source::Label(_)) => return Err(cause),
         }
-        let Recording { seed, uid, .. } = self.recordings[place.recording];
-        write_own_label(&self.folder, seed, uid, place.frame, &self.frame(position)?, labels)?;
-        if self.cards[position].saved.replace(labels).is_none() {
+        if !self.cards[position].is_settled {
             self.save_times.push(Instant::now());
         }
+        self.settle(position, labels);
         Ok(SaveOutcome::Saved)
     }
 
-    /// The positions of the cards that were handed out and not saved, in order.
+    /// The positions of the cards that were handed out and not saved since, in order.
     pub fn unsaved(&self) -> Vec<usize> {
-        (0..self.cards.len()).filter(|&position| self.cards[position].saved.is_none()).collect()
+        (0..self.cards.len()).filter(|&position| !self.cards[position].is_settled).collect()
     }
 
     pub fn progress(&self) -> Progress {
-        let saved = self.cards.iter().filter_map(|card| card.saved.as_ref());
-        let all = self.earlier.iter().chain(saved);
-        let last_saved = self.cards.iter().rposition(|card| card.saved.is_some());
+        let count = |label| self.labelled.values().filter(|labels| labels[label]).count();
+        let last_saved = self.cards.iter().rposition(|card| card.is_settled);
         Progress {
-            total: all.clone().count(),
-            counts: Label::ALL.map(|label| all.clone().filter(|labels| labels[label]).count()),
+            total: self.labelled.len(),
+            counts: Label::ALL.map(count),
             this_sitting: self.save_times.len(),
+            corrected: self.cards.iter().filter(|card| card.is_corrected).count(),
+            to_review: self.to_review,
             per_minute: pace(&self.save_times),
             next_position: last_saved.map_or(0, |position| position + 1),
             classifier_failure: self.classifier_failure.clone(),
@@ -158,38 +180,26 @@ impl LabelQueue {
 
     /// What to print when the session ends.
     pub fn summary(&self) -> Vec<String> {
-        let Progress { this_sitting, total, .. } = self.progress();
-        let folder = self.folder.display();
+        let Progress { this_sitting, total, corrected, to_review, .. } = self.progress();
+        let done = match to_review {
+            Some(count) => format!("Reviewed {this_sitting} of {count} and corrected {corrected}"),
+            None => format!("Labelled {this_sitting} now, {total} in all"),
+        };
         (self.broken.iter().map(|skipped| format!("Skipped {skipped}")))
-            .chain([format!("Labelled {this_sitting} now, {total} in all, in {folder}")])
+            .chain([format!("{done}, in {}", self.folder.display())])
             .collect()
     }
 
-    pub(crate) fn place(&self, position: usize) -> Result<FrameId> {
-        let place = self.cards.get(position).map(|card| card.place);
-        place.with_context(|| format!("frame {position} is not dealt yet"))
+    pub(crate) fn dealt(&self, position: usize) -> Result<&Card> {
+        self.cards.get(position).with_context(|| format!("frame {position} is not dealt yet"))
     }
 
-    /// From the disk, since another process may label the same folder. A broken pair is no label.
-    fn stored_labels(&self, card: &Card) -> Option<Labels> {
-        let path = self.folder.join(&card.name);
-        if !path.with_extension("png").is_file() {
-            return None;
-        }
-        serde_json::from_slice(&std::fs::read(path.with_extension("json")).ok()?).ok()
-    }
-
-    fn make_card(&self, Chosen { place, chances, key_ahead }: Chosen) -> Card {
-        let recording = &self.recordings[place.recording];
-        Card {
-            place,
-            name: format!("{}_{}_{}", recording.seed, recording.uid, place.frame),
-            split: recording.split(),
-            floor: recording.floor_at(place.frame),
-            chances,
-            key_ahead,
-            saved: None,
-        }
+    /// Notes that the folder holds `labels` for the card.
+    fn settle(&mut self, position: usize, labels: Labels) {
+        let card = &mut self.cards[position];
+        card.saved = Some(labels);
+        card.is_settled = true;
+        self.labelled.insert(card.name.clone(), labels);
     }
 }
 

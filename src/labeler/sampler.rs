@@ -9,8 +9,8 @@ use towerctl_tower::Frame;
 use towerctl_tower::data::{LabelledFrame, Recording, Skipped};
 use towerctl_tower::model_link::LabelProbs;
 
-/// How many frames ahead a card looks for a key being picked up.
-pub const KEY_HORIZON: usize = 50;
+use crate::card::Card;
+
 /// Frames that are scored before the first is offered.
 const FIRST_CANDIDATES: usize = 64;
 /// Frames that are scored for each further offer.
@@ -19,19 +19,13 @@ const CANDIDATES_PER_OFFER: usize = 16;
 pub type Classify = Box<dyn FnMut(Vec<Frame>) -> Result<Vec<LabelProbs>> + Send>;
 
 #[derive(Clone, Copy)]
-pub(crate) struct FrameId {
-    pub recording: usize,
-    pub frame: usize,
-}
-
-pub(crate) struct Chosen {
-    pub place: FrameId,
-    pub chances: Option<LabelProbs>,
-    pub key_ahead: bool,
+struct FrameId {
+    recording: usize,
+    frame: usize,
 }
 
 pub(crate) enum Sampled {
-    Chosen(Chosen),
+    Chosen(Card),
     Broken(Skipped),
     /// Sampling goes on at random.
     ClassifierFailed(anyhow::Error),
@@ -39,7 +33,7 @@ pub(crate) enum Sampled {
 
 /// Offers every unlabelled frame once.
 pub(crate) struct Sampler {
-    recordings: Arc<[Recording]>,
+    recordings: Vec<Arc<Recording>>,
     /// Shuffled, so a recording is drawn in proportion to its length.
     unseen: Vec<FrameId>,
     /// Sorted, with the least certain last.
@@ -50,7 +44,7 @@ pub(crate) struct Sampler {
 
 impl Sampler {
     pub fn new(
-        recordings: Arc<[Recording]>,
+        recordings: Vec<Recording>,
         labelled: &[LabelledFrame],
         classify: Option<Classify>,
     ) -> Self {
@@ -63,6 +57,7 @@ impl Sampler {
             unseen.extend(frames.map(|frame| FrameId { recording, frame }));
         }
         unseen.shuffle(&mut rand::rng());
+        let recordings = recordings.into_iter().map(Arc::new).collect();
         Self { recordings, unseen, candidates: Vec::new(), classify, errors: Vec::new() }
     }
 
@@ -114,8 +109,8 @@ impl Iterator for Sampler {
         }
         self.errors.pop().or_else(|| {
             let (place, chances) = self.candidates.pop()?;
-            let key_ahead = key_ahead(&self.recordings[place.recording], place.frame);
-            Some(Sampled::Chosen(Chosen { place, chances, key_ahead }))
+            let recording = Arc::clone(&self.recordings[place.recording]);
+            Some(Sampled::Chosen(Card::unlabelled(recording, place.frame, chances)))
         })
     }
 }
@@ -123,12 +118,4 @@ impl Iterator for Sampler {
 /// The summed variance of the labels, which is largest where every probability is one half.
 fn uncertainty(chances: LabelProbs) -> f32 {
     chances.iter().map(|chance| chance * (1.0 - chance)).sum()
-}
-
-/// A distant key is only a few pixels, so a pickup soon after helps to recognise it.
-fn key_ahead(recording: &Recording, start: usize) -> bool {
-    let frames = (start..recording.frame_count()).take(KEY_HORIZON + 1);
-    let held: Vec<_> =
-        frames.filter_map(|index| Some(recording.frame(index).ok()?.keys_shown())).collect();
-    held.windows(2).any(|pair| pair[1] > pair[0])
 }

@@ -135,7 +135,7 @@ async fn save(
     let SaveRequest { labels, known } =
         serde_json::from_slice(&body).or_status(StatusCode::BAD_REQUEST)?;
     with_queue(queue, move |queue| {
-        queue.place(position).or_status(StatusCode::NOT_FOUND)?;
+        queue.dealt(position).or_status(StatusCode::NOT_FOUND)?;
         match queue.save(position, labels, known).or_status(StatusCode::INTERNAL_SERVER_ERROR)? {
             SaveOutcome::Saved => as_json(json!({ "progress": queue.progress() })),
             SaveOutcome::Conflict(stored) => {

@@ -88,7 +88,7 @@ impl<'a> Labeller<'a> {
 
     fn move_on(&mut self) -> Result<()> {
         let mut next = self.position + 1;
-        while self.revisiting && self.queue.card(next)?.is_some_and(|card| card.saved.is_some()) {
+        while self.revisiting && self.queue.card(next)?.is_some_and(|card| card.is_settled) {
             next += 1;
         }
         self.show(next)
@@ -169,12 +169,13 @@ impl<'a> Labeller<'a> {
     fn panel(&self) -> Vec<Line<'static>> {
         let progress = self.queue.progress();
         let skipped = self.queue.unsaved().len();
-        let state = match &self.card {
-            _ if self.too_new => "wait",
-            None if skipped > 0 => "at the end",
-            None => "done",
-            Some(_) if self.known().is_some() => "saved before",
-            Some(_) => "new frame",
+        let state = match (&self.card, progress.to_review) {
+            _ if self.too_new => "wait".into(),
+            (None, _) if skipped > 0 => "at the end".into(),
+            (None, _) => "done".into(),
+            (Some(card), _) if card.is_settled || self.conflict.is_some() => "saved before".into(),
+            (Some(_), Some(count)) => format!("review {} of {count}", self.position + 1),
+            (Some(_), None) => "new frame".into(),
         };
         let mut panel = vec![title("Label", state)];
         let problems = self.failures.values().cloned().chain(self.conflict.map(describe_conflict));
@@ -227,25 +228,33 @@ fn describe(card: &Card, chosen: Labels, progress: &Progress) -> Vec<Line<'stati
             format!(" {name:<12}").into()
         };
         let guess = card.chances.map_or(" ".repeat(11).into(), |chances| chance(chances[index]));
-        let count = format!("{:>6}", progress.counts[index]).dim();
-        panel.push(Line::from_iter([format!("{} ", label.key()).bold(), name, guess, count]));
+        let count = format!("{:>5}", progress.counts[index]).dim();
+        let dispute = if card.disputes(label) { "!".yellow().bold() } else { " ".into() };
+        panel.push(Line::from_iter([label.key().bold(), " ".into(), name, guess, dispute, count]));
     }
-    let key_ahead = format!("key taken within {KEY_HORIZON} frames: ");
-    let answer = if card.key_ahead { "yes".reversed() } else { "no".into() };
-    panel.extend([Line::default(), Line::from_iter([key_ahead.dim(), answer])]);
+    panel.push(Line::default());
+    if Label::ALL.into_iter().any(|label| card.disputes(label)) {
+        panel.push("! the classifier disputes it".yellow().into());
+    }
+    if let Some(key_ahead) = card.key_ahead {
+        let question = format!("key taken within {KEY_HORIZON} frames: ");
+        let answer = if key_ahead { "yes".reversed() } else { "no".into() };
+        panel.push(Line::from_iter([question.dim(), answer]));
+    }
     panel
 }
 
 fn totals(progress: &Progress) -> impl Iterator<Item = Line<'static>> {
     let pace = progress.per_minute.map_or("-".into(), |pace| format!("{pace:.0}"));
     let failure = progress.classifier_failure.as_ref();
-    [
-        Line::default(),
-        field("labels", format!("{}, {} this sitting", progress.total, progress.this_sitting)),
-        field("pace", format!("{pace} a minute")),
-    ]
-    .into_iter()
-    .chain(failure.map(|cause| format!("Frames now come at random: {cause}").into()))
+    let Progress { total, this_sitting, corrected, .. } = progress;
+    let done = match progress.to_review {
+        Some(_) => field("checked", format!("{this_sitting}, {corrected} corrected")),
+        None => field("labels", format!("{total}, {this_sitting} this sitting")),
+    };
+    [Line::default(), done, field("pace", format!("{pace} a minute"))]
+        .into_iter()
+        .chain(failure.map(|cause| format!("Frames now come at random: {cause}").into()))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use towerctl_tower::Label;
 
 use crate::{
-    labeler::{Labeler, saved_labels, with_three_frames},
+    labeler::{Labeler, saved_labels, with_three_frames, with_three_labels},
     support::{Sandbox, wait_until},
 };
 
@@ -294,4 +294,27 @@ fn ticks_outlast_going_back_and_skipped_frames_are_offered_again() {
     browser.shows("#state", "No frames are left");
     let door = &[Label::OpenDoor][..];
     assert_eq!(saved_labels(&sandbox), [door, door, &[Label::Key, Label::Goal]]);
+}
+
+#[test]
+fn the_page_confirms_and_corrects_the_labels_of_an_earlier_sitting() {
+    let sandbox = with_three_labels();
+    let labeler = Labeler::start_with(&sandbox, "--review orb");
+    let mut browser = Browser::open(&sandbox, &labeler.url);
+    browser.shows("#state", "Frame 1 of 2");
+    browser.shows("#details", "floor 0 · test split");
+    assert!(browser.ticks().contains("orb"));
+
+    browser.press("Enter r g Enter");
+    browser.shows("#state", "No frames are left to review");
+    assert_eq!(browser.text("#total, #sitting, #corrected"), "3,2,1");
+    browser.press("Backspace Backspace");
+    browser.shows("#state", "Saved before");
+    browser.press("r g Enter");
+
+    assert!(labeler.stop().contains("Reviewed 2 of 2 and corrected 2"));
+    assert_eq!(
+        saved_labels(&sandbox),
+        [&[Label::Key][..], &[Label::Goal], &[Label::Key, Label::Goal]]
+    );
 }

@@ -9,8 +9,8 @@ use std::{
 
 use rustix::process::Signal;
 use towerctl_tower::{
-    Action, Frame, Label,
-    data::{LabelSet, RecordingSet, RecordingWriter},
+    Action, Frame, Label, Labels,
+    data::{LabelSet, RecordingSet, RecordingWriter, write_own_label},
 };
 
 use crate::support::{Pty, Sandbox, signal, wait_until};
@@ -28,7 +28,12 @@ pub struct Labeler {
 
 impl Labeler {
     pub fn start(sandbox: &Sandbox) -> Self {
-        let mut process = sandbox.command("label --port 0").stdout(Stdio::piped()).spawn().unwrap();
+        Self::start_with(sandbox, "")
+    }
+
+    pub fn start_with(sandbox: &Sandbox, options: &str) -> Self {
+        let mut command = sandbox.command(&format!("label --port 0 {options}"));
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(process.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
         let printed: String =
             lines.take_while(|line| !line.contains("Ctrl-C")).map(|line| line + "\n").collect();
@@ -81,6 +86,20 @@ pub fn with_three_frames() -> Sandbox {
         writer.push(Action::FORWARD, 0.0, &frame(shade)).unwrap();
     }
     writer.finish().unwrap();
+    sandbox
+}
+
+/// As [`with_three_frames`], after a sitting that labelled them as a key, an orb, and both.
+pub fn with_three_labels() -> Sandbox {
+    let sandbox = with_three_frames();
+    let recording = &RecordingSet::open(&sandbox.home().recordings_dir()).unwrap().recordings[0];
+    let folder = sandbox.home().own_labels_dir();
+    let shown: [&[_]; 3] = [&[Label::Key], &[Label::Orb], &[Label::Key, Label::Orb]];
+    for (index, shown) in shown.into_iter().enumerate() {
+        let labels = Labels(Label::ALL.map(|label| shown.contains(&label)));
+        let frame = recording.frame(index).unwrap();
+        write_own_label(&folder, recording.seed, recording.uid, index, &frame, labels).unwrap();
+    }
     sandbox
 }
 
@@ -209,4 +228,47 @@ fn the_terminal_outlives_a_failed_save_and_asks_before_it_replaces_another_label
     assert_eq!(saved_labels(&sandbox), [[Label::Key, Label::Goal]; 3]);
     label_in(&second, "ob\r", &["new frame"]);
     assert_eq!(saved_labels(&sandbox)[0], [Label::BoxedDoor]);
+}
+
+#[test]
+fn the_terminal_reviews_the_frames_of_one_label_and_offers_skipped_ones_again() {
+    let sandbox = with_three_labels();
+    sandbox.run("label --review goal").fails(1, "none of the 3 labelled frames shows goal");
+    sandbox.run("label --review keys").fails(2, "closed_door");
+    let mut screen = Pty::start(&sandbox, "label --terminal --review key");
+    label_in(&screen, "", &["review 1 of 2", "+key"]);
+    label_in(&screen, "s", &["review 2 of 2", "+key"]);
+    label_in(&screen, "kg\r", &["You skipped 1.", "1, 1 corrected"]);
+    // The other key keeps this Enter from counting as held.
+    label_in(&screen, "s\r", &["review 1 of 2"]);
+    label_in(&screen, "kg\r", &["No frames are left", "2, 2 corrected"]);
+    screen.press("q");
+    screen.wait_for("Reviewed 2 of 2 and corrected 2");
+    assert_eq!(screen.exit_code(), 0);
+    let corrected = [&[Label::Goal][..], &[Label::Orb], &[Label::Orb, Label::Goal]];
+    assert_eq!(saved_labels(&sandbox), corrected);
+}
+
+#[test]
+fn a_review_needs_no_recording_and_a_correction_makes_the_classifier_stale() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_sample_data();
+    sandbox.run("label --review").fails(1, "no labels of yours");
+    let own = sandbox.home().own_labels_dir();
+    for frame in LabelSet::open(&sandbox.home().labels_dir()).unwrap().frames {
+        let image = frame.frame().unwrap();
+        write_own_label(&own, frame.seed, frame.uid, frame.frame_index, &image, frame.labels)
+            .unwrap();
+    }
+    sandbox.train_briefly("classifier --set method=supervised");
+    fs::remove_dir_all(sandbox.home().recordings_dir()).unwrap();
+    let state = || sandbox.json("pipeline --status")["phases"][1]["state"].clone();
+    assert_eq!(state(), "done");
+
+    let screen = Pty::start(&sandbox, "label --terminal --review");
+    label_in(&screen, "", &["review 1 of", "! the classifier disputes it"]);
+    label_in(&screen, "a\r", &["review 2 of", "1, 1 corrected"]);
+
+    wait_until("the classifier to be stale", || state() == "stale");
+    assert!(sandbox.ok("data check").contains("0 skipped"));
 }

@@ -14,7 +14,7 @@ let card = null;
 const drafts = new Map();
 /** By subject: a position, "conflict", "load" or "classifier". Each stays until it is put right. */
 const problems = new Map();
-/** Once the end is reached: its position, and those of the cards that had no label then. */
+/** Once the end is reached: its position, and those of the cards that were skipped by then. */
 let end = null;
 /** Whether moving on passes over the cards that are saved. */
 let revisiting = false;
@@ -42,7 +42,7 @@ function draw() {
 }
 
 function present() {
-  view.drawCard(card, end?.unsaved.length);
+  view.drawCard(card, position, end?.unsaved.length);
   restartReactionTimer();
 }
 
@@ -101,6 +101,7 @@ async function save() {
   problems.delete(position);
   noteProgress(answer.progress);
   card.saved = answer.conflict ?? labels;
+  card.is_settled = true;
   if (answer.conflict) {
     drafts.set(position, labels);
     const stored = view.describeLabels(answer.conflict);

@@ -4,9 +4,15 @@ const element = (id) => document.getElementById(id);
 const frames = (count) => `${count.toLocaleString()} ${count === 1 ? "frame" : "frames"}`;
 let setup;
 let rows = [];
+/** How many frames the review has. Null if this is no review. */
+let toReview = null;
 
 export function drawRows(serverSetup) {
   setup = serverSetup;
+  toReview = setup.progress.to_review;
+  element("mode").textContent = toReview ? "review" : "label";
+  element("corrected").parentElement.hidden = !toReview;
+  element("disputed").hidden = !toReview;
   rows = setup.labels.map(({ name, key }) => {
     const row = element("label-row").content.firstElementChild.cloneNode(true);
     row.dataset.key = key;
@@ -22,32 +28,45 @@ export function describeLabels(labels) {
   return ticked.map((row) => row.querySelector(".label").textContent).join(", ") || "empty";
 }
 
-/** After the last card, `card` is null and `skipped` counts those that have no label. */
-export function drawCard(card, skipped) {
+/** After the last card, `card` is null and `skipped` counts those that were not saved. */
+export function drawCard(card, position, skipped) {
   element("frame").replaceChildren(...(card ? [card.image] : []));
   // In a narrow window the buttons are a screen below the frame.
   element(card ? "frame" : "state").scrollIntoView({ block: "nearest" });
   element("name").textContent = card?.name ?? "";
-  element("details").textContent = card ? `floor ${card.floor} · ${card.split} split` : "";
-  element("state").textContent = describeState(card, skipped);
-  element("state").classList.toggle("revisited", Boolean(card?.saved));
+  element("details").textContent = card ? describeOrigin(card) : "";
+  element("state").textContent = describeState(card, position, skipped);
+  element("state").classList.toggle("revisited", Boolean(card?.is_settled));
   element("enter").textContent = !card && skipped ? "show skipped frames" : "save";
-  element("key-ahead").textContent = !card ? ""
+  element("key-ahead").textContent = !card || card.key_ahead === null ? ""
     : `${card.key_ahead ? "A key" : "No key"} is picked up within ${setup.key_horizon} frames.`;
   element("key-ahead").classList.toggle("yes", Boolean(card?.key_ahead));
   document.body.classList.toggle("unaided", !card?.chances);
+  const disputed = rows.map((_, index) => isDisputed(card, index));
+  element("disputed").textContent = disputed.includes(true) ? `The classifier disputes: ${describeLabels(disputed)}.` : "";
   rows.forEach((row, index) => {
     const chance = card?.chances?.[index];
+    row.classList.toggle("disputed", disputed[index]);
     row.querySelector("progress").value = chance ?? 0;
     row.querySelector(".chance").textContent = chance === undefined ? "" : `${Math.round(100 * chance)}%`;
   });
 }
 
-function describeState(card, skipped) {
-  if (card?.saved) return "Saved before. Enter saves your correction.";
+function isDisputed(card, index) {
+  if (!card?.saved || !card.chances) return false;
+  return card.saved[index] !== (card.chances[index] > 0.5);
+}
+
+function describeOrigin({ floor, split }) {
+  return floor === null ? `${split} split` : `floor ${floor} · ${split} split`;
+}
+
+function describeState(card, position, skipped) {
+  if (card?.is_settled) return "Saved before. Enter saves your correction.";
+  if (card && toReview) return `Frame ${position + 1} of ${toReview}. Enter confirms or corrects it.`;
   if (card) return "Mark everything that you can see.";
   if (skipped) return `You skipped ${frames(skipped)}. Enter goes back there.`;
-  return "No frames are left. Record more to go on.";
+  return toReview ? "No frames are left to review." : "No frames are left. Record more to go on.";
 }
 
 export function drawTicks(ticks, otherDrafts) {
@@ -58,6 +77,7 @@ export function drawTicks(ticks, otherDrafts) {
 export function drawProgress(progress) {
   element("total").textContent = progress.total.toLocaleString();
   element("sitting").textContent = progress.this_sitting.toLocaleString();
+  element("corrected").textContent = progress.corrected.toLocaleString();
   element("pace").textContent = progress.per_minute?.toFixed(0) ?? "–";
   rows.forEach((row, index) => (row.querySelector(".count").textContent = progress.counts[index].toLocaleString()));
 }

@@ -40,7 +40,7 @@ fn the_least_certain_frames_come_first() {
 
     let cards = deal_all(&mut queue);
     assert!(cards.iter().map(frame_index).eq((0..FRAMES).rev()));
-    let before_the_key = cards.iter().filter(|card| card.key_ahead).map(frame_index);
+    let before_the_key = cards.iter().filter(|card| card.key_ahead == Some(true)).map(frame_index);
     assert!(before_the_key.eq((KEY_FRAME - 50..KEY_FRAME).rev()));
 }
 

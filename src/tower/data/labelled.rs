@@ -41,7 +41,8 @@ pub(super) struct LabelName {
 }
 
 impl LabelledFrame {
-    fn read(path: &Path) -> Result<Self> {
+    /// `path` is that of the PNG.
+    pub fn read(path: &Path) -> Result<Self> {
         let LabelName { seed, uid, frame_index } = LabelName::of(path)?;
         let values: Vec<Value> = read_json(&path.with_extension("json"))?;
         let flags = values.iter().map(flag).collect::<Result<Vec<_>>>()?;
@@ -60,6 +61,20 @@ impl LabelledFrame {
         read_frame(&self.path)
     }
 
+    /// Replaces its labels. The name, which decides the split, and the image stay as they are.
+    ///
+    /// The old labels are first kept as `NAME.json.~1~`, or under the next free number. That new
+    /// name in the folder also tells the pipeline that the set has changed.
+    pub fn correct(&self, labels: Labels) -> Result<()> {
+        let path = self.path.with_extension("json");
+        ensure!(!self.scripted, "{} is computed, and cannot be corrected", path.display());
+        let backup = |number: u32| self.path.with_extension(format!("json.~{number}~"));
+        let free = (1..=u32::MAX).map(backup).find(|backup| !backup.exists());
+        let free = free.context("there is no name left for its old labels")?;
+        replace(&free, &serde_json::to_vec(&self.labels)?, Durability::Synced)?;
+        replace(&path, &serde_json::to_vec(&labels)?, Durability::Synced)
+    }
+
     /// Whether the built-in tower computed the labels.
     pub fn is_scripted(&self) -> bool {
         self.scripted
@@ -76,6 +91,7 @@ impl LabelSet {
                 Some("png") => LabelledFrame::read(path),
                 Some("json") if paths.contains(&path.with_extension("png")) => continue,
                 Some("json") => Err(anyhow::anyhow!("no PNG of the same name lies beside it")),
+                _ if is_backup(path) => continue,
                 _ => Err(anyhow::anyhow!("a stray file, where each label is a PNG and a JSON")),
             };
             match frame {
@@ -124,7 +140,7 @@ pub fn write_label(
     write_pair(&path, &marked_png(frame)?, labels, Durability::Cached)
 }
 
-/// Saves, or corrects, labels that a person gave.
+/// Saves labels that a person gave. [`LabelledFrame::correct`] changes those that are saved.
 pub fn write_own_label(
     folder: &Path,
     seed: u32,
@@ -161,6 +177,13 @@ pub(super) fn is_computed(path: &Path) -> Result<bool> {
     let reader = png::Decoder::new(BufReader::new(open_regular(path)?)).read_info()?;
     let texts = &reader.info().uncompressed_latin1_text;
     Ok(texts.iter().any(|chunk| chunk.keyword == SOURCE_KEYWORD && chunk.text == COMPUTED_SOURCE))
+}
+
+/// Whether it holds labels that a correction has replaced.
+fn is_backup(path: &Path) -> bool {
+    let name = name_of(path);
+    let number = name.split_once(".json.~").and_then(|(_, rest)| rest.strip_suffix('~'));
+    number.is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
 fn flag(value: &Value) -> Result<bool> {
