@@ -53,7 +53,7 @@ impl Choice {
             let kept = match file.settings.kind() {
                 _ if run.replays(|_| true)?.is_empty() => "It has kept none so far",
                 Kind::Eval => "An episode is kept once it has ended",
-                _ => "A training job keeps only its latest few thousand",
+                _ => "A training job keeps only its latest",
             };
             bail!(
                 "{job} has kept no such episode. {kept}; `towerctl logs {job} --episodes` lists those that it played"

@@ -34,9 +34,9 @@ pub struct Arguments {
     /// Show nothing, and save one episode as a GIF
     #[arg(long, value_name = "FILE")]
     gif: Option<PathBuf>,
-    /// Most steps in the GIF
-    #[arg(long, default_value_t = 600, requires = "gif")]
-    steps: usize,
+    /// Most steps in the GIF [default: the whole episode]
+    #[arg(long, requires = "gif")]
+    steps: Option<usize>,
     #[command(flatten)]
     common: CommonOptions,
 }
@@ -80,7 +80,7 @@ impl Arguments {
         let mut agent = Agent::new(game, start_model(&home, &inputs)?, tail_floor, start)?;
         if let Some(mut animation) = animation {
             animation.push(agent.frame())?;
-            for _ in 0..self.steps {
+            for _ in 0..self.steps.unwrap_or(usize::MAX) {
                 if stop.load(Ordering::Relaxed) || !agent.step()? {
                     break;
                 }

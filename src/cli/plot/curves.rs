@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use plotters::prelude::*;
-use towerctl_curves::{Curve, Interval, MarkKind, Point, Smoothing, Trace, View, ticks_on};
+use towerctl_curves::{
+    Curve, Interval, MarkKind, Point, Smoothing, Trace, View, held_out, ticks_on,
+};
 
 use super::{
     chart::{Area, Canvas, Chart, DrawResult, Frame, TickedAxis, draw_band, tick_counts},
@@ -32,10 +34,14 @@ impl Figure {
         let view = View { axis: self.axis, window, columns, smoothing: self.smoothing };
         let curve = |series: &Series| Curve::of(&series.reporting(metric), metric, &view);
         let curves: Vec<_> = self.series.iter().map(|it| (curve(it), it.colour)).collect();
-        let range = Interval::spanning(
-            curves.iter().filter_map(|(curve, _)| curve.range(window, self.scale, self.band)),
-        )
-        .padded();
+        let held_out = self.held_out_curves(metric, view);
+        let ranges = (curves.iter().map(|(curve, _)| curve.range(window, self.scale, self.band)))
+            .chain(held_out.iter().map(|(curve, _)| curve.range(window, self.scale, false)));
+        let range = Interval::spanning(ranges.flatten()).padded();
+        let mut note = self.note_on(metric, &view);
+        if !held_out.is_empty() {
+            note += " Dots: on held-out seeds.";
+        }
 
         let broken: u64 = jobs().map(|job| job.history.non_finite(metric)).sum();
         let (bottom_ticks, side_ticks) = tick_counts(area);
@@ -44,7 +50,7 @@ impl Figure {
             x_name: &self.axis.to_string(),
             bottom: TickedAxis { range: window, ticks: ticks_on(self.axis, window, bottom_ticks) },
             side: TickedAxis { range, ticks: self.scale.ticks(range, side_ticks) },
-            note: self.note_on(metric, &view),
+            note,
         };
         let canvas = chart.draw_frame(frame, area)?;
 
@@ -73,7 +79,20 @@ impl Figure {
             draw_line(&curve.live, colour.stroke_width(2))?;
             draw_marks(curve, *colour, range, label_room, &canvas)?;
         }
+        for (curve, colour) in &held_out {
+            for point in &curve.live.points {
+                canvas.draw(&Circle::new((point.x, height(point.smoothed)), 5, colour.filled()))?;
+            }
+        }
         Ok(())
+    }
+
+    /// Unsmoothed, as their few points are means already.
+    fn held_out_curves(&self, metric: &str, view: View) -> Vec<(Curve, RGBColor)> {
+        let name = held_out(metric);
+        let view = View { smoothing: Smoothing::Off, ..view };
+        let reporting = self.series.iter().filter(|series| !series.reporting(&name).is_empty());
+        reporting.map(|it| (Curve::of(&it.reporting(&name), &name, &view), it.colour)).collect()
     }
 
     fn note_on(&self, metric: &str, view: &View) -> String {
