@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
 use towerctl_run::{Home, JobName};
-use towerctl_supervisor::{Client, JobAction, JobState, JobView, Receipt};
+use towerctl_supervisor::{Client, Error, JobAction, JobState, JobView, Receipt};
 
 use crate::{
     options::Changes,
@@ -96,9 +96,10 @@ impl Command {
             Self::Finish(target) => target.act(client, JobAction::Finish),
             Self::Kill(target) => target.act(client, JobAction::Kill),
             Self::Adjust(target) => target.adjust(client),
-            Self::Extend { selection, changes, wait } => {
+            Self::Extend { mut selection, changes, wait } => {
+                let changes = [selection.take_assignments(), changes.set].concat();
                 let chosen = selection.choose(client)?;
-                chosen.tell(client, &JobAction::Extend(changes.set), false)?;
+                chosen.tell(client, &JobAction::Extend(changes), false)?;
                 let mut jobs = chosen.jobs.iter().filter(|_| wait);
                 jobs.try_for_each(|job| wait::for_job(client, job))
             }
@@ -130,7 +131,8 @@ impl Target {
     }
 
     fn adjust(mut self, client: &mut Client) -> Result<()> {
-        let mut changes = self.selection.take_assignments()?;
+        let mut changes = self.selection.take_assignments();
+        ensure!(!changes.is_empty(), Error::Invalid("write the change as key=value".to_owned()));
         if let Some(headline) = changes.extract_if(.., |change| change.key == "headline").last() {
             self.act(client, JobAction::Headline { metric: headline.value })?;
         }
@@ -152,7 +154,10 @@ impl Chosen {
         let fatal =
             refusals.iter().position(|(job, _)| told.is_empty() || self.named.contains(job));
         let fatal = fatal.map(|index| refusals.remove(index).1);
-        output::warn(&Vec::from_iter(refusals.iter().map(|(_, refusal)| refusal.to_string())));
+        let mut warnings =
+            output::distinct(Vec::from_iter(refusals.iter().map(|(_, it)| it.to_string())).iter());
+        warnings.retain(|warning| fatal.as_ref().is_none_or(|fatal| fatal.to_string() != *warning));
+        output::warn(&warnings);
         for (job, receipt) in told {
             say!("{receipt}")?;
             if waits {

@@ -32,18 +32,16 @@ impl Selection {
         Self { all: true, ..self }
     }
 
-    /// Takes out the words such as `rate=0.1`, of which there must be one.
-    pub fn take_assignments(&mut self) -> Result<Vec<Assignment>, Error> {
+    /// Takes out the words such as `rate=0.1`.
+    pub fn take_assignments(&mut self) -> Vec<Assignment> {
         let assignments = Vec::from_iter(self.jobs.iter().filter_map(|word| word.parse().ok()));
         self.jobs.retain(|word| word.parse::<Assignment>().is_err());
-        if assignments.is_empty() || self.jobs.is_empty() {
-            return Err(Error::Invalid("name a job, and write its change as key=value".to_owned()));
-        }
-        Ok(assignments)
+        assignments
     }
 
     /// Fails if any word means no job, so that a slip of the finger changes nothing.
     pub fn choose(&self, client: &mut Client) -> Result<Chosen> {
+        ensure!(!self.jobs.is_empty(), Error::Invalid("name a job".to_owned()));
         let mut jobs = Vec::new();
         let mut named = Vec::new();
         for word in &self.jobs {

@@ -151,7 +151,7 @@ pub const TABLE: &[(Scope, &[Binding])] = {
             key("R", Run(&["record"]), "record", "Play the game, and record demonstrations"),
             key("L", Run(&["label", "--terminal"]), "label", "Label frames in this terminal"),
             key("V", Run(&["label", "--terminal", "--review"]), "review", "Review earlier labels, the most disputed first"),
-            key("B", Run(&["label"]), "in browser", "Label frames in a browser"),
+            key("B", Run(&["label"]), "browser", "Label frames in a browser"),
             key("v", Run(&["replay"]), "replay", "Step through the recordings"),
             key("d", Run(&["data", "check"]), "check", "Check every recording and label"),
             key("i", Run(&["data", "stats"]), "count", "Count the recordings and labels"),

@@ -22,6 +22,8 @@ fn an_evaluation_shows_on_its_checkpoint_and_in_compare() {
     assert!(sandbox.ok("checkpoints list ppo").contains(&score));
     let interval = format!("{mean:.2} [{:.2}, {:.2}]", mean - margin, mean + margin);
     assert_eq!(sandbox.ok("compare ppo scored").matches(&interval).count(), 2);
+    assert!(sandbox.ok("compare ppo").contains("over 2 episodes of ppo:1"));
+    sandbox.run("compare --paired ppo unfinished").fails(1, "unfinished has not played all");
     sandbox
         .run("compare --paired ppo:1 blind")
         .fails(1, "scored and blind played no seed from the same floor");
@@ -31,7 +33,9 @@ fn an_evaluation_shows_on_its_checkpoint_and_in_compare() {
 fn two_agents_are_compared_on_the_seeds_that_both_played() {
     let sandbox = Sandbox::new();
     let start = "start eval --wait --set env.total_floors=3";
-    sandbox.ok(&format!("{start} --name random --set player=random --set episodes=6"));
+    sandbox.ok(&format!(
+        "{start} --name random --set env.kind=builtin --set player=random --set episodes=6"
+    ));
     sandbox.ok(&format!(
         "{start} --name scripted --set player=scripted --set episodes=6 --set first_seed=1003"
     ));

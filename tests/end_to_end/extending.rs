@@ -63,8 +63,13 @@ fn a_job_that_would_learn_nothing_more_is_not_extended() {
 
     sandbox.ok("start dqn --set max_steps=200 --set log_freq=100 --set device=cpu --wait");
     sandbox.run("extend dqn --set stop.updates=9").fails(2, "needs a max_steps above 200");
-    sandbox.ok("extend dqn --set max_steps=400 --wait");
+    sandbox.ok("extend dqn max_steps=400 --wait");
     assert_eq!(sandbox.curve("dqn", "frames"), [100.0, 200.0, 300.0, 400.0]);
+
+    sandbox.ok("start eval --set player=random --set episodes=2000 --set stop.updates=none");
+    sandbox.wait_for_step("eval", 1);
+    sandbox.run("finish eval").fails(1, "part of an evaluation is no result");
+    sandbox.ok("stop eval");
 
     sandbox.ok("exec --wait -- true");
     sandbox.run("extend exec --set stop.time=1h").fails(2, "cannot be extended");

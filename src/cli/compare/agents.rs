@@ -3,18 +3,20 @@
 use std::fmt;
 
 use serde::Serialize;
-use towerctl_run::{JobName, checkpoint::Evaluation, mean_and_margin};
+use towerctl_run::{CheckpointRef, JobName, checkpoint::Evaluation, mean_and_margin};
 use towerctl_supervisor::CheckpointView;
 
+type Scored<'a> = (&'a CheckpointRef, &'a Evaluation);
+
 /// An `eval` job's own result, or else the latest of the job's latest checkpoint that has any.
-pub fn evaluation_of<'a>(
-    job: &JobName,
-    checkpoints: &'a [CheckpointView],
-) -> Option<&'a Evaluation> {
-    let own = checkpoints.iter().filter(|view| view.reference.job == *job);
+pub fn evaluation_of<'a>(job: &JobName, checkpoints: &'a [CheckpointView]) -> Option<Scored<'a>> {
+    let all = || {
+        checkpoints.iter().flat_map(|view| view.evaluations.iter().map(|it| (&view.reference, it)))
+    };
     // A pair's result stands on both of its checkpoints, and names the other.
-    let mut all = checkpoints.iter().flat_map(|view| &view.evaluations);
-    own.flat_map(|view| &view.evaluations).next_back().or_else(|| all.find(|it| it.job == *job))
+    all()
+        .rfind(|(checkpoint, _)| checkpoint.job == *job)
+        .or_else(|| all().find(|(_, it)| it.job == *job))
 }
 
 /// The evaluations of the jobs that share a setting.
@@ -24,17 +26,18 @@ pub struct Pooled {
     mean: f64,
     /// Half the width of the 95% interval: over the episodes of one job, or else over the jobs.
     margin: Option<f64>,
-    jobs: usize,
+    checkpoints: Vec<CheckpointRef>,
     episodes: usize,
     conditions: Vec<String>,
 }
 
 impl Pooled {
     /// Those that measure something else than the first are left out.
-    pub fn of<'a>(evaluations: impl Iterator<Item = &'a Evaluation>) -> Option<Self> {
-        let mut evaluations = Vec::from_iter(evaluations);
-        let first = *evaluations.first()?;
-        evaluations.retain(|it| it.metric == first.metric && it.conditions == first.conditions);
+    pub fn of<'a>(scored: impl Iterator<Item = Scored<'a>>) -> Option<Self> {
+        let mut scored = Vec::from_iter(scored);
+        let (_, first) = *scored.first()?;
+        scored.retain(|(_, it)| it.metric == first.metric && it.conditions == first.conditions);
+        let (checkpoints, evaluations): (Vec<_>, Vec<_>) = scored.into_iter().unzip();
         let (mean, margin) = match evaluations[..] {
             [only] => (only.mean, only.margin),
             _ => mean_and_margin(&Vec::from_iter(evaluations.iter().map(|it| it.mean))),
@@ -43,7 +46,7 @@ impl Pooled {
             metric: first.metric.clone(),
             mean,
             margin,
-            jobs: evaluations.len(),
+            checkpoints: checkpoints.into_iter().cloned().collect(),
             episodes: evaluations.iter().map(|it| it.episodes).sum(),
             conditions: first.conditions.clone(),
         })
@@ -53,9 +56,15 @@ impl Pooled {
 impl fmt::Display for Pooled {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}", self.metric, with_interval(self.mean, self.margin))?;
-        match self.jobs {
-            1 => write!(formatter, " over {} episodes", self.episodes)?,
-            jobs => write!(formatter, " over {jobs} jobs")?,
+        match &self.checkpoints[..] {
+            [only] => {
+                write!(
+                    formatter,
+                    " over {} episodes of {}:{}",
+                    self.episodes, only.job, only.step
+                )?;
+            }
+            several => write!(formatter, " over {} jobs", several.len())?,
         }
         self.conditions.iter().try_for_each(|condition| write!(formatter, " {condition}"))
     }

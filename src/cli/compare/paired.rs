@@ -4,17 +4,15 @@ use std::{cmp::Ordering, collections::BTreeMap, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use towerctl_kinds::{Kind, RunFile};
+use towerctl_kinds::{Env, Kind, Protocol, RunFile, Task};
 use towerctl_run::{Episode, Home, JobName, jsonl::Follower, mean_and_margin};
-use towerctl_supervisor::{Client, JobState};
+use towerctl_supervisor::Client;
 
 use super::agents::with_interval;
 use crate::output::{self, escape_formula};
 
 /// The seeds on which the two differ most, as many as are worth replaying.
 const LISTED_SEEDS: usize = 5;
-/// The settings that make two episodes on one seed the same task.
-const RULES: [&str; 3] = ["env.kind", "env.total_floors", "env.unity."];
 
 #[derive(Serialize)]
 pub struct Pairing {
@@ -48,7 +46,7 @@ impl Pairing {
             "both were evaluated by {}. Evaluate each alone with `towerctl checkpoints evaluate`",
             jobs[0]
         );
-        check_same_game(client.home(), &jobs)?;
+        check_comparable(client, &jobs)?;
         let mut second = episodes_by_start(client.home(), &jobs[1])?;
         let pair = |((seed, start_floor), first): (_, Episode)| {
             let second = second.remove(&(seed, start_floor))?;
@@ -151,18 +149,16 @@ fn eval_job(client: &mut Client, agent: &str) -> Result<JobName> {
     let jobs = client.overview()?;
     let named = agent.parse().ok().and_then(|name| jobs.job(&name));
     if let Some(job) = named.filter(|job| job.kind == Kind::Eval) {
-        // Until then the short episodes, which end first, would stand for all.
-        ensure!(
-            job.state == JobState::Done,
-            "{agent} is {}, and has yet to play all its episodes",
-            job.state
-        );
         return Ok(job.name.clone());
     }
-    let checkpoints = match (client.find(agent), named) {
-        (Err(_), Some(job)) => client.checkpoints(Some(&job.name))?,
-        (found, _) => vec![found?],
-    };
+    // A phase's job and its tag share their name. The tag comes first.
+    let mut checkpoints =
+        named.map_or(Ok(Vec::new()), |job| client.checkpoints(Some(&job.name)))?;
+    match client.find(agent) {
+        Ok(found) => checkpoints.push(found),
+        Err(refusal) if named.is_none() => return Err(refusal.into()),
+        Err(_) => {}
+    }
     let is_eval = |name: &JobName| jobs.job(name).is_some_and(|job| job.kind == Kind::Eval);
     let evaluations = checkpoints.into_iter().flat_map(|view| view.evaluations);
     evaluations.map(|evaluation| evaluation.job).rfind(is_eval).with_context(|| {
@@ -170,17 +166,32 @@ fn eval_job(client: &mut Client, agent: &str) -> Result<JobName> {
     })
 }
 
-fn check_same_game(home: &Home, [first, second]: &[JobName; 2]) -> Result<()> {
-    let [ours, theirs] = [RunFile::read(&home.run(first))?, RunFile::read(&home.run(second))?];
-    let is_floors =
-        |file: &RunFile| file.settings.values().get("protocol").is_some_and(|it| it == "floors");
-    let is_rule = |key: &str| {
-        RULES.iter().any(|rule| key.starts_with(rule))
-            || (key == "protocol" && is_floors(&ours) != is_floors(&theirs))
+/// Refuses evaluations whose episodes on one seed are not the same task.
+fn check_comparable(client: &mut Client, jobs: &[JobName; 2]) -> Result<()> {
+    let mut read = |job: &JobName| {
+        let Task::Eval(task) = RunFile::read(&client.home().run(job))?.settings.task else {
+            bail!("{job} is no evaluation");
+        };
+        // Until then the short episodes, which end first, would stand for all.
+        ensure!(
+            task.has_played_all(&client.job(job)?.status),
+            "{job} has not played all its episodes"
+        );
+        let Env { game, total_floors, unity, .. } = task.env;
+        let mut rules = vec![
+            ("env.kind", game.to_string()),
+            ("env.total_floors", total_floors.to_string()),
+            ("protocol=floors", (task.protocol == Protocol::Floors).to_string()),
+        ];
+        rules.extend(unity.parameters.iter().map(|it| (it.name, it.value.to_string())));
+        Ok(rules)
     };
-    match ours.settings.differences(&theirs.settings).find(|(key, ..)| is_rule(key)) {
-        Some((key, one, other)) => {
-            bail!("they played different games: {key} is {one} in {first}, and {other} in {second}")
+    let [first, second] = jobs;
+    match read(first)?.into_iter().zip(read(second)?).find(|(ours, theirs)| ours != theirs) {
+        Some(((rule, one), (_, other))) => {
+            bail!(
+                "they played different games: {rule} is {one} in {first}, and {other} in {second}"
+            )
         }
         None => Ok(()),
     }

@@ -41,7 +41,7 @@ impl Choice {
     /// The chosen episodes, and the index of the one to start with.
     pub fn find(&self, home: &Home, job: &JobName) -> Result<(JobEpisodes, usize)> {
         let run = home.run(job);
-        ensure!(run.path().exists(), "no job is called {job}; `towerctl status` lists them");
+        ensure!(run.path().exists(), "no single job is called {job}; `towerctl status` lists them");
         let file = RunFile::read(&run)?;
         let env = file.settings.task.needs().env.cloned();
         let env =
@@ -51,7 +51,13 @@ impl Choice {
             |entry: &ReplayEntry| self.time.is_none_or(|time| entry.episode.time == time);
         let Some(index) = entries.iter().rposition(is_first) else {
             let kept = match file.settings.kind() {
-                _ if run.replays(|_| true)?.is_empty() => "It has kept none so far",
+                _ if run.replays(|_| true)?.is_empty()
+                    && run.episodes_path().metadata().is_ok_and(|it| it.len() > 0) =>
+                {
+                    bail!(
+                        "an older release played the episodes of {job}, and kept no actions. `towerctl checkpoints evaluate` plays new ones"
+                    );
+                }
                 Kind::Eval => "An episode is kept once it has ended",
                 _ => "A training job keeps only its latest",
             };

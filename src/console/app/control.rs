@@ -28,7 +28,9 @@ pub fn is_offered(action: Action, job: &JobView) -> bool {
         Action::Save => trains && job.state.is_live(),
         Action::Step => trains && job.state == JobState::Paused,
         Action::Adjust => job.state.is_live() && !job.adjustable.is_empty(),
-        Action::Finish => job.phase.is_some() && job.state != JobState::Done,
+        Action::Finish => {
+            job.phase.is_some() && job.kind != Kind::Eval && job.state != JobState::Done
+        }
         Action::Extend => job.state == JobState::Done && !job.kind.extendable().is_empty(),
         Action::Stop => !job.state.is_finished(),
         Action::Archive | Action::Delete => !job.state.is_live(),

@@ -209,7 +209,7 @@ fn sum_up(answers: Vec<Result<Receipt, Error>>) -> Result<String> {
         (_, Some(Err(refusal))) if count == 1 => bail!("{refusal}"),
         (_, Some(Err(refusal))) => bail!("{} of {count} jobs refused. {refusal}", refused.len()),
         (Some(Ok(receipt)), _) if count == 1 => Ok(receipt.to_string()),
-        (Some(Ok(receipt)), _) => Ok(format!("All {count} jobs were told. {receipt}")),
+        (Some(Ok(receipt)), _) => Ok(format!("{receipt}. The same goes for {} more.", count - 1)),
         _ => bail!("no job is selected"),
     }
 }

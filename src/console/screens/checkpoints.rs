@@ -24,7 +24,7 @@ const COLUMNS: [Column; 10] = [
     Column::number("AGE", 5),
     Column::number("SIZE", 6),
     Column::text("SCORE", 4),
-    Column::text("EVALUATION", 3),
+    Column::text("EVALUATION", 3).cut_to(44),
     Column::text("RESUME", 9),
     Column::text("TAGS", 2),
     Column::text("NEEDED BY", 8),

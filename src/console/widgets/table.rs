@@ -30,6 +30,11 @@ impl Column {
         Self { alignment: Alignment::Right, ..Self::text(title, rank) }
     }
 
+    /// For cells whose end matters as much as their start.
+    pub const fn cut_to(self, cut_to: u16) -> Self {
+        Self { cut_to, ..self }
+    }
+
     pub fn title(self) -> &'static str {
         self.title
     }

@@ -131,8 +131,7 @@ impl EvalTask {
         let mut conditions =
             Vec::from_iter(partner.map(|it| format!("with {}:{}", it.job, it.step)));
         conditions.extend(unusual_rules(&self.env));
-        let has_played_all = episodes as usize == self.planned_episodes();
-        (has_played_all && !self.blank_frames).then(|| Evaluation {
+        (self.has_played_all(status) && !self.blank_frames).then(|| Evaluation {
             job: job.clone(),
             metric: metric.to_owned(),
             mean,
@@ -142,9 +141,10 @@ impl EvalTask {
         })
     }
 
-    fn planned_episodes(&self) -> usize {
+    pub fn has_played_all(&self, status: &Status) -> bool {
         let floors = self.env.start_floors.clone().count();
-        self.seeds().len() * if self.protocol == Protocol::Floors { floors } else { 1 }
+        let each = if self.protocol == Protocol::Floors { floors } else { 1 };
+        status.metrics.get("episodes").is_some_and(|it| it.0 as usize == each * self.seeds().len())
     }
 
     /// As they count up. [`Self::tower_seeds`] leaves out those of training.

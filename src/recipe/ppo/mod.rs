@@ -285,6 +285,6 @@ impl Algorithm for Ppo {
     }
 
     fn featured(&self) -> &'static [&'static str] {
-        &["floor", "reward", "floors_per_1k", "entropy", "kl", "explained"]
+        &["floor", "reward", "floors_per_1k", "held_out_floor", "entropy", "kl", "explained"]
     }
 }

@@ -69,12 +69,7 @@ impl Supervisor {
         let has_checkpoint = self.catalog.newest(name).is_some();
         let job = self.job_mut(name)?;
         job.require(job.kind() != Kind::Import, "an import has nothing to run")?;
-        let advice = match job.kind() {
-            Kind::Exec => "start it anew with `towerctl exec`",
-            Kind::Eval => "start another evaluation",
-            _ => "`towerctl extend` trains it on",
-        };
-        job.require(job.record.stage != Stage::Done, advice)?;
+        job.require_undone()?;
         job.require(job.record.intent != Some(Intent::Kill), "wait until it has been killed")?;
         if job.is_launched() && job.is_told_to_leave() {
             job.try_change(|record| record.intent = Some(Intent::Relaunch))?;
@@ -123,6 +118,14 @@ impl Supervisor {
             return Ok("is already done");
         }
         job.require(job.record.intent != Some(Intent::Kill), "wait until it has been killed")?;
+        job.require(
+            job.kind() != Kind::Eval,
+            "part of an evaluation is no result. `towerctl stop` ends it",
+        )?;
+        let outcome = match job.kind().trains() {
+            Some(_) => "finishes early, and keeps its best result",
+            None => "finishes early, and counts as done",
+        };
         let has_result = match job.kind() {
             Kind::Exec => job.record.launched.is_some(),
             _ => has_checkpoint || (job.is_launched() && job.status.step > 0),
@@ -138,7 +141,7 @@ impl Supervisor {
             }
             self.conclude(name, Stage::Done, None);
         }
-        Ok("finishes early, and keeps its best result")
+        Ok(outcome)
     }
 
     fn stop(&mut self, name: &JobName, intent: Option<Intent>) -> Result<&'static str> {
@@ -176,6 +179,15 @@ impl Job {
     pub(super) fn require(&self, holds: bool, advice: &str) -> Result<()> {
         ensure!(holds, "{} is {}: {advice}", self.run.job(), self.state());
         Ok(())
+    }
+
+    pub(super) fn require_undone(&self) -> Result<()> {
+        let advice = match self.kind() {
+            Kind::Exec => "start it anew with `towerctl exec`",
+            Kind::Eval => "start another evaluation",
+            _ => "`towerctl extend` trains it on",
+        };
+        self.require(self.record.stage != Stage::Done, advice)
     }
 
     fn require_staying(&self) -> Result<()> {

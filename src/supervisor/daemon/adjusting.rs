@@ -21,7 +21,7 @@ impl Job {
         check_keys(&name, changes, &self.kind().adjustable(), "while it runs")?;
         let elapsed = self.status.elapsed();
         let settings = self.wanted_settings().adjusted(changes, elapsed).map_err(Error::from)?;
-        self.require(self.record.stage != Stage::Done, "`towerctl extend` trains it on")?;
+        self.require_undone()?;
 
         let values = || changes.iter().map(|it| (it.key.clone(), SettingValue::from(&*it.value)));
         self.try_change(|record| record.adjusted.extend(values()))?;
@@ -132,6 +132,8 @@ impl Supervisor {
         job.file.settings = after;
         job.renew_secrets(caller)?;
         job.file.write(&job.run)?;
+        job.status.progress = None;
+        job.status.seconds_left = None;
         job.try_change(|record| {
             record.adjusted.clear();
             record.stage = Stage::Stopped;

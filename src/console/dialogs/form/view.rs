@@ -37,6 +37,8 @@ impl Form {
         let mut help = wrap(&current.help.into(), width, 0);
         if let Some(problem) = &self.problem {
             help.extend(wrap(&Line::styled(&problem.text, theme::BAD), width, 0));
+        } else if current.key == SEARCH && self.best_match().is_none() {
+            help.push(Line::styled("No setting matches.", theme::WARNING));
         } else if self.is_submitted() {
             help.push(Line::styled("Checking…", theme::WARNING));
         }
