@@ -6,6 +6,7 @@ LIBTORCH ?= $(TORCH_HOME)/torch
 export LIBTORCH
 
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+PACKAGE := $(RELEASE)/python
 # Only the trainer has an rpath, so the unit tests of the learning code need the loader's help.
 WITH_LIBTORCH := LD_LIBRARY_PATH="$(LIBTORCH)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 NEEDS_LIBTORCH := $(if $(filter $(TORCH_HOME)/torch,$(LIBTORCH)),$(TORCH_HOME))
@@ -15,14 +16,17 @@ PEERS := $(CACHE)/peers-$(firstword $(shell cat tests/peers/requirements*.txt | 
 # The peers also import torch: from the wheel that holds LIBTORCH, if one does, or else from ours.
 PEERS_TORCH := $(if $(wildcard $(LIBTORCH)/serialization.py),$(abspath $(LIBTORCH)/..),$(TORCH_HOME))
 
+# Their Python with the present NumPy, as the package's users have it.
+PRESENT_PYTHON := PATH="$(PEERS)/bin:$$PATH" PYTHONPATH="$(PEERS)/present:$(PEERS_TORCH)"
+
 MATURIN := $(shell grep -o 'maturin==[0-9.]*' pyproject.toml)
 # A folder of its own, since the wheel's trainer looks for libtorch only where pip puts it.
 WHEEL_TARGET ?= target/wheel
 
 # Every target of this file whose name starts with acceptance-.
 ACCEPTANCE_PARTS := $(shell sed -n 's/^\(acceptance-[a-z-]*\):.*/\1/p' Makefile)
-.PHONY: run build wheel test lint chromium peers acceptance $(ACCEPTANCE_PARTS)
-.PHONY: bench bench-catalog bench-console bench-data bench-dqn bench-import
+.PHONY: run build wheel package test lint chromium peers acceptance $(ACCEPTANCE_PARTS)
+.PHONY: bench bench-catalog bench-console bench-data bench-dqn bench-import bench-python
 
 run: build
 	"$(RELEASE)/towerctl"
@@ -34,9 +38,17 @@ wheel: export TOWERCTL_WHEEL := 1
 wheel: export CARGO_TARGET_DIR := $(WHEEL_TARGET)
 wheel: | $(NEEDS_LIBTORCH)
 	python3 -m venv target/maturin && target/maturin/bin/pip install --quiet $(MATURIN)
+	cargo build --release --locked
 	rm -rf target/wheel-data
-	cargo run --release --locked -- man target/wheel-data/data/share/man/man1
+	install -D -t target/wheel-data/scripts "$(WHEEL_TARGET)"/release/towerctl "$(WHEEL_TARGET)"/release/towerctl-train
+	target/wheel-data/scripts/towerctl man target/wheel-data/data/share/man/man1
 	target/maturin/bin/maturin build --release --out target/wheels
+
+# The Python package alone, for the benchmarks.
+package:
+	cargo build --release --locked -p towerctl-python
+	rm -rf "$(PACKAGE)" && mkdir "$(PACKAGE)" && cp -r src/python/towerctl "$(PACKAGE)"
+	cp "$(RELEASE)/libtowerctl_python.so" "$(PACKAGE)/towerctl/_native.abi3.so"
 
 test: chromium peers | $(NEEDS_LIBTORCH)
 	$(WITH_LIBTORCH) cargo test --workspace --locked --no-fail-fast \
@@ -55,7 +67,10 @@ bench: build peers
 	PYTHONPATH="$(PEERS_TORCH)" "$(PEERS)/bin/python" -B tests/benchmarks/speed.py "$(RELEASE)/towerctl"
 
 bench-dqn: build peers
-	PYTHONPATH="$(PEERS_TORCH)" "$(PEERS)/bin/python" -B tests/benchmarks/dqn_speed.py "$(RELEASE)/towerctl"
+	$(PRESENT_PYTHON) python -B tests/benchmarks/dqn_speed.py "$(RELEASE)/towerctl"
+
+bench-python: package peers
+	$(PRESENT_PYTHON):"$(PACKAGE)" python -B tests/benchmarks/python_speed.py
 
 bench-import: build peers
 	"$(PEERS)/bin/python" -B tests/benchmarks/import_speed.py "$(RELEASE)/towerctl"
@@ -90,6 +105,12 @@ acceptance-gpu: build
 acceptance-dqn: build
 	tests/benchmarks/studies.sh "$(RELEASE)/towerctl" dqn
 
+acceptance-gym: build peers
+	$(PRESENT_PYTHON) tests/benchmarks/studies.sh "$(RELEASE)/towerctl" gym
+
+acceptance-export: build package peers
+	$(PRESENT_PYTHON):"$(PACKAGE)" python -B tests/benchmarks/exported_agent.py "$(RELEASE)/towerctl"
+
 acceptance-decision-focused: build
 	tests/benchmarks/studies.sh "$(RELEASE)/towerctl" gridworld snare tb
 
@@ -106,9 +127,11 @@ acceptance-soak: | $(NEEDS_LIBTORCH)
 lint: | $(NEEDS_LIBTORCH) $(PEERS)/installed
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-	"$(PEERS)/bin/ruff" format --no-cache --check tests
-	"$(PEERS)/bin/ruff" check --no-cache tests
-	cd tests && "$(PEERS)/bin/mypy" --cache-dir "$(PEERS)/mypy" peers benchmarks
+	"$(PEERS)/bin/ruff" format --no-cache --check src tests
+	"$(PEERS)/bin/ruff" check --no-cache src tests
+	"$(PEERS)/bin/mypy" --cache-dir "$(PEERS)/mypy" tests/peers
+	PYTHONPATH="$(PEERS)/present" "$(PEERS)/bin/mypy" --cache-dir "$(PEERS)/mypy-present" \
+		src/python/towerctl src/kinds/problems/gym tests/python tests/benchmarks
 
 # Prints the two folders, which is how the tests find them.
 peers: | $(PEERS)/installed $(PEERS_TORCH)
@@ -119,6 +142,7 @@ $(PEERS)/installed:
 	python3 -m venv --clear "$(PEERS)"
 	"$(PEERS)/bin/pip" install --no-deps -r tests/peers/requirements.txt
 	"$(PEERS)/bin/pip" install --no-deps --target "$(PEERS)/v3" -r tests/peers/requirements-v3.txt
+	"$(PEERS)/bin/pip" install --no-deps --target "$(PEERS)/present" -r tests/peers/requirements-present.txt
 	touch "$@"
 
 # Installed under another name first, so that an interrupted download is never mistaken for done.

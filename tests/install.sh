@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit with cargo and as a wheel, deletes the checkout that both came from, and
-# runs the quick pipeline with each. Arguments go to `towerctl pipeline`.
+# runs the quick pipeline with each. Then the wheel's Python plays its agent, as docs/python.md shows.
+# Arguments go to `towerctl pipeline`.
 #
 # LIBTORCH must name libtorch for the builds. INSTALL_TARGET keeps their compiled dependencies.
 set -euo pipefail
@@ -17,6 +18,9 @@ cargo install --locked --git "file://$scratch/checkout" --root cargo --target-di
 make -C checkout wheel WHEEL_TARGET="$target"
 python3 -m venv wheel
 wheel/bin/pip install --quiet --no-compile checkout/target/wheels/towerctl-*.whl
+# The page's first two programs: one plays at random, and one plays an exported agent.
+awk '/^```/ { inside = 0 } inside && blocks <= 2; /^```python/ { inside = 1; blocks++ }' \
+    checkout/docs/python.md > wheel/play.py
 rm -rf checkout "$scratch/target"
 
 grep -q '^.TH towerctl' wheel/share/man/man1/towerctl.1
@@ -30,3 +34,10 @@ for install in cargo wheel; do
     towerctl supervisor stop
     echo "The $install install ran the quick pipeline in $SECONDS s."
 done
+
+towerctl checkpoints export low agent.pt --tail tail
+env -i -C wheel-user "$scratch/wheel/bin/python" "$scratch/wheel/play.py"
+env -i -C wheel-user HOME="$scratch/wheel-user" PATH="$scratch/wheel/bin" \
+    towerctl start dqn --set problem=gym:CartPole-v1 --set max_steps=10000 --wait
+towerctl supervisor stop
+ls wheel/lib/*/site-packages/towerctl/{py.typed,_native.pyi}

@@ -1,6 +1,9 @@
 //! `dqn`: deep Q-learning.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 use towerctl_run::{
@@ -13,13 +16,13 @@ use crate::{
     footprint::REPLAY_STEP_BYTES,
     inputs::Reads,
     kind::{GPU, LOOP, Spec, TESTED, Workload},
-    problems::{Mdp, QLayers, QShape, Spaces, by, file_or},
+    problems::{GYM, Gym, Mdp, QLayers, QShape, Spaces, by, file_or, json_object},
     recipe::check_game,
 };
 
 const MAX_BUFFER: usize = 4_000_000;
 /// An observation with this many numbers is a picture, which a GPU takes in faster.
-const LARGE_OBSERVATION: usize = 1024;
+pub(crate) const LARGE_OBSERVATION: usize = 1024;
 /// The multiplications of one layer on one batch that take a processor about as long as a GPU's
 /// launches take.
 const LARGE_LAYER_WORK: usize = 1 << 24;
@@ -33,7 +36,7 @@ pub(crate) const SPEC: Spec = Spec {
     common: &["problem", "max_steps", "learning_rate"],
     adjustable: &["learning_rate"],
     length: Some("max_steps"),
-    subject: Some(("problem", || PROBLEMS.to_vec())),
+    subject: Some(("problem", || [PROBLEMS, &[GYM]].concat())),
     trains: None,
     read: |reader| DqnTask::read(reader).map(Task::Dqn),
 };
@@ -47,8 +50,9 @@ towerctl_run::settings! {
     } check check_fit;
 
     pub struct ProblemKeys {
-        /// gridworld, tiger, test-mdp, tower, or the path of a .toml file with an MDP.
-        problem: String = "gridworld", file_or(PROBLEMS);
+        /// gridworld, tiger, test-mdp, tower, the path of a .toml file with an MDP, or gym:ID for a
+        /// Gymnasium environment.
+        problem: String = "gridworld", problem;
         /// The tiger problem's rewards for listening, the tiger's door and the other door.
         tiger_rewards: [f64; 3] = "-1 -100 10", three_rewards;
         /// Chance of hearing the tiger on its true side.
@@ -63,12 +67,16 @@ towerctl_run::settings! {
         test_mdp_time: u64 = "6", whole(2..=1_000_000);
         /// Frames of the tower that each action lasts.
         action_repeat: u32 = "4", whole(1..=100);
+        /// Keyword arguments for a Gymnasium environment, as a JSON object.
+        gym_kwargs: String = "{}", json_object;
+        /// A Gymnasium environment that takes this long over a step or a reset is replaced.
+        gym_timeout: Duration = "60s", duration;
     };
 
     /// Named as in DeepQLearning.jl, whose documented values are the defaults.
     pub struct DqnOptions {
-        /// Layers, such as dense:WIDTH:relu, conv:WIDTH:KERNEL:STRIDE:relu, flatten, lstm:WIDTH or
-        /// gru:WIDTH.
+        /// Layers, such as dense:WIDTH:relu, conv:WIDTH:KERNEL:STRIDE:relu, flatten, encoder,
+        /// lstm:WIDTH or gru:WIDTH.
         pub qnetwork: QLayers = "dense:64:relu dense:64:relu dense:actions", str::parse;
         /// Shape of the network's input, as in 84x84x3, to have it checked. auto is the problem's.
         pub input: Option<Vec<usize>> = "auto", optional(shape);
@@ -102,6 +110,9 @@ towerctl_run::settings! {
         pub eps_end: f64 = "0.01", real(0.0..=1.0);
         /// Whether the online network picks the action that the target network values.
         pub double_q: bool = "true", switch;
+        /// Steps whose rewards a target adds up, before it takes the target network's word for the
+        /// rest. It has no effect with recurrence.
+        pub multi_step: usize = "1", whole(1..=100);
         /// Whether the last dense layers split into a value and an advantage.
         pub dueling: bool = "true", switch;
         /// Whether to replay surprising steps more often.
@@ -120,6 +131,8 @@ towerctl_run::settings! {
         pub buffer_size: usize = "1000", whole(1..=MAX_BUFFER);
         /// Random steps, or episodes with recurrence, that first fill the buffer.
         pub train_start: usize = "200", whole(1..=MAX_BUFFER);
+        /// Most steps for which one of those random actions is held.
+        pub start_hold: u32 = "1", whole(1..=1_000_000);
         /// An episode is broken off after this many steps.
         pub max_episode_length: usize = "100", whole(1..=1_000_000);
         /// The same in an evaluation. auto is max_episode_length.
@@ -152,6 +165,7 @@ pub enum Problem {
         action_repeat: u32,
     },
     File(PathBuf),
+    Gym(Gym),
 }
 
 /// An option that does not go with the others, or with the environment.
@@ -179,20 +193,25 @@ impl Derived for Problem {
                 max_time: keys.test_mdp_time,
             },
             "tower" => Self::Tower { action_repeat: keys.action_repeat },
+            text if let Some(id) = Gym::id_in(text) => Self::Gym(Gym {
+                id: id.to_owned(),
+                kwargs: keys.gym_kwargs,
+                timeout: keys.gym_timeout,
+            }),
             path => Self::File(path.into()),
         })
     }
 }
 
 impl Problem {
-    /// `None` for a file, which has to be read.
+    /// `None` for a file, which has to be read, and for Gymnasium, which has to be asked.
     pub fn spaces(&self) -> Option<Spaces> {
         let (observation, actions) = match *self {
             Self::Gridworld => (vec![2], 4),
             Self::Tiger { shows_action, .. } => (vec![1 + usize::from(shows_action)], 3),
             Self::TestMdp { side, stack, .. } => (vec![side, side, stack], 4),
             Self::Tower { .. } => (vec![84, 84, 3], 12),
-            Self::File(_) => return None,
+            Self::File(_) | Self::Gym(_) => return None,
         };
         Some(Spaces { observation, actions })
     }
@@ -203,7 +222,8 @@ impl DqnTask {
     pub(crate) fn is_tiny(&self) -> bool {
         let DqnOptions { qnetwork, batch_size, recurrence, trace_length, .. } = &self.options;
         let steps = batch_size * if *recurrence { *trace_length } else { 1 };
-        let observation = self.problem.spaces().map_or(1, |it| it.observation.iter().product());
+        let shape = self.problem.spaces().map(|it| it.observation).or(self.options.input.clone());
+        let observation = shape.map_or(1, |shape| shape.iter().product());
         observation < LARGE_OBSERVATION && qnetwork.widest().pow(2) * steps < LARGE_LAYER_WORK
     }
 
@@ -242,35 +262,40 @@ impl Workload for DqnTask {
     }
 
     fn footprint(&self, file: Option<&Path>) -> Result<Option<Footprint>> {
-        let Self { problem, options, .. } = self;
-        let spaces = match (problem.spaces(), file) {
-            (Some(spaces), _) => spaces,
-            (None, Some(file)) => Mdp::read(file)?.spaces(),
-            (None, None) => return Ok(None),
+        let spaces = match (&self.problem, self.problem.spaces(), file) {
+            (_, Some(spaces), _) => spaces,
+            (Problem::File(_), _, Some(file)) => Mdp::read(file)?.spaces(),
+            // That of a Gymnasium environment is checked when it is tried.
+            _ => return Ok(None),
         };
-        let observation_size: usize = spaces.observation.iter().product();
-        let longest_episode = match *problem {
-            Problem::TestMdp { max_time, .. } => max_time.min(options.max_episode_length as u64),
-            _ => options.max_episode_length as u64,
+        let numbers: usize = spaces.observation.iter().product();
+        let number_bytes = if matches!(self.problem, Problem::Tower { .. }) { 1 } else { 4 };
+        let step_limit = match self.problem {
+            Problem::TestMdp { max_time, .. } => Some(max_time),
+            _ => None,
         };
-        let (entry_steps, keys) = match options.recurrence {
-            true => (longest_episode, "buffer_size or max_episode_length"),
-            false => (1, "buffer_size"),
-        };
-        let played = options.max_steps.saturating_add(options.train_start as u64 * entry_steps);
-        let steps = played.min(options.buffer_size as u64 * entry_steps);
-        let number_bytes = if matches!(problem, Problem::Tower { .. }) { 1 } else { 4 };
-        let step_bytes = observation_size as u64 * number_bytes + REPLAY_STEP_BYTES;
-        Ok(Some(Footprint {
-            bytes: 2 * steps * step_bytes,
-            follows_device: false,
-            what: "its replay buffer and the copy that is saved",
-            keys,
-        }))
+        Ok(Some(self.options.footprint(numbers * number_bytes, step_limit)))
     }
 }
 
 impl DqnOptions {
+    /// `step_limit` is the environment's own, if it has one.
+    pub(crate) fn footprint(&self, observation_bytes: usize, step_limit: Option<u64>) -> Footprint {
+        let longest_episode = step_limit.unwrap_or(u64::MAX).min(self.max_episode_length as u64);
+        let (entry_steps, keys) = match self.recurrence {
+            true => (longest_episode, "buffer_size or max_episode_length"),
+            false => (1, "buffer_size"),
+        };
+        let played = self.max_steps.saturating_add(self.train_start as u64 * entry_steps);
+        let steps = played.min(self.buffer_size as u64 * entry_steps);
+        Footprint {
+            bytes: (2 * steps).saturating_mul(observation_bytes as u64 + REPLAY_STEP_BYTES),
+            follows_device: false,
+            what: "its replay buffer and the copy that is saved",
+            keys,
+        }
+    }
+
     /// The network for an environment with these `spaces`, if the options allow one.
     pub fn fit(&self, spaces: Spaces) -> Result<QShape, Misfit> {
         let require = |holds: bool, key, reason| holds.then_some(()).ok_or(Misfit { key, reason });
@@ -279,6 +304,7 @@ impl DqnOptions {
         for (key, count) in [
             ("batch_size", batch),
             ("history", self.history),
+            ("multi_step", self.multi_step),
             ("trace_length", self.trace_length),
             ("max_episode_length", self.max_episode_length),
             ("log_freq", self.log_freq as usize),
@@ -292,7 +318,7 @@ impl DqnOptions {
         let advice = "a recurrent network learns from whole episodes, so set recurrence=true";
         require(self.recurrence || !self.qnetwork.is_recurrent(), "qnetwork", advice.to_owned())?;
 
-        let layers = self.qnetwork.clone();
+        let layers = self.qnetwork.fitted_to(&spaces.observation);
         let history = self.history;
         let dueling = self.dueling;
         let shape = QShape { layers, spaces, history, dueling };
@@ -306,6 +332,13 @@ impl DqnOptions {
 impl Default for DqnOptions {
     fn default() -> Self {
         Self::defaults()
+    }
+}
+
+fn problem(text: &str) -> Result<String, String> {
+    match Gym::id_in(text) {
+        Some(_) => Ok(text.to_owned()),
+        None => file_or(PROBLEMS)(text).map_err(|others| format!("gym:ID, or {others}")),
     }
 }
 

@@ -13,7 +13,7 @@ use towerctl_run::{
 
 use crate::{
     Kind, Phase, Pipeline, Settings,
-    problems::{FILE, is_file},
+    problems::{FILE, is_file, preset_table},
     recipe::unity_defaults,
 };
 
@@ -196,8 +196,7 @@ impl Layers {
         let kind = target.0;
         let mut entries = self.entries(target);
         let values = Reader::new(entries.clone(), kind.fields()).values();
-        let subject =
-            kind.subject_key().map(|key| if is_file(&values[key]) { FILE } else { &values[key] });
+        let subject = kind.subject_key().map(|key| preset_table(&values[key]));
         entries.retain(|entry| {
             entry.scope.split_once('.').is_none_or(|(_, its)| Some(its) == subject)
         });

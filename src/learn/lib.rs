@@ -6,12 +6,14 @@ pub mod autograd;
 mod compute;
 pub mod cuda;
 pub mod dqn;
+mod script;
 pub mod training;
 mod transfer;
 mod weights;
 
 pub use adam::{Adam, clip_grad_norm};
 pub use compute::{Compute, choose_arenas, configure_process};
+pub use script::{ScriptModule, cast};
 pub use transfer::{
     Download, device_waits, download, host_values, scalar, send, upload, upload_bytes,
 };

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use rand::RngExt;
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 use towerctl_kinds::{Checkpoint, Model, ModelRole};
 use towerctl_run::{CheckpointRef, Home, checkpoint::WEIGHTS_FILE};
 
@@ -27,6 +27,12 @@ pub struct Layout {
 impl Layout {
     pub fn new(shapes: BTreeMap<String, Vec<usize>>) -> Self {
         Self { model: None, shapes: shapes.into(), description: None }
+    }
+
+    /// Where a tensor begins in [`Weights::flat`].
+    pub(crate) fn offset(&self, name: &str) -> usize {
+        let before = self.shapes.iter().take_while(|(other, _)| *other != name);
+        before.map(|(_, shape)| shape.iter().product::<usize>()).sum()
     }
 
     pub(crate) fn described(self, key: &'static str, text: String) -> Self {
@@ -119,6 +125,22 @@ impl Weights {
     /// Shares its memory with the named tensors.
     pub fn flat(&self) -> Tensor {
         self.flat.shallow_clone()
+    }
+
+    /// Lends the numbers of [`Self::flat`], which must be on the host. `read` must change no tensor.
+    #[allow(unsafe_code)]
+    pub(crate) fn on_host<T>(&self, read: impl FnOnce(&[f32]) -> T) -> T {
+        let flat = &self.flat;
+        assert!(flat.device() == Device::Cpu && flat.kind() == Kind::Float && flat.is_contiguous());
+        // SAFETY: the layout was just checked, and only this thread writes to the weights.
+        read(unsafe { std::slice::from_raw_parts(flat.data_ptr().cast(), flat.numel()) })
+    }
+
+    /// Turns their gradients off for good, so that a trace can take them as constants.
+    pub fn freeze(&self) {
+        for tensor in self.tensors.values() {
+            let _ = tensor.set_requires_grad(false);
+        }
     }
 
     pub fn get(&self, name: &str) -> &Tensor {

@@ -16,6 +16,7 @@ mod home;
 pub mod jsonl;
 mod metrics;
 mod name;
+pub mod process;
 pub mod python_json;
 pub mod replays;
 mod reserve;

@@ -7,20 +7,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use towerctl_kinds::{Settings, Task};
+use towerctl_kinds::{Settings, Task, problems::check_gym};
 
 /// The release that tch is built for. Its patch releases are alike.
 const LIBTORCH_RELEASE: &str = "2.11.";
 const ADVICE: &str = "Run `pip install torch==2.11.0`: into the environment of towerctl's wheel, or \
                       else anywhere, and set LIBTORCH to its torch folder";
 
-/// Refuses a command whose program or script is missing, for a job that will run in `directory`.
+/// Refuses a command whose program or script is missing, or a Gymnasium environment that
+/// cannot be used, for a job that will run in `directory`. Otherwise returns warnings.
 pub(crate) fn check_command(
     settings: &Settings,
     command: &[String],
     directory: &Path,
-) -> Result<()> {
-    let Task::Exec(task) = &settings.task else { return Ok(()) };
+) -> Result<Vec<String>> {
+    let Task::Exec(task) = &settings.task else { return check_gym(settings, directory) };
     task.check_resumable(command)?;
     let (program, arguments) = command.split_first().context("name the command to run")?;
     let is_runnable = |path: PathBuf| {
@@ -43,7 +44,7 @@ pub(crate) fn check_command(
     {
         ensure!(directory.join(script).is_file(), "cannot start {program:?}: there is no {script}");
     }
-    Ok(())
+    Ok(Vec::new())
 }
 
 /// Runs `towerctl-train`, which sits beside this program.

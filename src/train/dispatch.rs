@@ -5,7 +5,7 @@ use towerctl_kinds::{DqnTask, EvalTask, Problem, Task, problems::Mdp, problems::
 use towerctl_learn::{
     dqn::{
         job,
-        problems::{Tabular, TestMdp, Tiger},
+        problems::{GymEnv, Tabular, TestMdp, Tiger},
         scoring::SavedNetwork,
     },
     training::{Interrupted, Session, Setup, train},
@@ -54,6 +54,7 @@ fn dqn(setup: &Setup, task: &DqnTask, session: &mut Session) -> Result<String> {
         }
         Problem::Gridworld => job::run(setup, task, twice(Tabular::gridworld()), session),
         Problem::File(_) => job::run(setup, task, twice(own_mdp(&setup.run)?), session),
+        Problem::Gym(ref gym) => job::run(setup, task, GymEnv::pair(gym, session)?, session),
         Problem::Tower { action_repeat } => {
             job::run(setup, task, TowerEnv::pair(session, &task.env, action_repeat)?, session)
         }
@@ -75,6 +76,9 @@ fn evaluate(setup: &Setup, task: &EvalTask, session: &mut Session) -> Result<Str
         }
         Problem::Gridworld => saved.score(setup, task, Tabular::gridworld(), session),
         Problem::File(_) => saved.score(setup, task, own_mdp(&saved.run)?, session),
+        Problem::Gym(ref gym) => {
+            saved.score(setup, task, GymEnv::start(gym, &saved.run, session)?, session)
+        }
         Problem::Tower { .. } => train(TowerEval::new(setup, task, Some(saved), session)?, session),
     }
 }

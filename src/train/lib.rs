@@ -2,6 +2,7 @@
 //! a network; users need not.
 
 mod dispatch;
+mod export;
 mod fast_path;
 
 use std::{
@@ -43,6 +44,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Write a whole agent as TorchScript.
+    Export(export::Arguments),
     /// Answer questions about frames on standard input, for `watch` and `label`.
     Serve {
         #[arg(long)]
@@ -127,6 +130,7 @@ fn execute(command: Command) -> Result<ExitCode> {
                 if json { serde_json::to_string(&predictions)? } else { table(&predictions) };
             writeln!(io::stdout(), "{text}")?;
         }
+        Command::Export(arguments) => catching_panics(|| arguments.run())?,
         Command::Serve { home, inputs } => {
             let home = Home::locate(Some(home))?;
             let inputs = serde_json::from_str(&inputs)?;

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the experiments of docs/dqn.md and docs/decision-focused.md, and prints their tables.
 #
-# Usage: studies.sh PATH/TO/towerctl PART...    The parts are dqn, gridworld, snare and tb.
+# Usage: studies.sh PATH/TO/towerctl PART...    The parts are dqn, gym, gridworld, snare and tb.
 set -euo pipefail
 
 program=$1
@@ -23,6 +23,25 @@ dqn() {
     start eval --name learnt --from tower:best
     start eval --name random --set player=random
     towerctl compare learnt random --metric mean_floor --metric floor_margin
+}
+
+# Its arguments are the environment, and the return that four of five seeds must reach.
+gym_task() {
+    local name=${1%-v*} seed
+    for seed in 10 11 12 13 14; do
+        start dqn --name "$name-$seed" --set "problem=gym:$1" --set "seed=$seed"
+        for checkpoint in best latest; do
+            start eval --name "$name-$seed-$checkpoint" --from "$name-$seed:$checkpoint"
+            towerctl metrics "$name-$seed-$checkpoint" --name mean_reward | tail -n 1 | cut -d, -f4
+        done | paste -s
+    done | awk -v name="$1" -v least="$2" '
+        { print name ": best checkpoint " $1 ", last " $2; reached += $1 >= least }
+        END { exit reached < 4 }'
+}
+gym() {
+    gym_task CartPole-v1 475
+    gym_task Acrobot-v1 -100
+    gym_task MountainCar-v0 -150
 }
 
 # Its arguments are the domain, the last seed, the backward passes and further flags.

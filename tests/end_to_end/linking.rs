@@ -52,5 +52,8 @@ fn only_the_learning_code_names_tch_and_only_the_supervisor_sled() {
 
 #[test]
 fn the_core_knows_no_tower() {
-    assert_eq!(users_of("towerctl-tower"), ["cli", "kinds", "labeler", "play", "recipe", "train"]);
+    assert_eq!(
+        users_of("towerctl-tower"),
+        ["cli", "kinds", "labeler", "play", "python", "recipe", "train"]
+    );
 }

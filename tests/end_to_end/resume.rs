@@ -102,6 +102,13 @@ fn deep_q_learning() {
 }
 
 #[test]
+fn deep_q_learning_on_a_gymnasium_environment() {
+    let start = "dqn --set problem=gym:CartPole-v1 --set log_freq=300 --set num_ep_eval=2 \
+                 --set train_start=200";
+    assert_resumes_exactly(&Sandbox::tiny().with_python(), start);
+}
+
+#[test]
 fn decision_focused_learning() {
     let start = "decision-focused --set domain=tb --set instances=3 --set horizon=4 --set rollouts=8 \
                  --set solver.train_start=32 --set solver.steps=80 --set solver.warm_steps=40 \

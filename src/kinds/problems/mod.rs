@@ -3,6 +3,7 @@
 
 mod adherence;
 mod game_file;
+mod gym;
 mod mdp;
 mod q_layers;
 
@@ -16,6 +17,8 @@ pub use adherence::Habit;
 pub(crate) use adherence::read_habits;
 use anyhow::{Context, Result, ensure};
 pub use game_file::{Controller, Costs, GameFile, Matrix, Mixer, QuadraticCost};
+pub(crate) use gym::{GYM, json_object};
+pub use gym::{Gym, GymFailure, GymLink, GymSpaces, GymStep, check_gym};
 pub use mdp::{Mdp, MdpState, Move};
 pub(crate) use q_layers::by;
 pub use q_layers::{Activation, QLayer, QLayers, QPlan, QShape, Spaces};
@@ -65,6 +68,11 @@ pub fn keep(task: &Task, run: &RunDir) -> Result<()> {
 
 pub(crate) fn is_file(text: &str) -> bool {
     text.to_ascii_lowercase().ends_with(".toml")
+}
+
+/// The name under which presets have values for a subject.
+pub(crate) fn preset_table(subject: &str) -> &str {
+    if is_file(subject) { FILE } else { Gym::id_in(subject).map_or(subject, |_| GYM) }
 }
 
 /// A setting that is one of `names`, or the path of a TOML file.

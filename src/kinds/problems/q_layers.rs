@@ -31,6 +31,8 @@ pub enum Activation {
 #[serde(rename_all = "lowercase")]
 pub enum QLayer {
     Flatten,
+    /// Stands for the layers that turn the problem's observation into a vector.
+    Encoder,
     /// (input - `centre`) / `spread`, which learns much sooner than inputs far from zero.
     Normalize {
         centre: f64,
@@ -82,13 +84,35 @@ pub struct QPlan {
 impl QLayers {
     pub(crate) fn widest(&self) -> usize {
         let width = |layer: &QLayer| match *layer {
-            QLayer::Flatten | QLayer::Normalize { .. } => None,
+            QLayer::Flatten | QLayer::Encoder | QLayer::Normalize { .. } => None,
             QLayer::Dense { width, .. } => width,
             QLayer::Conv { width, .. } | QLayer::Lstm { width } | QLayer::Gru { width } => {
                 Some(width)
             }
         };
         self.0.iter().filter_map(width).max().unwrap_or(1)
+    }
+
+    /// With [`QLayer::Encoder`] spelt out, so that saved weights do not depend on its meaning.
+    pub(crate) fn fitted_to(&self, observation: &[usize]) -> Self {
+        let conv = |width, kernel, stride| QLayer::Conv {
+            width,
+            kernel,
+            stride,
+            activation: Activation::Relu,
+        };
+        let encoder = match *observation {
+            // Those of Mnih et al. (2015), which leave nothing of a smaller image.
+            [rows, columns, _] if rows.min(columns) >= 36 => {
+                vec![conv(32, 8, 4), conv(64, 4, 2), conv(64, 3, 1), QLayer::Flatten]
+            }
+            // That of MinAtar (Young and Tian, 2019).
+            [rows, columns, _] if rows.min(columns) >= 8 => vec![conv(16, 3, 1), QLayer::Flatten],
+            [_] => Vec::new(),
+            _ => vec![QLayer::Flatten],
+        };
+        let spell = |&layer| if layer == QLayer::Encoder { encoder.clone() } else { vec![layer] };
+        Self(self.0.iter().flat_map(spell).collect())
     }
 
     pub fn is_recurrent(&self) -> bool {
@@ -104,9 +128,9 @@ impl FromStr for QLayers {
         let parse = |word| {
             QLayer::parse(word).ok_or_else(|| {
                 format!(
-                    "flatten, normalize:CENTRE:SPREAD, dense:WIDTH, conv:WIDTH:KERNEL:STRIDE, \
-                     lstm:WIDTH or gru:WIDTH in place of {word:?}. A dense or conv layer may end \
-                     in :relu, :tanh or :sigmoid"
+                    "flatten, encoder, normalize:CENTRE:SPREAD, dense:WIDTH, \
+                     conv:WIDTH:KERNEL:STRIDE, lstm:WIDTH or gru:WIDTH in place of {word:?}. A \
+                     dense or conv layer may end in :relu, :tanh or :sigmoid"
                 )
             })
         };
@@ -126,6 +150,7 @@ impl QLayer {
         };
         Some(match word.split(':').collect::<Vec<_>>()[..] {
             ["flatten"] => Self::Flatten,
+            ["encoder"] => Self::Encoder,
             ["normalize", centre, spread] => Self::Normalize {
                 centre: centre.parse().ok().filter(|centre: &f64| centre.is_finite())?,
                 spread: spread.parse().ok().filter(|spread: &f64| spread.is_normal())?,
@@ -207,7 +232,7 @@ impl QShape {
     ) -> Result<Vec<usize>, String> {
         match (layer, input) {
             (QLayer::Normalize { .. }, _) => Ok(input.to_vec()),
-            (QLayer::Flatten, _) => Ok(vec![input.iter().product()]),
+            (QLayer::Flatten | QLayer::Encoder, _) => Ok(vec![input.iter().product()]),
             (QLayer::Dense { width, .. }, &[inputs]) => {
                 let width = width.unwrap_or(self.spaces.actions);
                 declare("weight", vec![width, inputs]);
@@ -266,6 +291,19 @@ mod tests {
             "value.1.weight 1x16",
         ];
         assert_eq!(weights, expected);
+    }
+
+    #[test]
+    fn the_encoder_makes_a_vector_of_any_observation() {
+        let layers: QLayers = "encoder dense:actions".parse().unwrap();
+        for (observation, features) in
+            [(&[4][..], 4), (&[5, 5, 2], 50), (&[10, 10, 4], 1024), (&[36, 84, 3], 7 * 64)]
+        {
+            let spaces = Spaces { observation: observation.to_vec(), actions: 2 };
+            let layers = layers.fitted_to(observation);
+            let plan = QShape { layers, spaces, history: 1, dueling: true }.plan().unwrap();
+            assert_eq!(plan.shapes["advantage.0.weight"], [2, features]);
+        }
     }
 
     #[test]

@@ -5,19 +5,9 @@
 #include <ATen/ops/empty.h>
 #include <c10/core/Event.h>
 
-namespace {
-// Null, or the text of the exception, which lasts until this thread's next one.
-template <class Call>
-const char* attempt(Call call) noexcept {
-    thread_local std::string text;
-    try {
-        call();
-        return nullptr;
-    } catch (const std::exception& error) {
-        return (text = error.what()).c_str();
-    }
-}
+#include "../attempt.h"
 
+namespace {
 c10::impl::VirtualGuardImpl cuda() { return c10::impl::VirtualGuardImpl(c10::kCUDA); }
 }  // namespace
 

@@ -24,7 +24,7 @@ use crate::Compute;
 const DEVICE_ATTRIBUTE: &CStr = c"cudaDeviceGetAttribute";
 
 /// Null, or the text of a C++ exception.
-type Thrown = *const c_char;
+pub(crate) type Thrown = *const c_char;
 
 // See bindings.cpp.
 unsafe extern "C" {
@@ -46,7 +46,7 @@ unsafe extern "C" {
 }
 
 /// Panics, as tch does with libtorch's errors.
-fn rethrow(thrown: Thrown) {
+pub(crate) fn rethrow(thrown: Thrown) {
     // SAFETY: the text lasts until this thread's next exception.
     assert!(thrown.is_null(), "{}", unsafe { CStr::from_ptr(thrown) }.to_string_lossy());
 }

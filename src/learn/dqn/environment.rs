@@ -22,6 +22,11 @@ pub trait Environment {
 
     /// Actions count from 0.
     fn act(&mut self, action: usize, rng: &mut Generator) -> Result<Step>;
+
+    /// Whether a limit of its own has ended the episode at the last step. That step bootstraps.
+    fn is_truncated(&self) -> bool {
+        false
+    }
 }
 
 /// In row-major order. An environment keeps to one of the two forms. Copies share their memory.

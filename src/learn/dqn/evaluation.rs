@@ -106,7 +106,7 @@ impl Trial {
             total += step.reward;
             discounted += self.discount.powf(steps) * step.reward;
             steps += 1.0;
-            if step.terminal {
+            if step.terminal || environment.is_truncated() {
                 break;
             }
             observation = step.observation;

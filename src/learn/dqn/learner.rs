@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Backup, Cut, Environment, Observation, Options, Priorities, QLearning, QNetwork, QPolicy,
-    RecurrentState, Replay, Step, argmax_or_random,
+    RecurrentState, Replay, Step, argmax_or_random, replay::MultiStep,
 };
 use crate::{Generator, stream, training::Report};
 
@@ -156,8 +156,13 @@ impl Learner {
             while self.replay.stock() < wanted {
                 self.observe(env)?;
                 let action = self.state.rng.random_range(0..actions);
-                self.act(env, action)?;
-                hooks.poll("acting")?;
+                for _ in 0..hold_time(self.options.start_hold, &mut self.state.rng) {
+                    self.act(env, action)?;
+                    hooks.poll("acting")?;
+                    if self.replay.present().is_none() {
+                        break;
+                    }
+                }
             }
             // The network has seen nothing of this episode.
             self.replay.close();
@@ -193,7 +198,8 @@ impl Learner {
             return Ok(observation.clone());
         }
         let first = env.reset(&mut self.state.rng)?;
-        (self.state.recurrent, self.state.episode_return) = Default::default();
+        self.state.recurrent = RecurrentState::default();
+        self.state.episode_return = 0.0;
         self.learning.online.check(&first)?;
         self.replay.begin(first.clone());
         Ok(first)
@@ -212,8 +218,8 @@ impl Learner {
         self.state.episode_return += step.reward;
         self.replay
             .record(action, Step { reward: step.reward * self.options.reward_scale, ..step });
-        if self.replay.present().is_some_and(|(_, steps)| steps >= self.options.max_episode_length)
-        {
+        let limit = self.options.max_episode_length;
+        if env.is_truncated() || self.replay.present().is_some_and(|(_, steps)| steps >= limit) {
             self.replay.close();
         }
         Ok(self.replay.present().is_none())
@@ -223,9 +229,18 @@ impl Learner {
     fn learn(&mut self, rate: f64) -> (f64, f64) {
         let Options { batch_size, history, prioritized_replay_beta: beta, .. } = self.options;
         let beta = beta + (1.0 - beta) * self.share_done();
-        let batch = self.replay.sample(batch_size, history, beta, &mut self.state.rng);
+        let multi_step =
+            MultiStep { steps: self.options.multi_step, discount: self.learning.discount as f32 };
+        let batch =
+            self.replay.sample_long(batch_size, history, beta, multi_step, &mut self.state.rng);
         let td_step = self.learning.learn(batch, rate);
         self.replay.refresh(td_step.errors());
         (td_step.loss(), td_step.largest_gradient())
     }
+}
+
+/// For how many steps a random action is held: at least n with chance 1/n. Such actions get much
+/// further from the start than ones that change at every step (Dabney et al., 2021).
+fn hold_time(longest: u32, rng: &mut Generator) -> u32 {
+    if longest > 1 { (rng.random::<f64>().recip() as u32).min(longest) } else { 1 }
 }

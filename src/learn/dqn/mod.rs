@@ -4,8 +4,10 @@
 //! [`Solver`] trains on an [`Environment`] of your own, and [`QPolicy`] plays with the result.
 //! The `dqn` job runs the same learner inside the shared training loop.
 
+mod dense;
 mod environment;
 mod evaluation;
+mod export;
 pub mod job;
 mod learner;
 mod network;

@@ -3,13 +3,19 @@
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result, ensure};
+use ndarray::Array2;
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 use towerctl_kinds::problems::{Activation, QLayer, QPlan};
 
-use super::{Observation, QShape};
-use crate::{Compute, Generator, Layout, Weights, download, weights::write_flat};
+use super::{
+    Observation, QShape,
+    dense::{DenseNetwork, DensePass},
+};
+use crate::{
+    Compute, Generator, Layout, Weights, cast, download, host_values, weights::write_flat,
+};
 
 /// Where a file of weights keeps its [`QShape`].
 const SHAPE_KEY: &str = "towerctl.qnetwork";
@@ -18,6 +24,21 @@ pub struct QNetwork {
     shape: QShape,
     plan: QPlan,
     weights: Weights,
+    /// The same layers, where they are quicker without libtorch.
+    dense: Option<DenseNetwork>,
+}
+
+/// A forward pass from the start of some episodes, which can be followed by a backward one.
+pub(super) struct Pass<'a> {
+    /// [times, episodes, actions]
+    pub values: Vec<f32>,
+    weights: &'a Weights,
+    tape: Tape<'a>,
+}
+
+enum Tape<'a> {
+    Autograd(Tensor),
+    Dense(&'a DenseNetwork, DensePass),
 }
 
 /// What a network carries from step to step of one episode.
@@ -31,7 +52,7 @@ pub struct RecurrentState {
 impl QNetwork {
     pub fn new(shape: QShape, rng: &mut Generator, compute: Compute) -> Result<Self> {
         let (plan, layout) = lay_out(&shape)?;
-        Ok(Self { shape, plan, weights: Weights::fresh(layout, rng, compute) })
+        Ok(Self::assemble(shape, plan, Weights::fresh(layout, rng, compute)))
     }
 
     pub fn from_safetensors(file: &[u8], compute: Compute) -> Result<Self> {
@@ -39,7 +60,13 @@ impl QNetwork {
         let described = header.metadata().as_ref().and_then(|texts| texts.get(SHAPE_KEY));
         let shape = serde_json::from_str(described.context("it holds no Q-network")?)?;
         let (plan, layout) = lay_out(&shape)?;
-        Ok(Self { shape, plan, weights: Weights::read(file, layout, compute)? })
+        Ok(Self::assemble(shape, plan, Weights::read(file, layout, compute)?))
+    }
+
+    fn assemble(shape: QShape, plan: QPlan, weights: Weights) -> Self {
+        let is_on_host = !weights.compute().device.is_cuda();
+        let dense = DenseNetwork::new(&plan, weights.layout()).filter(|_| is_on_host);
+        Self { shape, plan, weights, dense }
     }
 
     pub fn to_safetensors(&self) -> Result<Vec<u8>> {
@@ -52,7 +79,7 @@ impl QNetwork {
         let layout = self.weights.layout().clone();
         let compute = self.weights.compute();
         let weights = Weights::from_flat(layout, flat, compute);
-        Self { shape: self.shape.clone(), plan: self.plan.clone(), weights }
+        Self::assemble(self.shape.clone(), self.plan.clone(), weights)
     }
 
     #[must_use]
@@ -71,11 +98,12 @@ impl QNetwork {
     /// From inputs of shape [times, episodes, ...] to action values of shape [times, episodes,
     /// actions]. `hidden` carries the recurrent layers' state on, and is empty at the start.
     pub fn forward(&self, input: &Tensor, hidden: &mut Vec<Tensor>) -> Tensor {
-        let episodes = input.size()[1];
+        // Only this size is taken as a number, so that a trace holds for any count of episodes.
+        let times = input.size()[0];
         let mut earlier = std::mem::take(hidden).into_iter();
         let mut through = |layers: &[(String, QLayer)], input: Tensor| {
             layers.iter().fold(input, |input, (name, layer)| match *layer {
-                QLayer::Flatten => input.flatten(1, -1).to_kind(Kind::Float),
+                QLayer::Flatten | QLayer::Encoder => cast(&input.flatten(1, -1), Kind::Float),
                 QLayer::Normalize { centre, spread } => (input - centre) / spread,
                 QLayer::Dense { activation, .. } => {
                     activate(self.weights.linear(name, &input), activation)
@@ -84,11 +112,13 @@ impl QNetwork {
                     activate(self.convolve(name, &input, stride as i64), activation)
                 }
                 QLayer::Lstm { width } | QLayer::Gru { width } => {
-                    let zeros = || input.new_zeros([episodes, width as i64], options(&input));
+                    let steps = input.chunk(times, 0);
+                    let zeros =
+                        || input.new_zeros([steps[0].size()[0], width as i64], options(&input));
                     let parts = if matches!(layer, QLayer::Lstm { .. }) { 2 } else { 1 };
                     let state = (0..parts).map(|_| earlier.next().unwrap_or_else(zeros));
                     let mut state: Vec<_> = state.collect();
-                    let outputs = self.unroll(name, &input.split(episodes, 0), &mut state);
+                    let outputs = self.unroll(name, &steps, &mut state);
                     hidden.extend(state);
                     outputs
                 }
@@ -100,7 +130,20 @@ impl QNetwork {
             let baseline = through(&self.plan.value, values) - advantage.mean_dim(1, true, None);
             values = advantage + baseline;
         }
-        values.view([-1, episodes, self.shape.spaces.actions as i64])
+        values.view([times, -1, self.shape.spaces.actions as i64])
+    }
+
+    /// As [`Self::forward`], with the values on the host.
+    pub(super) fn pass(&self, input: &Tensor) -> Pass<'_> {
+        let weights = &self.weights;
+        let Some(dense) = &self.dense else {
+            let values = self.forward(input, &mut Vec::new());
+            return Pass { values: download(&values), weights, tape: Tape::Autograd(values) };
+        };
+        let input = rows(host_values(input), self.shape.input().iter().product());
+        let pass = weights.on_host(|weights| dense.forward(weights, input));
+        let values = pass.values.iter().copied().collect();
+        Pass { values, weights, tape: Tape::Dense(dense, pass) }
     }
 
     /// The input for `observations`, which come by time, then episode, then history.
@@ -114,20 +157,20 @@ impl QNetwork {
         }
         let compute = self.weights.compute();
         let flat = if bytes.is_empty() { compute.upload(&numbers) } else { compute.upload(&bytes) };
-        let shape = |leading: &[usize]| {
-            let sizes = leading.iter().chain(&self.shape.spaces.observation);
-            Vec::from_iter([-1].into_iter().chain(sizes.map(|&size| size as i64)))
+        let input = self.arrange(&flat, observations.len() / (episodes * self.shape.history));
+        if bytes.is_empty() { input } else { scale_pixels(&input) }
+    }
+
+    /// Gives numbers in the order of [`Self::input`] the shape that [`Self::forward`] takes.
+    pub(super) fn arrange(&self, numbers: &Tensor, times: usize) -> Tensor {
+        let shape = |history: &[usize]| {
+            let sizes = history.iter().chain(&self.shape.spaces.observation);
+            Vec::from_iter([times as i64, -1].into_iter().chain(sizes.map(|&size| size as i64)))
         };
-        let mut input = match self.shape.history {
-            1 => flat.view(&*shape(&[episodes])),
-            history => flat.view(&*shape(&[episodes, history])).movedim_int(2, -2).flatten(-2, -1),
-        };
-        if !bytes.is_empty() {
-            input = input.to_kind(Kind::Float);
-            input -= 128.0;
-            input /= 64.0;
+        match self.shape.history {
+            1 => numbers.view(&*shape(&[])),
+            history => numbers.view(&*shape(&[history])).movedim_int(2, -2).flatten(-2, -1),
         }
-        input
     }
 
     pub(super) fn check(&self, seen: &Observation) -> Result<()> {
@@ -145,10 +188,14 @@ impl QNetwork {
         self.check(seen)?;
         recurrent.recent.pop_front();
         recurrent.recent.resize(self.shape.history, seen.clone());
+        let input = self.input(&Vec::from_iter(&recurrent.recent), 1);
+        if self.dense.is_some() {
+            return Ok(self.pass(&input).values);
+        }
         let _no_gradients = tch::no_grad_guard();
         let upload = |state: &Vec<f32>| self.weights.compute().upload(state).unsqueeze(0);
         let mut hidden = recurrent.hidden.iter().map(upload).collect();
-        let values = self.forward(&self.input(&Vec::from_iter(&recurrent.recent), 1), &mut hidden);
+        let values = self.forward(&input, &mut hidden);
         recurrent.hidden = hidden.iter().map(download).collect();
         Ok(download(&values))
     }
@@ -156,8 +203,8 @@ impl QNetwork {
     /// Images stay channels-last. Only convolutions gain from bf16, so only they use it.
     fn convolve(&self, layer: &str, images: &Tensor, stride: i64) -> Tensor {
         let kind = self.weights.compute().kind();
-        let part = |part| self.weights.get(&format!("{layer}.{part}")).to_kind(kind);
-        let images = images.permute([0, 3, 1, 2]).to_kind(kind);
+        let part = |part| cast(self.weights.get(&format!("{layer}.{part}")), kind);
+        let images = cast(&images.permute([0, 3, 1, 2]), kind);
         images.conv2d(&part("weight"), Some(part("bias")), stride, 0, 1, 1).permute([0, 2, 3, 1])
     }
 
@@ -178,6 +225,34 @@ impl QNetwork {
         };
         Tensor::cat(&times.iter().map(advance).collect::<Vec<_>>(), 0)
     }
+}
+
+impl Pass<'_> {
+    /// The gradient by the weights, from `slope`, which is that by [`Self::values`].
+    pub fn gradient(self, slope: Vec<f32>) -> Tensor {
+        let weights = self.weights;
+        match self.tape {
+            Tape::Autograd(values) => {
+                weights.gradient(&values.flatten(0, -1).dot(&weights.compute().upload(&slope)))
+            }
+            Tape::Dense(dense, pass) => {
+                let slope = rows(slope, pass.values.ncols());
+                Tensor::from_slice(&weights.on_host(|flat| dense.backward(flat, &pass, slope)))
+            }
+        }
+    }
+}
+
+fn rows(numbers: Vec<f32>, width: usize) -> Array2<f32> {
+    Array2::from_shape_vec((numbers.len() / width, width), numbers).expect("the rows are whole")
+}
+
+/// What a network sees of [`Observation::Pixels`].
+pub(super) fn scale_pixels(bytes: &Tensor) -> Tensor {
+    let mut numbers = bytes.to_dtype(Kind::Float, false, true);
+    numbers -= 128.0;
+    numbers /= 64.0;
+    numbers
 }
 
 fn lay_out(shape: &QShape) -> Result<(QPlan, Layout)> {
@@ -203,6 +278,29 @@ fn options(like: &Tensor) -> (Kind, tch::Device) {
 mod tests {
     use super::*;
     use crate::{dqn::Spaces, stream};
+
+    #[test]
+    fn dense_layers_give_the_values_and_the_gradient_that_libtorch_gives() {
+        let layers = "normalize:1:3 flatten dense:7:sigmoid normalize:0.5:0.2 dense:9:relu \
+                      dense:6:tanh dense:actions";
+        for (dueling, episodes) in [(false, 1), (false, 5), (true, 1), (true, 5)] {
+            let spaces = Spaces { observation: vec![2, 2], actions: 3 };
+            let shape = QShape { layers: layers.parse().unwrap(), spaces, history: 1, dueling };
+            let ours = QNetwork::new(shape, &mut stream(0, 0), Compute::CPU).unwrap();
+            let libtorch = QNetwork { dense: None, ..ours.deep_copy() };
+            assert!(ours.dense.is_some());
+            let wave = |count| Tensor::arange(count, tch::kind::FLOAT_CPU).sin() * 3.0;
+
+            let [ours, libtorch] = [ours, libtorch].map(|network| {
+                let pass = network.pass(&wave(4 * episodes).view([1, -1, 2, 2]));
+                [Tensor::from_slice(&pass.values), pass.gradient(download(&wave(3 * episodes)))]
+            });
+
+            for (ours, libtorch) in ours.iter().zip(&libtorch) {
+                assert!(ours.allclose(libtorch, 1e-4, 1e-5, false), "{ours} {libtorch}");
+            }
+        }
+    }
 
     #[test]
     fn acting_step_by_step_gives_the_values_that_training_unrolls() {

@@ -1,9 +1,9 @@
 //! One gradient step on a batch: the online network moves toward the target network's backup.
 
-use tch::{Reduction, Tensor};
+use tch::Tensor;
 
-use super::{Batch, QNetwork};
-use crate::{Adam, clip_grad_norm, download};
+use super::{Batch, QNetwork, argmax, network::Pass};
+use crate::{Adam, clip_grad_norm};
 
 /// How the next observation's action values become its value.
 #[derive(Clone, Copy)]
@@ -25,12 +25,12 @@ pub struct QLearning {
     pub max_gradient_norm: Option<f64>,
 }
 
-/// What one step found. The tensors stay on the device until they are asked for.
+/// What one step found.
 pub struct TdStep {
-    loss: Tensor,
+    loss: f64,
     gradient: Tensor,
     /// [steps, draws]
-    errors: Tensor,
+    errors: Vec<f32>,
     weights: Vec<f32>,
     slots: Vec<usize>,
 }
@@ -47,56 +47,70 @@ impl QLearning {
     }
 
     pub fn learn(&mut self, batch: Batch, rate: f64) -> TdStep {
-        let weights = self.online.weights();
-        let shape = [-1, batch.size as i64, 1];
-        let upload = |values: &[f32]| weights.compute().upload(values).view(shape);
-        let (values, next_value) =
-            self.values_and_targets(&self.online.input(&batch.observations, batch.size));
+        let input = self.online.input(&batch.observations, batch.size);
+        let (pass, next_values) = self.pass_and_backups(&input, batch.size);
+        let actions = self.online.shape().spaces.actions;
+        let mut slope = vec![0.0; pass.values.len()];
+        let mut errors = Vec::new();
+        let mut loss = 0.0;
+        for (entry, next_value) in next_values.into_iter().enumerate() {
+            let discount = batch.continues[entry] * self.discount as f32;
+            let taken = entry * actions + batch.actions[entry] as usize;
+            let error = pass.values[taken] - (batch.rewards[entry] + discount * next_value);
+            // The Huber loss, whose slope is the clipped error.
+            let clipped = error.clamp(-1.0, 1.0);
+            loss += f64::from(batch.weights[entry] * clipped * (error - clipped / 2.0));
+            slope[taken] = batch.weights[entry] * clipped;
+            errors.push(error);
+        }
 
-        let taken = values.gather(2, &weights.compute().upload(&batch.actions).view(shape), false);
-        let discounts: Vec<_> = batch.continues.iter().map(|c| c * self.discount as f32).collect();
-        let target = upload(&batch.rewards).addcmul(&upload(&discounts), &next_value);
-        let penalties = taken.huber_loss(&target, Reduction::None, 1.0);
-        let loss = (penalties * upload(&batch.weights)).sum(None);
-
-        let gradient = weights.gradient(&loss);
+        let gradient = pass.gradient(slope);
         let step = match self.max_gradient_norm {
             Some(limit) => clip_grad_norm(&gradient, limit),
             None => gradient.copy(),
         };
-        self.adam.descend(weights, step, rate);
-        let errors = taken.detach() - target;
-        TdStep { loss: loss.detach(), gradient, errors, weights: batch.weights, slots: batch.slots }
+        self.adam.descend(self.online.weights(), step, rate);
+        TdStep { loss, gradient, errors, weights: batch.weights, slots: batch.slots }
     }
 
-    /// The online action values at every time but the last, and the backup at every time but the
+    /// The online network's pass from the first time on, and the backup at every time but the
     /// first. A recurrent network has to see all the times for both.
-    fn values_and_targets(&self, input: &Tensor) -> (Tensor, Tensor) {
+    fn pass_and_backups(&self, input: &Tensor, episodes: usize) -> (Pass<'_>, Vec<f32>) {
         let steps = input.size()[0] - 1;
-        let run = |network: &QNetwork, input: &Tensor| network.forward(input, &mut Vec::new());
+        let actions = self.online.shape().spaces.actions;
         let is_recurrent = self.online.shape().layers.is_recurrent();
-        let after = |network| match is_recurrent {
-            true => run(network, input).narrow(0, 1, steps),
-            false => run(network, &input.narrow(0, 1, steps)),
+        let pass = self.online.pass(&input.narrow(0, 0, steps + i64::from(is_recurrent)));
+
+        let _no_gradients = tch::no_grad_guard();
+        let later = |network: &QNetwork| match is_recurrent {
+            true => network.pass(input).values.split_off(episodes * actions),
+            false => network.pass(&input.narrow(0, 1, steps)).values,
         };
-        let values = run(&self.online, &input.narrow(0, 0, steps + i64::from(is_recurrent)));
-        let preferences =
-            || if is_recurrent { values.narrow(0, 1, steps) } else { after(&self.online) };
-        let backup = tch::no_grad(|| match self.backup {
-            Backup::Max => after(&self.target).amax(2, true),
-            Backup::Double => after(&self.target).gather(2, &preferences().argmax(2, true), false),
-            Backup::SoftDouble(softness) => {
-                let policy = (preferences() * softness).softmax(2, None);
-                (policy * after(&self.target)).sum_dim_intlist(2, true, None)
-            }
-        });
-        (if is_recurrent { values.narrow(0, 0, steps) } else { values }, backup)
+        let target = later(&self.target);
+        let preferences = match self.backup {
+            Backup::Max => target.clone(),
+            _ if is_recurrent => pass.values[episodes * actions..].to_vec(),
+            _ => later(&self.online),
+        };
+        let rows = target.chunks(actions).zip(preferences.chunks(actions));
+        (pass, rows.map(|(target, preferences)| self.backup.of(target, preferences)).collect())
+    }
+}
+
+impl Backup {
+    /// The value of one observation, from two sets of its action values.
+    fn of(self, target: &[f32], preferences: &[f32]) -> f32 {
+        let best = argmax(preferences);
+        let Self::SoftDouble(softness) = self else { return target[best] };
+        let odds = preferences.iter().map(|it| (softness as f32 * (it - preferences[best])).exp());
+        let weighted: f32 = odds.clone().zip(target).map(|(odds, value)| odds * value).sum();
+        weighted / odds.sum::<f32>()
     }
 }
 
 impl TdStep {
     pub fn loss(&self) -> f64 {
-        self.loss.double_value(&[])
+        self.loss
     }
 
     pub fn largest_gradient(&self) -> f64 {
@@ -105,7 +119,7 @@ impl TdStep {
 
     /// Each slot that was drawn, with the mean size of its errors.
     pub fn errors(&self) -> impl Iterator<Item = (usize, f64)> {
-        let errors = download(&self.errors);
+        let errors = &self.errors;
         self.slots.iter().enumerate().map(move |(draw, &slot)| {
             let entries = (draw..errors.len()).step_by(self.slots.len());
             let real = entries.filter(|&entry| self.weights[entry] > 0.0);

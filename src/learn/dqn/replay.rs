@@ -18,6 +18,13 @@ pub struct Priorities {
     pub epsilon: f64,
 }
 
+/// A single step is drawn with those after it, as one long step (Sutton, 1988).
+#[derive(Clone, Copy)]
+pub(super) struct MultiStep {
+    pub steps: usize,
+    pub discount: f32,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 struct StoredEpisode {
     /// One more than there are moves.
@@ -58,7 +65,8 @@ pub struct Batch<'a> {
     pub observations: Vec<&'a Observation>,
     pub actions: Vec<i64>,
     pub rewards: Vec<f32>,
-    /// 0 where the step ended its episode, and else 1.
+    /// 0 where the step ended its episode, and else 1. A long step has the discount of all but its
+    /// last part here.
     pub continues: Vec<f32>,
     /// Each step's share of the loss. 0 pads a stretch that has ended.
     pub weights: Vec<f32>,
@@ -133,6 +141,18 @@ impl Replay {
         beta: f64,
         rng: &mut Generator,
     ) -> Batch<'_> {
+        self.sample_long(size, history, beta, MultiStep { steps: 1, discount: 1.0 }, rng)
+    }
+
+    pub(super) fn sample_long(
+        &mut self,
+        size: usize,
+        history: usize,
+        beta: f64,
+        multi_step: MultiStep,
+        rng: &mut Generator,
+    ) -> Batch<'_> {
+        let stride = if self.trace.is_some() { 1 } else { multi_step.steps };
         let slots = self.draw(size, rng);
         let importance: Vec<_> = slots.iter().map(|&slot| self.importance(slot, beta)).collect();
         let trace = self.trace.unwrap_or(1);
@@ -152,15 +172,18 @@ impl Replay {
         let mut batch = Batch { size, observations, actions, rewards, continues, weights, slots };
         for time in 0..=longest {
             for (&(episode, start, length), importance) in stretches.iter().zip(&importance) {
-                let now = start + time.min(length);
+                let now = (start + stride * time.min(length)).min(episode.moves.len());
                 let seen = |age| &episode.observations[now.saturating_sub(age)];
                 batch.observations.extend((0..history).rev().map(seen));
                 if time < longest {
-                    let (action, reward) = episode.moves.get(now).copied().unwrap_or_default();
-                    let ends = episode.terminal && now + 1 == episode.moves.len();
-                    batch.actions.push(action as i64);
-                    batch.rewards.push(reward);
-                    batch.continues.push(f32::from(!ends));
+                    let end = (now + stride).min(episode.moves.len());
+                    let moves = &episode.moves[now..end];
+                    let add = |later, &(_, reward): &(_, f32)| reward + multi_step.discount * later;
+                    let ends = episode.terminal && end == episode.moves.len();
+                    let within = multi_step.discount.powi(moves.len().saturating_sub(1) as i32);
+                    batch.actions.push(moves.first().map_or(0, |&(action, _)| action as i64));
+                    batch.rewards.push(moves.iter().rev().fold(0.0, add));
+                    batch.continues.push(f32::from(!ends) * within);
                     batch.weights.push(f32::from(time < length) * (importance / scale) as f32);
                 }
             }
@@ -289,6 +312,21 @@ mod tests {
             [vec![0.0, 0.0, 0.0, 1.0, 1.0, 2.0], vec![0.0, 1.0, 1.0, 2.0, 2.0, 3.0]];
         assert!(traces.contains(&early) && traces.contains(&late));
         assert!(traces.iter().all(|trace| [&early, &late].contains(&trace)));
+    }
+
+    #[test]
+    fn a_long_step_adds_up_rewards_until_its_episode_ends() {
+        for (terminal, at_the_end) in [(true, [0.0, 0.0]), (false, [0.5, 1.0])] {
+            let mut replay = Replay::new(3, None, None);
+            play(&mut replay, 0, 3, terminal);
+            let multi_step = MultiStep { steps: 2, discount: 0.5 };
+            let batch = replay.sample_long(3, 1, 1.0, multi_step, &mut stream(0, 0));
+            let expected = [[2.0, 2.0, 0.5], [3.0, 3.5, at_the_end[0]], [3.0, 3.0, at_the_end[1]]];
+            for (draw, &slot) in batch.slots.iter().enumerate() {
+                let next = seen(&batch)[3 + draw];
+                assert_eq!([next, batch.rewards[draw], batch.continues[draw]], expected[slot]);
+            }
+        }
     }
 
     #[test]

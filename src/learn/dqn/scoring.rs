@@ -1,11 +1,14 @@
-//! A saved Q-network in an `eval` job.
+//! A saved Q-network, and its scoring in an `eval` job.
 
 use anyhow::{Result, ensure};
 use towerctl_kinds::{Checkpoint, DqnTask, EvalTask, Kind, Layers, Protocol, Task};
-use towerctl_run::{Role, RunDir, checkpoint::WEIGHTS_FILE};
+use towerctl_run::{CheckpointRef, Home, Role, RunDir, checkpoint::WEIGHTS_FILE};
 
 use super::{Evaluation, QNetwork, QPolicy, Trial, job::Resumable};
-use crate::training::{Algorithm, Report, Session, Setup, train};
+use crate::{
+    Compute,
+    training::{Algorithm, Report, Session, Setup, train},
+};
 
 /// A Q-network with the job that trained it.
 pub struct SavedNetwork {
@@ -18,16 +21,21 @@ impl SavedNetwork {
     /// `None` unless the job is to score a checkpoint of a `dqn` job.
     pub fn of_job(setup: &Setup) -> Result<Option<Self>> {
         let Ok(reference) = setup.input(Role::From) else { return Ok(None) };
-        let checkpoint = Checkpoint::open(&setup.home, reference)?;
+        Self::open(&setup.home, reference, setup.compute)
+    }
+
+    /// `None` unless it is a checkpoint of a `dqn` job.
+    pub fn open(home: &Home, reference: &CheckpointRef, compute: Compute) -> Result<Option<Self>> {
+        let checkpoint = Checkpoint::open(home, reference)?;
         let manifest = &checkpoint.manifest;
         if manifest.contents.kind != Kind::Dqn {
             return Ok(None);
         }
         let settings = Layers::stored(&manifest.settings).job(Kind::Dqn)?;
         let Task::Dqn(task) = settings.task else { return Ok(None) };
-        let file = checkpoint.read(&setup.home, WEIGHTS_FILE)?;
-        let network = QNetwork::from_safetensors(&file, setup.compute)?;
-        Ok(Some(Self { network, task, run: setup.home.run(&manifest.job) }))
+        let file = checkpoint.read(home, WEIGHTS_FILE)?;
+        let network = QNetwork::from_safetensors(&file, compute)?;
+        Ok(Some(Self { network, task, run: home.run(&manifest.job) }))
     }
 
     /// Scores it on `environment`, which is the problem that it trained on.
@@ -51,7 +59,7 @@ impl SavedNetwork {
     }
 }
 
-/// One update plays every episode: these problems take microseconds a step.
+/// One update plays every episode.
 struct Scoring<E> {
     policy: QPolicy,
     environment: E,

@@ -10,7 +10,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use tch::{Kind, Tensor};
 use towerctl_kinds::{Model, ModelRole};
-use towerctl_learn::{Compute, Weights, download, training::Setup, upload, upload_bytes};
+use towerctl_learn::{Compute, Weights, cast, download, training::Setup, upload, upload_bytes};
 use towerctl_run::{CheckpointRef, Home, Role};
 use towerctl_tower::Frame;
 
@@ -62,6 +62,11 @@ impl Classifier {
         Self::load(&setup.home, setup.input(Role::Classifier)?, setup.compute)
     }
 
+    /// For a [trace](towerctl_learn::ScriptModule) of its inference. It can no longer be trained.
+    pub(crate) fn for_tracing(self) -> Self {
+        Self { trunk: TrunkCache::for_tracing(&self.weights), ..self }
+    }
+
     /// What [`Self::logits_with`] needs of the present weights.
     pub(crate) fn trunk(&self) -> Trunk {
         Trunk::of(&self.weights)
@@ -72,7 +77,7 @@ impl Classifier {
         let pixels = frames.to_dtype(self.weights.compute().kind(), false, true);
         let _ = pixels.narrow(1, 0, Frame::BAR_ROWS as i64).zero_();
         let features = trunk.features(&self.weights, &pixels);
-        self.weights.linear("final_layer", &features.to_kind(Kind::Float))
+        self.weights.linear("final_layer", &cast(&features, Kind::Float))
     }
 
     /// The logits, without gradients.
@@ -83,7 +88,7 @@ impl Classifier {
     /// A [`Detection`] for each frame, as [frames, 12].
     pub(crate) fn detections(&self, frames: &Tensor) -> Tensor {
         let key_row = frames.select(1, Frame::KEY_ROW as i64).flatten(1, -1);
-        let shows_key = key_row.any_dim(1, true).to_kind(Kind::Float);
+        let shows_key = cast(&key_row.any_dim(1, true), Kind::Float);
         Tensor::cat(&[shows_key, self.infer(frames).sigmoid()], 1)
     }
 
@@ -106,6 +111,11 @@ impl Policy {
         Self::load(&setup.home, setup.input(role)?, setup.compute)
     }
 
+    /// For a [trace](towerctl_learn::ScriptModule) of its inference. It can no longer be trained.
+    pub(crate) fn for_tracing(self) -> Self {
+        Self { trunk: TrunkCache::for_tracing(&self.weights), ..self }
+    }
+
     pub(crate) fn forward(&self, input: &PolicyInput) -> PolicyOutput {
         self.forward_with(&Trunk::of(&self.weights), input)
     }
@@ -115,7 +125,7 @@ impl Policy {
     }
 
     fn features_with(&self, trunk: &Trunk, frames: &Tensor) -> Tensor {
-        trunk.features(&self.weights, &frames.to_kind(self.weights.compute().kind()))
+        trunk.features(&self.weights, &cast(frames, self.weights.compute().kind()))
     }
 
     /// What the policy sees in pairs of frames, without gradients.
@@ -130,9 +140,9 @@ impl Policy {
             let hidden = weights.linear(&format!("{name}.0"), input).relu();
             weights.linear(&format!("{name}.2"), &hidden).relu()
         };
-        let remembered = two_layers("state_mlp", &memories.to_kind(seen.kind()));
-        let mixed =
-            two_layers("state_mixer", &Tensor::cat(&[seen, remembered], 1)).to_kind(Kind::Float);
+        let remembered = two_layers("state_mlp", &cast(memories, seen.kind()));
+        let mixed = two_layers("state_mixer", &Tensor::cat(&[seen, remembered], 1));
+        let mixed = cast(&mixed, Kind::Float);
         PolicyOutput {
             logits: weights.linear("actor", &mixed),
             values: weights.linear("critic", &mixed).squeeze_dim(1),

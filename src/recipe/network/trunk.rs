@@ -90,6 +90,13 @@ impl Trunk {
 }
 
 impl TrunkCache {
+    /// Freezes the weights, and holds the one trunk that consists of libtorch's operations.
+    pub fn for_tracing(weights: &Weights) -> Self {
+        weights.freeze();
+        let trunk = Trunk::Direct(Block::all_of(weights));
+        Self(RefCell::new(Some((weights.flat().internal_version(), trunk))))
+    }
+
     /// Runs `apply` without gradients, on a trunk that is kept until the weights change.
     pub fn infer<T>(&self, weights: &Weights, apply: impl FnOnce(&Trunk) -> T) -> T {
         self.refresh(weights);

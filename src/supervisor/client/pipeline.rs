@@ -166,7 +166,7 @@ impl Client {
     /// What can be known before the phases that it needs have run.
     fn check_phase(&mut self, phase: &Phase, settings: &Settings) -> Result<(), Error> {
         self.check_memory(settings)?;
-        let checked = check_command(settings, &phase.command, &phase.folder);
+        let checked = check_command(settings, &phase.command, &phase.folder).map(drop);
         checked.with_context(|| format!("in phase {}", phase.name)).map_err(Error::invalid)
     }
 

@@ -167,13 +167,13 @@ impl Client {
         command: &[String],
     ) -> Result<Vec<String>, Error> {
         self.check_memory(settings)?;
-        check_command(settings, command, Path::new(".")).map_err(Error::invalid)?;
+        let warnings = check_command(settings, command, Path::new(".")).map_err(Error::invalid)?;
         let reads_data = matches!(settings.task.needs().data, DataUse::Reads(..));
         match settings.task.check(&self.home) {
             Err(error) if reads_data && self.schedule != Schedule::default() => {
                 Ok(vec![format!("unless an earlier job mends this, the job will fail: {error:#}")])
             }
-            checked => checked.map_err(Error::invalid),
+            checked => Ok([warnings, checked.map_err(Error::invalid)?].concat()),
         }
     }
 

@@ -8,9 +8,9 @@ use crate::settings::Env;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use tokio::sync::oneshot;
+use towerctl_run::process::Process;
 
 use super::link::{Call, GrpcServer};
-use super::process::Process;
 use super::wire::{Dialect, Message, Output};
 use crate::workers::Interrupts;
 

@@ -8,9 +8,9 @@ use std::{env, fs, io, thread};
 use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
 use towerctl_run::files::{self, Durability};
+use towerctl_run::process::Process;
 
 use super::connection::Fault;
-use super::process::Process;
 use crate::workers::Interrupts;
 
 const START_LIMIT: Duration = Duration::from_secs(60);

@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use towerctl_run::files;
+use towerctl_run::process::Process;
 
 use super::connection::{Connection, Fault};
-use super::{UnityGame, display::Display, find_game, link::GrpcServer, process::Process};
+use super::{UnityGame, display::Display, find_game, link::GrpcServer};
 use crate::workers::Interrupts;
 
 /// The game's gRPC client would send even localhost through these.

@@ -11,7 +11,6 @@ mod gate;
 mod launcher;
 mod link;
 mod parameters;
-mod process;
 mod report;
 mod side_channel;
 mod stand_in;

@@ -1,12 +1,15 @@
 //! The Python programs in tests/peers, and stand-ins for Unity's binary.
 
 use std::{
-    fs,
+    env, fs,
     io::Write,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::LazyLock,
 };
+
+use serde::de::DeserializeOwned;
 
 use super::{Ran, Sandbox, TOWERCTL};
 
@@ -38,6 +41,43 @@ impl Sandbox {
         let mut command = self.peer(script);
         command.env("PYTHONPATH", &INSTALLED.torch);
         command
+    }
+
+    /// Gives every program a `python` with the present NumPy, torch, the modules of tests/python,
+    /// and the package as the wheel lays it out.
+    pub fn with_python(mut self) -> Self {
+        let site = self.path().join("site");
+        fs::create_dir(&site).unwrap();
+        Ran::of(self.program("cp").arg("-r").arg(format!("{ROOT}/src/python/towerctl")).arg(&site))
+            .ok();
+        let library = env::current_exe().unwrap().with_file_name("libtowerctl_python.so");
+        symlink(library, site.join("towerctl/_native.abi3.so")).unwrap();
+
+        let Installation { environment, torch } = &*INSTALLED;
+        let tests = Path::new(ROOT).join("tests/python");
+        let modules = [&site, &tests, &environment.join("present"), torch];
+        self.set_variable("PYTHONPATH", env::join_paths(modules).unwrap());
+        let others = env::var_os("PATH").unwrap_or_default();
+        let programs = [environment.join("bin")].into_iter().chain(env::split_paths(&others));
+        self.set_variable("PATH", env::join_paths(programs).unwrap());
+        self.set_variable("PYTHONDONTWRITEBYTECODE", "1");
+        self
+    }
+
+    /// That `python`, with its `options` and a file of tests/python.
+    pub fn python(&self, options: &str, file: &str) -> Command {
+        let mut command = self.program("python");
+        command
+            .args(options.split_whitespace())
+            .arg(Path::new(ROOT).join("tests/python").join(file));
+        command
+    }
+
+    /// What tests/python/run_export.py prints.
+    #[track_caller]
+    pub fn run_export<T: DeserializeOwned>(&self, arguments: &[&str]) -> T {
+        let printed = Ran::of(self.python("", "run_export.py").args(arguments)).ok();
+        serde_json::from_str(&printed).unwrap()
     }
 
     /// Queues one of tests/peers/programs as a job, with `python` as the options of Python.

@@ -74,7 +74,6 @@ impl Sandbox {
         Self { home: folder.path().join(home), folder, further_variables: Vec::new() }
     }
 
-    #[cfg(feature = "slurm")]
     pub fn set_variable(&mut self, name: &'static str, value: impl Into<OsString>) {
         self.further_variables.push((name, value.into()));
     }

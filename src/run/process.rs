@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
-use towerctl_run::files;
+
+use crate::files;
 
 /// How long a process that is known to be leaving is waited for.
 const GRACE: Duration = Duration::from_millis(500);
@@ -29,10 +30,20 @@ pub struct Process {
 
 impl Process {
     /// Output goes to `log`, which starts empty. The child gets `orphaned` if we die first.
-    pub fn spawn(mut command: Command, log: &Path, orphaned: Signal) -> Result<Self> {
+    pub fn spawn(command: Command, log: &Path, orphaned: Signal) -> Result<Self> {
+        Self::spawn_reading(command, Stdio::null(), log, orphaned)
+    }
+
+    /// The same, with `input` as its standard input.
+    pub fn spawn_reading(
+        mut command: Command,
+        input: Stdio,
+        log: &Path,
+        orphaned: Signal,
+    ) -> Result<Self> {
         let output = files::open_append(log)?;
         output.set_len(0)?;
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+        command.stdin(input).stdout(output.try_clone()?).stderr(output).process_group(0);
         let arm = move || Ok(process::set_parent_process_death_signal(Some(orphaned))?);
         // SAFETY: between fork and exec, `arm` makes one system call and allocates nothing.
         #[allow(unsafe_code)]
@@ -45,6 +56,8 @@ impl Process {
         let (result, spawned) = mpsc::channel();
         thread::Builder::new().name("game parent".into()).spawn(move || {
             result.send(command.spawn()).ok();
+            // It holds the child's end of `input`.
+            drop(command);
             released.recv().ok();
         })?;
         let child = spawned.recv()?.with_context(|| format!("cannot run {}", program.display()))?;
