@@ -29,4 +29,6 @@ fn a_home_of_format_1_is_listed_verified_and_resumed() {
     sandbox.ok("resume parked");
     sandbox.wait_for_step("parked", jobs[1]["step"].as_u64().unwrap() + 1);
     assert!(sandbox.output("parked").contains("resumed from"));
+    // It runs with the fixture's variables, so the sandbox would not find it.
+    sandbox.ok("kill parked");
 }
