@@ -94,6 +94,9 @@ acceptance-quick: build
 acceptance-seeds: build
 	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" seeds
 
+acceptance-summit: build
+	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" summit
+
 acceptance-cpu: build
 	python3 -B tests/benchmarks/learning.py "$(RELEASE)/towerctl" cpu phases
 

@@ -23,13 +23,15 @@ pub const LARGE_GPU_BYTES: u64 = 24_000_000_000;
 
 const FULL: &str = include_str!("../../config/full.toml");
 const QUICK: &str = include_str!("../../config/quick.toml");
+const GPU: &str = include_str!("../../config/gpu.toml");
 const DQN: &str = include_str!("../../config/dqn.toml");
 
 /// The files of each override the keys' defaults, in turn.
 const PRESETS: &[(&str, &[&str])] = &[
     ("quick", &[FULL, QUICK, DQN]),
     ("cpu", &[FULL, QUICK, DQN, include_str!("../../config/cpu.toml")]),
-    ("gpu", &[FULL, include_str!("../../config/gpu.toml"), DQN]),
+    ("gpu", &[FULL, GPU, DQN]),
+    ("summit", &[FULL, GPU, DQN, include_str!("../../config/summit.toml")]),
     ("full", &[FULL]),
 ];
 

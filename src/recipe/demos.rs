@@ -19,7 +19,7 @@ use towerctl_learn::{
 };
 use towerctl_run::{Episode, files, replays::Replay};
 use towerctl_tower::{
-    Frame, Labels, ScriptedPlayer, Start, Tower, TowerOptions,
+    Frame, Labels, ScriptedPlayer, Start, Tower,
     data::{self, RecordingWriter, SCRIPTED_VERSION, Split},
 };
 
@@ -135,8 +135,7 @@ impl Plan {
 
     fn draw_tower(&self, rng: &mut Generator) -> (Start, Tower) {
         let env = &self.task.env;
-        let options =
-            TowerOptions { total_floors: env.total_floors, dense_reward: env.dense_reward };
+        let options = env.tower_options();
         let wants_hazard = rng.random_bool(self.task.hazard_share);
         let mut draw = || {
             let start = draw_start(env, rng);

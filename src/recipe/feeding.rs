@@ -9,7 +9,7 @@ use tch::Tensor;
 use towerctl_kinds::{Env, RunFile};
 use towerctl_learn::{Compute, choose_arenas, scalar, stream};
 use towerctl_run::RunDir;
-use towerctl_tower::{Action, FLOORS, Start, WorkerReply, Workers, data::RecordingSet};
+use towerctl_tower::{Action, Start, WorkerReply, Workers, data::RecordingSet};
 
 use crate::{
     cache::CacheBudget,
@@ -64,8 +64,10 @@ fn play(env: &Env, run: &RunDir, compute: Compute, time: Duration) -> Result<f64
     let mut ended = Vec::from_iter(0..env.workers);
     frames_per_second(time, || {
         for worker in ended.drain(..) {
-            workers
-                .reset(worker, Start { seed: rng.random(), floor: rng.random_range(0..FLOORS) })?;
+            workers.reset(
+                worker,
+                Start { seed: rng.random(), floor: rng.random_range(0..env.total_floors) },
+            )?;
         }
         let action = |_| Some(Action::from_policy(rng.random_range(4..Action::POLICY_COUNT)));
         let replies = workers.step(&Vec::from_iter((0..env.workers).map(action)))?;

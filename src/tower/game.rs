@@ -34,6 +34,8 @@ pub enum End {
     /// Into a pit.
     Fell,
     Hazard,
+    /// A robot, or its shot.
+    Robot,
     /// The last floor is cleared.
     Finished,
     /// The Unity game does not say how an agent died.

@@ -13,7 +13,10 @@ mod unity;
 mod workers;
 
 pub use action::Action;
-pub use builtin::{FLOORS, FloorPlan, Landmark, Point, ScriptedPlayer, Tower, TowerOptions};
+pub use builtin::{
+    DEFAULT_FLOORS, FloorPlan, Landmark, MAX_FLOORS, Perspective, Point, ScriptedPlayer, Sun,
+    Theme, ThemeChoice, Tower, TowerOptions, Visuals,
+};
 pub use frame::Frame;
 pub use game::{End, Observation, Step};
 pub use label::{Label, Labels};

@@ -2,7 +2,7 @@
 
 Usage: learning.py PATH/TO/towerctl PART...
 
-All parts but `seeds` share one home. With LEARNING_HOME it is kept, and finished jobs are not
+All parts but `seeds` and `summit` share one home. With LEARNING_HOME it is kept, and finished jobs are not
 run again.
 """
 
@@ -128,6 +128,26 @@ def seeds(trial: Trial) -> None:
     print(f"mean {statistics.fmean(floors):.2f}, deviation {statistics.stdev(floors):.2f}")
 
 
+def summit(trial: Trial) -> None:
+    """The `cpu` recipe on all 100 floors, on three training seeds, and what each phase adds."""
+    settings = (
+        "env.total_floors=100 demos.env.start_floor.max=39 demos.steps=360 demos.stop.updates=1200 "
+        "hazard_share=0.25 tail.env.start_floor.min=25 tail.env.start_floor.max=34 episodes=100"
+    )
+    changes = "".join(f" --set {setting}" for setting in settings.split())
+    for seed in range(3):
+        alone = Trial(trial.program, f"{trial.home}/summit-{seed}")
+        try:
+            alone.towerctl(f"pipeline --preset cpu --wait --set seed={seed}{changes}")
+            jobs = {f"{tag}-alone": f"from={tag} env.total_floors=100" for tag in ("prior", "low")}
+            alone.run("eval", jobs)
+            floors = [alone.floor(job) for job in (*jobs, "eval")]
+            print(alone.towerctl("compare --paired low-alone eval"))
+        finally:
+            alone.close()
+        trial.expect(f"seed {seed}, best mean floor", max(floors), max(floors) >= 35)
+
+
 def frozen(trial: Trial) -> None:
     """The floor curve of a fine-tune that cannot learn, against its prior's evaluation."""
     # From here some episodes end within 50 steps, and others last for over 1,000.
@@ -224,4 +244,4 @@ def run_parts(known: list[Callable[[Trial], None]], program: str, *names: str) -
 
 
 if __name__ == "__main__":
-    run_parts([quick, seeds, frozen, cpu, baselines, phases, ppo, shortcuts], *sys.argv[1:])
+    run_parts([quick, seeds, summit, frozen, cpu, baselines, phases, ppo, shortcuts], *sys.argv[1:])

@@ -40,7 +40,8 @@ def speed(update: Callable[[], int]) -> float:
 
 def print_ratios(results: Any, baseline: dict[str, float]) -> None:
     rate, steps = results["matrix_flops"], results["tower_steps_per_second"]
-    print(f"matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s")
+    high = results["high_tower_steps_per_second"]
+    print(f"matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s, {high:.0f} from floor 60")
     for feeding in results["feeding"]:
         print("feeding:", ", ".join(f"{name} {figure:.0f}" for name, figure in feeding.items()))
     print(f"{'phase':14}{'PyTorch':>9}{'towerctl':>10}{'ratio':>8}{'of matrix rate':>16}")

@@ -48,6 +48,7 @@ mod secrets;
 mod shutdown;
 #[cfg(feature = "slurm")]
 mod slurm;
+mod summit;
 mod supervision;
 mod support;
 mod sweeps;

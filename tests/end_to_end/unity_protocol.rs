@@ -13,7 +13,10 @@ use crate::support::{Ran, Sandbox};
 
 /// A floor with a key, which the scripted player clears to finish the game.
 const START: Start = Start { seed: 7, floor: 5 };
-const OPTIONS: TowerOptions = TowerOptions { total_floors: 6, dense_reward: true };
+
+fn options() -> TowerOptions {
+    TowerOptions { total_floors: 6, ..TowerOptions::default() }
+}
 
 fn env(game: &Path, changes: &str) -> Env {
     let mut assignments = vec![Assignment::new("env.path", game.display())];
@@ -24,7 +27,7 @@ fn env(game: &Path, changes: &str) -> Env {
 /// The opening, as a step without reward, and then every action with its result.
 fn scripted_episode() -> (Step, Vec<(Action, Step)>) {
     let (mut tower, mut player) =
-        (Tower::new(START.seed, START.floor, OPTIONS), ScriptedPlayer::new(0));
+        (Tower::new(START.seed, START.floor, options()), ScriptedPlayer::new(0));
     let opening = Step { observation: tower.observe(), reward: 0.0, end: None };
     let mut steps = Vec::new();
     while tower.end().is_none() {

@@ -15,6 +15,7 @@ use towerctl_kinds::{
     Layers, Model, ModelRole, Phase, Pipeline, RunFile, Settings, Task, preset_names,
 };
 use towerctl_run::{Home, RunDir, settings::Assignment};
+use towerctl_tower::{DEFAULT_FLOORS, MAX_FLOORS};
 
 use self::scratch::Scratch;
 use crate::{options::Changes, output};
@@ -62,6 +63,8 @@ struct Results {
     compute: String,
     matrix_flops: f64,
     tower_steps_per_second: f64,
+    /// On the floors with the largest rooms.
+    high_tower_steps_per_second: f64,
     /// On one thread, and on all of a job's.
     feeding: Vec<Feeding>,
     phases: Vec<Timing>,
@@ -136,7 +139,8 @@ impl Arguments {
         Ok(Results {
             compute: format!("{} in {precision}, threads: {threads}", status.device),
             matrix_flops: scratch.matrix_rate(&last_run)?,
-            tower_steps_per_second: tower::steps_per_second(self.time / 5),
+            tower_steps_per_second: tower::steps_per_second(0..DEFAULT_FLOORS, self.time / 5),
+            high_tower_steps_per_second: tower::steps_per_second(60..MAX_FLOORS, self.time / 5),
             feeding: feeding.collect::<Result<_>>()?,
             phases,
         })
@@ -176,7 +180,11 @@ fn flops_per_frame(settings: &Settings, network: f64, classifier: f64) -> f64 {
 
 fn print(results: &Results) -> Result<()> {
     say!("{}; matrix products run at {:.0} GFLOP/s", results.compute, results.matrix_flops / 1e9)?;
-    say!("tower: {:.0} rendered steps/s on one core\n", results.tower_steps_per_second)?;
+    say!(
+        "tower: {:.0} rendered steps/s on one core, and {:.0} on floors 60 to 99\n",
+        results.tower_steps_per_second,
+        results.high_tower_steps_per_second
+    )?;
     let row = |Feeding { threads, png, cache, games }: &Feeding| {
         [*threads as f64, *png, *cache, *games].map(|number| format!("{number:.0}"))
     };

@@ -8,7 +8,6 @@ use towerctl_play::{EpisodeList, Playback, PolicyTrack};
 use towerctl_run::{
     CheckpointRef, Episode, Home, Inputs, JobName, Role, RunDir, replays::ReplayEntry,
 };
-use towerctl_tower::TowerOptions;
 
 use super::{seeds, start_model};
 
@@ -98,9 +97,7 @@ impl EpisodeList for JobEpisodes {
     }
 
     fn load(&self, index: usize) -> Result<Playback> {
-        let Env { game, total_floors, dense_reward, .. } = self.env;
-        let options =
-            (game == Game::Builtin).then_some(TowerOptions { total_floors, dense_reward });
+        let options = (self.env.game == Game::Builtin).then(|| self.env.tower_options());
         let replay = self.entries[index].load(&self.run);
         replay.and_then(|replay| Playback::new(replay, options)).context("the replay is damaged")
     }

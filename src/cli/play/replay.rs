@@ -10,7 +10,7 @@ use clap::Args;
 use towerctl_kinds::{Env, Game, Play};
 use towerctl_play::{Animation, EpisodeList, PlayTerminal, replay_episodes, stop_flag};
 use towerctl_run::{Home, JobName};
-use towerctl_tower::{Frame, SingleGame, data::Recording};
+use towerctl_tower::{DEFAULT_FLOORS, Frame, MAX_FLOORS, SingleGame, data::Recording};
 
 use super::{CommonOptions, episodes::Choice, recordings_in};
 use crate::output;
@@ -98,13 +98,18 @@ fn export(frames: impl Iterator<Item = Result<Frame>>, path: &Path) -> Result<()
     say!("Saved {}", animation.finish()?.display())
 }
 
-fn verify(recording: &Recording, env: Env) -> Result<()> {
+fn verify(recording: &Recording, mut env: Env) -> Result<()> {
     let name = recording.path.display();
     let game = recording.game();
     ensure!(
         game == Game::Builtin || env.path.is_some(),
         "{name} is of the Unity game: set env.path or OBS_TOWER_PATH to its binary"
     );
+    // It was not made in a tower of the usual height if it goes on above that.
+    let last_but_one = recording.actions.len().saturating_sub(1);
+    if env.total_floors == DEFAULT_FLOORS && recording.floor_at(last_but_one) >= DEFAULT_FLOORS {
+        env.total_floors = MAX_FLOORS;
+    }
     // Either game would quietly start on another floor.
     ensure!(
         recording.start_floor < env.total_floors,

@@ -72,7 +72,7 @@ impl PipelinePane {
             true => Span::styled(format!(" [{name}]"), theme::KEY),
             false => Span::styled(format!(" {name}"), theme::DIM),
         });
-        ["preset".into()].into_iter().chain(names).collect()
+        names.collect()
     }
 }
 

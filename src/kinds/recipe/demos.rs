@@ -18,7 +18,17 @@ use crate::{
 pub(crate) const DEMOS: Spec = Spec {
     summary: "record scripted demonstrations and labels on the built-in tower",
     fields: DemosTask::fields,
-    omitted: &["env.workers", "env.timeout", "env.memory", "env.unity.", "data.cache"],
+    omitted: &[
+        "env.workers",
+        "env.timeout",
+        "env.memory",
+        "env.unity.allowed_rooms",
+        "env.unity.allowed_floors",
+        "env.unity.allowed_modules",
+        "env.unity.train_mode",
+        "env.unity.time_scale",
+        "data.cache",
+    ],
     shared: &[LOOP],
     common: &["steps", "env.start_floor.min", "env.start_floor.max"],
     adjustable: &[],

@@ -13,7 +13,7 @@ use towerctl_run::{
     settings::{KeyGroup, Read, Reader, parsers::*},
     student_95,
 };
-use towerctl_tower::FLOORS;
+use towerctl_tower::DEFAULT_FLOORS;
 
 use super::{FAST, PolicyKeys, check_game};
 use crate::{
@@ -91,12 +91,12 @@ pub fn training_seeds(manifest: &Manifest) -> Option<RangeInclusive<u32>> {
     Some(bound("env.seed.min")?..=bound("env.seed.max")?)
 }
 
-/// How the games differ from the whole built-in tower played from the ground, in a few words each.
+/// How the games differ from the usual built-in tower played from the ground, in a few words each.
 pub fn unusual_rules(env: &Env) -> Vec<String> {
     let game = match env.game {
         Game::Unity => Some("on Unity".to_owned()),
         Game::Builtin => {
-            (env.total_floors != FLOORS).then(|| format!("of {} floors", env.total_floors))
+            (env.total_floors != DEFAULT_FLOORS).then(|| format!("of {} floors", env.total_floors))
         }
     };
     let start = match env.start_floors.clone().into_inner() {
@@ -104,7 +104,7 @@ pub fn unusual_rules(env: &Env) -> Vec<String> {
         (lowest, highest) if lowest == highest => Some(format!("from floor {lowest}")),
         (lowest, highest) => Some(format!("from floors {lowest}-{highest}")),
     };
-    game.into_iter().chain(start).collect()
+    game.into_iter().chain(start).chain(env.tower_options().visuals.describe()).collect()
 }
 
 impl EvalTask {

@@ -24,6 +24,7 @@ fn every_preset_resolves_and_every_key_has_help() {
         let floors = match preset {
             "full" => 10..=14,
             "gpu" => 15..=24,
+            "summit" => 25..=99,
             _ => 15..=19,
         };
         let tail = &layers.phase(Pipeline::recipe().named("tail").unwrap(), &[]).unwrap();

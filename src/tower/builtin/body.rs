@@ -3,8 +3,9 @@
 use glam::Vec2;
 use serde::{Deserialize, Serialize};
 
-use super::floor::{DOOR_HALF_WIDTH, DOOR_HEIGHT, Floor, PropKind, SpaceKind, Wall};
+use super::floor::{DOOR_HALF_WIDTH, DOOR_HEIGHT, Floor, Prop, PropKind, SpaceKind, Wall};
 use super::geometry::{Heading, Rect, Side};
+use super::motion::Motion;
 use crate::Action;
 
 pub const TICK_SECONDS: f32 = 0.02;
@@ -26,6 +27,8 @@ const FOOTHOLD: f32 = 0.3;
 const PUSH_PACE: f32 = 0.6;
 /// The box moves with a body that walks within 70° of its centre.
 const PUSH_COSINE: f32 = 0.34;
+/// The body steps onto a platform that is no higher than this above its feet.
+const STEP_UP: f32 = 0.2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Body {
@@ -64,7 +67,16 @@ impl Body {
         }
     }
 
+    /// Moves the floor on by a tick, and then the body.
     pub fn tick(&mut self, action: Action, floor: &mut Floor) {
+        let ridden =
+            self.platform(floor).filter(|_| self.flight.is_none()).map(|it| it.bounds.centre);
+        floor.tick(self.space, self.position);
+        if let Some((before, platform)) = ridden.zip(floor.prop(self.space, PropKind::Platform)) {
+            self.position += platform.bounds.centre - before;
+            self.height = platform.elevation;
+        }
+
         let [ahead, _, _, rightward] =
             action.branches().map(|choice| [0.0, 1.0, -1.0][usize::from(choice)]);
         let speed = if self.flight.is_some() { AIR_SPEED } else { SPEED };
@@ -84,14 +96,24 @@ impl Body {
 
     /// Moves the box if `stride` walks into it, and returns the stride that is left.
     fn push_box(&self, stride: Vec2, floor: &mut Floor) -> Vec2 {
-        let Some(pushed) = floor.find(self.space, PropKind::Box) else { return stride };
+        let Some(&Prop { bounds: pushed, motion, .. }) = floor.prop(self.space, PropKind::Box)
+        else {
+            return stride;
+        };
         let touches = self.height == 0.0 && pushed.distance(self.position + stride) < RADIUS;
         let toward_box = (pushed.centre - self.position).normalize_or_zero();
         if !touches || stride.normalize_or_zero().dot(toward_box) < PUSH_COSINE {
             return stride;
         }
+        let slide = match motion {
+            Some(Motion::Rails { .. }) => {
+                let into_face = Side::nearest(toward_box).outward();
+                into_face * stride.dot(into_face).max(0.0)
+            }
+            _ => stride,
+        };
         let allowed = floor.spaces[self.space].bounds.grown(-pushed.half.x);
-        let centre = allowed.nearest(pushed.centre + stride * PUSH_PACE);
+        let centre = allowed.nearest(pushed.centre + slide * PUSH_PACE);
         floor.move_prop(self.space, PropKind::Box, centre);
         stride * PUSH_PACE
     }
@@ -144,14 +166,28 @@ impl Body {
         }
     }
 
+    fn is_over_pit(&self, floor: &Floor) -> bool {
+        let pit = floor.find(self.space, PropKind::Pit);
+        pit.is_some_and(|pit| pit.grown(-FOOTHOLD).contains(self.position))
+    }
+
+    /// The one under its feet, unless they are on the bank.
+    fn platform<'a>(&self, floor: &'a Floor) -> Option<&'a Prop> {
+        floor.prop(self.space, PropKind::Platform).filter(|platform| {
+            platform.bounds.grown(FOOTHOLD).contains(self.position)
+                && platform.elevation <= self.height + STEP_UP
+                && self.is_over_pit(floor)
+        })
+    }
+
     /// The height of what is under the feet.
     fn ground(&self, floor: &Floor) -> f32 {
         let is_over = |bounds: Rect| bounds.distance(self.position) < RADIUS;
+        if self.is_over_pit(floor) {
+            return self.platform(floor).map_or(f32::NEG_INFINITY, |platform| platform.elevation);
+        }
         let mut ground = 0.0_f32;
         for prop in floor.props_in(self.space) {
-            if prop.kind == PropKind::Pit && prop.bounds.grown(-FOOTHOLD).contains(self.position) {
-                return f32::NEG_INFINITY;
-            }
             if let Some(top) =
                 prop.kind.solid_height().filter(|&top| top <= self.height && is_over(prop.bounds))
             {

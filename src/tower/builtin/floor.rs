@@ -4,15 +4,19 @@ use glam::Vec2;
 use serde::{Deserialize, Serialize};
 
 use super::geometry::{Heading, Ray, Rect, Side};
+use super::motion::Motion;
 
-/// Lengths are in the Unity game's units. A room is 3×3 tiles, and a wall is one tile thick.
+/// Lengths are in the Unity game's units. A wall is one tile thick.
 pub const TILE: f32 = 5.0;
+/// Of the 3×3 tiles of a room on the lower floors.
 pub const ROOM_HALF: f32 = 1.5 * TILE;
 pub const DOOR_HALF_WIDTH: f32 = 1.6;
 pub const DOOR_HEIGHT: f32 = 5.0;
 pub const HAZARD_ORBIT_RADIUS: f32 = 2.6;
 /// A hazard circles its room in 6 seconds.
 const HAZARD_TICKS_PER_HEADING: u32 = 15;
+/// In units a tick: half of the body's speed.
+const CHASER_PACE: f32 = 0.06;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Floor {
@@ -20,7 +24,7 @@ pub struct Floor {
     pub spaces: Vec<Space>,
     pub doors: Vec<Door>,
     pub props: Vec<Prop>,
-    /// Where the undo tile returns the box to.
+    /// Where the undo tile returns a box that is not on [`Motion::Rails`].
     pub box_start: Vec2,
     /// Since the body arrived.
     pub ticks: u32,
@@ -58,6 +62,16 @@ pub enum Wall {
 pub struct Door {
     pub state: DoorState,
     pub centre: Vec2,
+    /// For a one-way door, the only space from which it opens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opens_from: Option<usize>,
+}
+
+impl Door {
+    /// Whether it is a one-way door, met from behind.
+    pub fn bars(&self, space: usize) -> bool {
+        self.state == DoorState::Closed && self.opens_from.is_some_and(|from| from != space)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +90,32 @@ pub struct Prop {
     pub kind: PropKind,
     pub room: usize,
     pub bounds: Rect,
+    /// Tells apart the props of one kind in a room of the upper floors.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: u8,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub motion: Option<Motion>,
+    /// Of a platform's top.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub elevation: f32,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Prop {
+    pub fn new(kind: PropKind, room: usize, bounds: Rect) -> Self {
+        Self { kind, room, bounds, id: 0, motion: None, elevation: 0.0 }
+    }
+
+    /// Puts a prop that follows the clock where it is after `ticks`.
+    pub fn follow_clock(&mut self, ticks: u32) {
+        if let Some(place) = self.motion.and_then(|motion| motion.place(ticks)) {
+            self.bounds.centre = place.truncate();
+            self.elevation = place.z;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +129,12 @@ pub enum PropKind {
     Undo,
     Pit,
     Hazard,
+    /// A lift or a ferry, in a pit too wide to jump.
+    Platform,
+    Turret,
+    Shot,
+    Patroller,
+    Chaser,
 }
 
 impl PropKind {
@@ -160,8 +206,12 @@ impl Floor {
         self.props.iter().filter(move |prop| prop.room == room)
     }
 
+    pub fn prop(&self, room: usize, kind: PropKind) -> Option<&Prop> {
+        self.props_in(room).find(|prop| prop.kind == kind)
+    }
+
     pub fn find(&self, room: usize, kind: PropKind) -> Option<Rect> {
-        self.props_in(room).find(|prop| prop.kind == kind).map(|prop| prop.bounds)
+        self.prop(room, kind).map(|prop| prop.bounds)
     }
 
     pub fn move_prop(&mut self, room: usize, kind: PropKind, centre: Vec2) {
@@ -184,12 +234,22 @@ impl Floor {
             + if room.is_multiple_of(2) { around } else { around.with_y(-around.y) }
     }
 
-    pub fn tick(&mut self) {
+    /// The body is in `space`, at `position`.
+    pub fn tick(&mut self, space: usize, position: Vec2) {
         self.ticks += 1;
         for index in 0..self.props.len() {
-            if self.props[index].kind == PropKind::Hazard {
-                self.props[index].bounds.centre =
-                    self.hazard_centre(self.props[index].room, self.ticks);
+            let prop = &mut self.props[index];
+            let room = prop.room;
+            match prop.motion {
+                Some(Motion::Chase { home }) => {
+                    let goal = if room == space { position } else { home };
+                    prop.bounds.centre = prop.bounds.centre.move_towards(goal, CHASER_PACE);
+                }
+                Some(_) => prop.follow_clock(self.ticks),
+                None if prop.kind == PropKind::Hazard => {
+                    self.props[index].bounds.centre = self.hazard_centre(room, self.ticks);
+                }
+                None => {}
             }
         }
     }

@@ -4,7 +4,7 @@ use glam::Vec2;
 
 use super::{
     floor::{DOOR_HALF_WIDTH, DoorState, Floor, PropKind, Space, SpaceKind, Wall},
-    geometry::Side,
+    geometry::{Rect, Side},
 };
 
 /// x is east and y is north.
@@ -12,6 +12,7 @@ pub type Point = [f32; 2];
 
 pub struct FloorPlan {
     pub walls: Vec<[Point; 2]>,
+    pub pit_edges: Vec<[Point; 2]>,
     pub landmarks: Vec<(Landmark, Point)>,
 }
 
@@ -24,13 +25,14 @@ pub enum Landmark {
     Orb,
     Box,
     Target,
-    Pit,
     Hazard,
+    Platform,
+    Robot,
 }
 
 impl FloorPlan {
     pub(super) fn of(floor: &Floor) -> Self {
-        let mut plan = Self { walls: Vec::new(), landmarks: Vec::new() };
+        let mut plan = Self { walls: Vec::new(), pit_edges: Vec::new(), landmarks: Vec::new() };
         for space in &floor.spaces {
             Side::ALL.into_iter().for_each(|side| plan.add_wall(space, side));
         }
@@ -45,8 +47,13 @@ impl FloorPlan {
                 PropKind::Orb => Landmark::Orb,
                 PropKind::Box => Landmark::Box,
                 PropKind::Target => Landmark::Target,
-                PropKind::Pit => Landmark::Pit,
-                PropKind::Hazard => Landmark::Hazard,
+                PropKind::Platform => Landmark::Platform,
+                PropKind::Turret | PropKind::Patroller | PropKind::Chaser => Landmark::Robot,
+                PropKind::Pit => {
+                    plan.pit_edges.extend(Side::ALL.map(|side| edge(prop.bounds, side)));
+                    continue;
+                }
+                PropKind::Hazard | PropKind::Shot => Landmark::Hazard,
                 PropKind::Hurdle | PropKind::Block | PropKind::Undo => continue,
             };
             plan.landmarks.push((landmark, prop.bounds.centre.into()));
@@ -56,15 +63,14 @@ impl FloorPlan {
 
     fn add_wall(&mut self, space: &Space, side: Side) {
         let middle = space.bounds.middle_of(side);
-        let along = side.outward().perp();
-        let half = space.bounds.half.dot(along.abs());
-        let at = |offset: f32| Point::from(middle + along * offset);
+        let at = |offset: f32| Point::from(middle + side.outward().perp() * offset);
+        let [start, end] = edge(space.bounds, side);
         match space.wall(side) {
             Wall::Door { .. } if space.kind == SpaceKind::Passage => {}
-            Wall::Door { .. } => self
-                .walls
-                .extend([[at(-half), at(-DOOR_HALF_WIDTH)], [at(DOOR_HALF_WIDTH), at(half)]]),
-            Wall::Plain | Wall::Entrance | Wall::Exit => self.walls.push([at(-half), at(half)]),
+            Wall::Door { .. } => {
+                self.walls.extend([[start, at(-DOOR_HALF_WIDTH)], [at(DOOR_HALF_WIDTH), end]]);
+            }
+            Wall::Plain | Wall::Entrance | Wall::Exit => self.walls.push([start, end]),
         }
         match space.wall(side) {
             Wall::Entrance => self.landmarks.push((Landmark::Entrance, at(0.0))),
@@ -78,4 +84,9 @@ impl FloorPlan {
         let points = || self.walls.as_flattened().iter().copied().map(Vec2::from);
         [points().fold(Vec2::MAX, Vec2::min).into(), points().fold(Vec2::MIN, Vec2::max).into()]
     }
+}
+
+fn edge(bounds: Rect, side: Side) -> [Point; 2] {
+    let half = side.outward().perp() * bounds.half;
+    [-half, half].map(|offset| (bounds.middle_of(side) + offset).into())
 }

@@ -1,4 +1,4 @@
-//! Fills a room with the props that its role and its floor call for.
+//! Fills a room of the lower floors with the props that its role and its floor call for.
 
 use glam::{Vec2, vec2};
 use rand::RngExt;
@@ -141,6 +141,6 @@ impl Furnisher<'_> {
     }
 
     fn add(&mut self, kind: PropKind, bounds: Rect) {
-        self.floor.props.push(Prop { kind, room: self.room, bounds });
+        self.floor.props.push(Prop::new(kind, self.room, bounds));
     }
 }

@@ -23,6 +23,16 @@ impl Side {
         [Vec2::X, Vec2::Y, Vec2::NEG_X, Vec2::NEG_Y][self as usize]
     }
 
+    /// The one that `direction` points at most.
+    pub fn nearest(direction: Vec2) -> Self {
+        match direction.x.abs() >= direction.y.abs() {
+            true if direction.x >= 0.0 => Self::East,
+            true => Self::West,
+            false if direction.y >= 0.0 => Self::North,
+            false => Self::South,
+        }
+    }
+
     pub fn opposite(self) -> Self {
         Self::ALL[(self as usize + 2) % 4]
     }

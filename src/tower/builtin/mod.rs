@@ -5,12 +5,14 @@ mod floor;
 mod floor_plan;
 mod furnish;
 mod geometry;
+mod motion;
 mod plan;
 mod player;
 mod render;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod upper;
 
 use std::sync::OnceLock;
 
@@ -20,22 +22,26 @@ use self::floor::PropKind;
 pub use self::floor_plan::{FloorPlan, Landmark, Point};
 pub use self::player::ScriptedPlayer;
 use self::render::View;
+pub use self::render::{Perspective, Sun, Theme, ThemeChoice, Visuals};
 use self::rules::Game;
 use crate::{Action, End, Labels, Observation, Step};
 
-pub const FLOORS: u32 = 25;
+pub const MAX_FLOORS: u32 = 100;
+pub const DEFAULT_FLOORS: u32 = 25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TowerOptions {
-    /// Clearing this many floors finishes the game. It is held to between 1 and [`FLOORS`].
+    /// Clearing this many floors finishes the game. It is held to between 1 and [`MAX_FLOORS`].
     pub total_floors: u32,
     /// Whether keys and doors pay 0.1. A floor always pays 1.
     pub dense_reward: bool,
+    #[serde(default)]
+    pub visuals: Visuals,
 }
 
 impl Default for TowerOptions {
     fn default() -> Self {
-        Self { total_floors: FLOORS, dense_reward: true }
+        Self { total_floors: DEFAULT_FLOORS, dense_reward: true, visuals: Visuals::default() }
     }
 }
 

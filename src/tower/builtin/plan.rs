@@ -1,4 +1,4 @@
-//! Lays out a floor's rooms and doors from the tower's seed.
+//! Lays out a floor's rooms and doors from the tower's seed. Floors 0 to 24 are here.
 
 use glam::Vec2;
 use rand::SeedableRng;
@@ -10,6 +10,7 @@ use super::floor::{
 };
 use super::furnish::{Role, RoomPlan, furnish};
 use super::geometry::{Rect, Side};
+use super::upper;
 
 const FIRST_LOCK_FLOOR: u32 = 5;
 const FIRST_PUZZLE_FLOOR: u32 = 10;
@@ -23,6 +24,9 @@ pub fn floor_generator(seed: u32, number: u32) -> ChaCha8Rng {
 }
 
 pub fn generate(number: u32, random: &mut ChaCha8Rng) -> Floor {
+    if number >= upper::FIRST_FLOOR {
+        return upper::generate(number, random);
+    }
     let rooms = loop {
         if let Some(rooms) = arrange(number, random) {
             break rooms;
@@ -102,14 +106,18 @@ fn other_side(taken: &[Side], random: &mut ChaCha8Rng) -> Option<Side> {
 }
 
 /// Cuts a passage through `side` of room `from`, whose own door starts in `state`.
-fn connect(floor: &mut Floor, from: usize, side: Side, to: usize, state: DoorState) {
+pub fn connect(floor: &mut Floor, from: usize, side: Side, to: usize, state: DoorState) {
     let passage = floor.spaces.len();
     let centre = floor.spaces[from].bounds.centre.midpoint(floor.spaces[to].bounds.centre);
     let bounds = Rect::facing(side, centre, TILE / 2.0, DOOR_HALF_WIDTH);
     let mut walls = [Wall::Plain; 4];
     for (room, side, state) in [(from, side, state), (to, side.opposite(), DoorState::Closed)] {
         let door = floor.doors.len();
-        floor.doors.push(Door { state, centre: bounds.middle_of(side.opposite()) });
+        floor.doors.push(Door {
+            state,
+            centre: bounds.middle_of(side.opposite()),
+            opens_from: None,
+        });
         floor.spaces[room].walls[side as usize] = Wall::Door { door, beyond: passage };
         walls[side.opposite() as usize] = Wall::Door { door, beyond: room };
     }

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::body::{self, Body};
-use super::floor::{DOOR_HALF_WIDTH, DoorState, Floor, PropKind, Wall};
+use super::floor::{DOOR_HALF_WIDTH, DoorState, Floor, Prop, PropKind, Wall};
+use super::motion::Motion;
 use super::render::Appearance;
-use super::{FLOORS, TowerOptions, plan};
+use super::{MAX_FLOORS, TowerOptions, plan};
 use crate::{Action, End};
 
 pub const TICKS_PER_STEP: u32 = 5;
@@ -18,14 +19,14 @@ const SMALL_REWARD: f32 = 0.1;
 const DOOR_REACH: f32 = 2.6;
 const PICKUP_REACH: f32 = 1.3;
 const EXIT_REACH: f32 = body::RADIUS + 0.3;
-const HAZARD_REACH: f32 = 0.9;
-const HAZARD_HEIGHT: f32 = 1.0;
+/// A one-way door shuts once the body is this far past it, with the camera.
+const SHUTTING_DISTANCE: f32 = 3.6;
 const FATAL_HEIGHT: f32 = -3.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Game {
     seed: u32,
-    options: TowerOptions,
+    pub options: TowerOptions,
     /// The floor that the body is on, or the number of floors once the last is cleared.
     pub number: u32,
     pub floor: Floor,
@@ -38,11 +39,11 @@ pub struct Game {
 
 impl Game {
     pub fn new(seed: u32, start_floor: u32, mut options: TowerOptions) -> Self {
-        options.total_floors = options.total_floors.clamp(1, FLOORS);
+        options.total_floors = options.total_floors.clamp(1, MAX_FLOORS);
         let number = start_floor.min(options.total_floors - 1);
         let mut random = plan::floor_generator(seed, number);
         let floor = plan::generate(number, &mut random);
-        let look = Appearance::draw(number, &mut random);
+        let look = Appearance::draw(number, options.visuals, &mut random);
         let body = Body::spawn(&floor);
         Self { seed, options, number, floor, look, body, keys: 0, time_left: START_TIME, end: None }
     }
@@ -54,7 +55,6 @@ impl Game {
         }
         self.body.turn_and_jump(action);
         for _ in 0..TICKS_PER_STEP {
-            self.floor.tick();
             self.body.tick(action, &mut self.floor);
             self.end = self.end.or_else(|| self.death());
         }
@@ -63,7 +63,7 @@ impl Game {
             return 0.0;
         }
 
-        let small_rewards = self.pick_up() + self.work_puzzle() + self.open_doors();
+        let small_rewards = self.pick_up() + self.work_puzzle() + self.work_doors();
         let mut reward =
             if self.options.dense_reward { SMALL_REWARD * f32::from(small_rewards) } else { 0.0 };
         if self.touches_exit() {
@@ -79,57 +79,78 @@ impl Game {
         if self.body.height < FATAL_HEIGHT {
             return Some(End::Fell);
         }
-        (self.body.height < HAZARD_HEIGHT && self.is_near(PropKind::Hazard, HAZARD_REACH))
-            .then_some(End::Hazard)
-    }
-
-    fn is_near(&self, kind: PropKind, reach: f32) -> bool {
-        self.floor
-            .find(self.body.space, kind)
-            .is_some_and(|prop| prop.centre.distance(self.body.position) < reach)
+        self.floor.props_in(self.body.space).find_map(|prop| {
+            let (reach, height, end) = match prop.kind {
+                PropKind::Hazard => (0.9, 1.0, End::Hazard),
+                PropKind::Shot => (0.8, 1.2, End::Robot),
+                PropKind::Turret | PropKind::Patroller | PropKind::Chaser => (1.0, 1.6, End::Robot),
+                _ => return None,
+            };
+            let touches = prop.bounds.centre.distance(self.body.position) < reach;
+            (touches && self.body.height < height).then_some(end)
+        })
     }
 
     /// Returns the number of small rewards earned, as do the next two.
-    fn pick_up(&mut self) -> u8 {
-        if self.is_near(PropKind::Orb, PICKUP_REACH) {
-            self.floor.remove_prop(self.body.space, PropKind::Orb);
+    fn pick_up(&mut self) -> i8 {
+        if self.take(PropKind::Orb) {
             self.time_left += ORB_TIME;
         }
-        if !self.is_near(PropKind::Key, PICKUP_REACH) {
-            return 0;
-        }
-        self.floor.remove_prop(self.body.space, PropKind::Key);
-        self.keys += 1;
-        1
+        let took_key = self.take(PropKind::Key);
+        self.keys += u8::from(took_key);
+        took_key.into()
     }
 
-    fn work_puzzle(&mut self) -> u8 {
+    /// Removes a prop of this kind that is within reach, and tells whether there was one.
+    fn take(&mut self, kind: PropKind) -> bool {
+        let found = self.floor.props.iter().position(|prop| {
+            (prop.room, prop.kind) == (self.body.space, kind)
+                && prop.bounds.centre.distance(self.body.position) < PICKUP_REACH
+        });
+        found.map(|index| self.floor.props.remove(index)).is_some()
+    }
+
+    fn work_puzzle(&mut self) -> i8 {
         let room = self.body.space;
-        let Some(pushed) = self.floor.find(room, PropKind::Box) else { return 0 };
+        let Some(&Prop { bounds: pushed, motion, .. }) = self.floor.prop(room, PropKind::Box)
+        else {
+            return 0;
+        };
         let is_on =
             |kind, point| self.floor.find(room, kind).is_some_and(|tile| tile.contains(point));
         if is_on(PropKind::Target, pushed.centre) {
             self.floor.remove_prop(room, PropKind::Box);
             self.floor.remove_prop(room, PropKind::Target);
-            for door in self.floor.doors.iter_mut().filter(|door| door.state == DoorState::Boxed) {
-                door.state = DoorState::Released;
+            for (_, door, _) in self.floor.spaces[room].doors() {
+                let door = &mut self.floor.doors[door];
+                if door.state == DoorState::Boxed {
+                    door.state = DoorState::Released;
+                }
             }
             return 1;
         }
         if self.body.height == 0.0 && is_on(PropKind::Undo, self.body.position) {
-            self.floor.move_prop(room, PropKind::Box, self.floor.box_start);
+            let start = match motion {
+                Some(Motion::Rails { start }) => start,
+                _ => self.floor.box_start,
+            };
+            self.floor.move_prop(room, PropKind::Box, start);
         }
         0
     }
 
-    fn open_doors(&mut self) -> u8 {
+    fn work_doors(&mut self) -> i8 {
         let mut paid = 0;
-        for door in self
-            .floor
-            .doors
-            .iter_mut()
-            .filter(|door| door.centre.distance(self.body.position) < DOOR_REACH)
-        {
+        for door in &mut self.floor.doors {
+            let distance = door.centre.distance(self.body.position);
+            let is_left_behind = door.opens_from.is_some_and(|from| from != self.body.space);
+            if is_left_behind && door.state == DoorState::Open && distance > SHUTTING_DISTANCE {
+                door.state = DoorState::Closed;
+                paid -= 1;
+            }
+            if distance >= DOOR_REACH || is_left_behind {
+                continue;
+            }
             match door.state {
                 DoorState::Closed => paid += 1,
                 DoorState::Locked if self.keys > 0 => {

@@ -12,9 +12,7 @@ use towerctl_run::{
 };
 pub use unity::{ResetParameter, Unity};
 
-use crate::builtin::FLOORS;
-
-const UNITY_FLOORS: u32 = 100;
+use crate::{MAX_FLOORS, TowerOptions, Visuals};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,
@@ -68,15 +66,15 @@ towerctl_run::settings! {
         /// A Unity game whose resident memory outgrows this is replaced, or none.
         memory_bytes as "env.memory": Option<u64> = "4GB", optional(bytes);
         /// Lowest floor that an episode starts on.
-        lowest_start as "env.start_floor.min": u32 = "0", whole(0..=UNITY_FLOORS - 1);
+        lowest_start as "env.start_floor.min": u32 = "0", whole(0..=MAX_FLOORS - 1);
         /// Highest floor that an episode starts on.
-        highest_start as "env.start_floor.max": u32 = "0", whole(0..=UNITY_FLOORS - 1);
+        highest_start as "env.start_floor.max": u32 = "0", whole(0..=MAX_FLOORS - 1);
         /// Lowest tower seed to train on. Seeds below 2000 are left for evaluation.
         lowest_seed as "env.seed.min": u32 = "2000", whole(0..=Env::MAX_SEED);
         /// Highest tower seed to train on.
         highest_seed as "env.seed.max": u32 = "99998", whole(0..=Env::MAX_SEED);
         /// Floors in the tower. On Unity, protocol=official raises a preset's number to 100.
-        total_floors as "env.total_floors": u32 = "25", whole(1..=UNITY_FLOORS);
+        total_floors as "env.total_floors": u32 = "25", whole(1..=MAX_FLOORS);
         /// Whether keys and doors pay 0.1.
         dense_reward as "env.dense_reward": bool = "true", switch;
         unity: Unity;
@@ -96,6 +94,13 @@ impl Data {
 impl Env {
     /// The Unity game draws a random tower for any higher seed.
     pub const MAX_SEED: u32 = 99_998;
+
+    pub fn tower_options(&self) -> TowerOptions {
+        let parameters = &self.unity.parameters;
+        let value_of = |name: &str| Some(parameters.iter().find(|it| it.name == name)?.value);
+        let visuals = Visuals::from_parameters(value_of);
+        TowerOptions { total_floors: self.total_floors, dense_reward: self.dense_reward, visuals }
+    }
 }
 
 impl Derived for Game {
@@ -117,8 +122,6 @@ impl Derived for Env {
             keys;
         let path = keys.game.path.clone();
         let game = Game::derive(keys.game, reader)?;
-        let rule = format!("the built-in tower has at most {FLOORS} floors");
-        reader.require(game == Game::Unity || total_floors <= FLOORS, "env.total_floors", &rule)?;
         let rule = format!("it must be below env.total_floors, which is {total_floors}");
         reader.require(keys.highest_start < total_floors, "env.start_floor.max", &rule)?;
         unity.check(total_floors, reader)?;

@@ -1,4 +1,5 @@
-//! The `env.unity` settings: the reset parameters that only Unity's game has.
+//! The `env.unity` settings: the reset parameters of Unity's game. Those for the sun, the themes
+//! and the camera also act on the built-in tower.
 
 use towerctl_run::settings::{Derived, KeyGroup, Read, Reader, parsers::*};
 
@@ -25,15 +26,15 @@ pub struct ResetParameter {
 towerctl_run::settings! {
     /// The defaults of the reset parameters are the game's own.
     pub struct UnityKeys {
-        /// How the sun varies in the Unity game: fixed, mild or extreme.
+        /// How the sun varies: fixed, mild or extreme.
         lighting_type as "env.unity.lighting_type": f32 = "mild",
             numbered(&["fixed", "mild", "extreme"]);
-        /// How the Unity game picks a floor's theme: fixed, by-floor or random.
+        /// How a floor's theme is picked: fixed, by-floor or random.
         visual_theme as "env.unity.visual_theme": f32 = "by-floor",
             numbered(&["fixed", "by-floor", "random"]);
         /// The fixed theme: ancient, moorish, industrial, modern or future.
         default_theme as "env.unity.default_theme": f32 = "ancient", numbered(THEMES);
-        /// The Unity game's camera: first-person or third-person.
+        /// The camera: first-person or third-person.
         agent_perspective as "env.unity.agent_perspective": f32 = "third-person",
             numbered(&["first-person", "third-person"]);
         /// The hardest rooms in the Unity game: plain, keys or puzzles.

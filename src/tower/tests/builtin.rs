@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use towerctl_tower::{Action, FLOORS, Frame, Label, ScriptedPlayer, Tower, TowerOptions};
+use towerctl_tower::{
+    Action, DEFAULT_FLOORS, Frame, Label, MAX_FLOORS, ScriptedPlayer, Tower, TowerOptions,
+};
 
 fn tower(seed: u32, start_floor: u32) -> Tower {
     Tower::new(seed, start_floor, TowerOptions::default())
@@ -52,6 +54,55 @@ fn the_scripted_player_climbs_high_with_policy_actions_and_sees_every_label() {
 }
 
 #[test]
+fn the_scripted_player_climbs_the_upper_floors_and_a_restored_tower_plays_them_alike() {
+    let options = TowerOptions { total_floors: MAX_FLOORS, ..TowerOptions::default() };
+    let starts = [25, 35, 45, 55, 65, 75, 85, 95];
+    let cleared = starts.into_iter().filter(|&start| {
+        let mut tower = Tower::new(start, start, options);
+        let mut player = ScriptedPlayer::new(0);
+        let mut restored = tower.clone();
+        for step in 0.. {
+            if step % 97 == 0 {
+                restored =
+                    serde_json::from_str(&serde_json::to_string(&restored).unwrap()).unwrap();
+            }
+            let action = player.act(&tower);
+            assert_eq!(restored.step(action), tower.step(action));
+            if tower.floor() > start || tower.end().is_some() {
+                break;
+            }
+        }
+        tower.floor() > start
+    });
+    assert!(cleared.count() >= 6);
+}
+
+/// The fixture has the actions of a recording that release 0.1.0 made of floors 0 to 24, and the
+/// CRC-32C of its frames.
+#[test]
+fn the_lower_floors_are_those_of_the_first_release_in_a_tower_of_any_height() {
+    #[derive(serde::Deserialize)]
+    struct Recorded {
+        seed: u32,
+        checksum: u32,
+        actions: Vec<Action>,
+    }
+    let text = include_str!("../../../tests/fixtures/lower-floors.json");
+    let Recorded { seed, checksum, actions } = serde_json::from_str(text).unwrap();
+    for total_floors in [DEFAULT_FLOORS, MAX_FLOORS] {
+        let mut tower =
+            Tower::new(seed, 0, TowerOptions { total_floors, ..TowerOptions::default() });
+        // Each frame before its action, since the last is already of floor 25 in the taller tower.
+        let played = actions.iter().fold(0, |earlier, &action| {
+            let frame = tower.observe().frame;
+            tower.advance(action);
+            frame.checksum_after(earlier)
+        });
+        assert_eq!((played, tower.floor()), (checksum, DEFAULT_FLOORS));
+    }
+}
+
+#[test]
 fn a_tower_restored_at_every_step_plays_on_bit_for_bit() {
     let mut player = ScriptedPlayer::new(1);
     let (mut original, mut restored) = (tower(5, 19), tower(5, 19));
@@ -80,14 +131,18 @@ fn a_floor_is_the_same_however_it_is_reached() {
 
 #[test]
 fn seeds_and_floors_look_different() {
-    let starts =
-        (0..8).flat_map(|seed| (0..FLOORS).map(move |floor| tower(seed, floor).observe().frame));
-    assert_eq!(starts.collect::<HashSet<_>>().len(), 8 * FLOORS as usize);
+    let starts = (0..8)
+        .flat_map(|seed| (0..DEFAULT_FLOORS).map(move |floor| tower(seed, floor).observe().frame));
+    assert_eq!(starts.collect::<HashSet<_>>().len(), 8 * DEFAULT_FLOORS as usize);
 }
 
 #[test]
 fn sparse_rewards_pay_for_floors_alone() {
-    let mut tower = Tower::new(2, 10, TowerOptions { total_floors: 12, dense_reward: false });
+    let mut tower = Tower::new(
+        2,
+        10,
+        TowerOptions { total_floors: 12, dense_reward: false, ..TowerOptions::default() },
+    );
     let mut player = ScriptedPlayer::new(3);
     let rewards =
         std::iter::from_fn(|| tower.end().is_none().then(|| tower.advance(player.act(&tower))));
@@ -96,8 +151,16 @@ fn sparse_rewards_pay_for_floors_alone() {
 
 #[test]
 fn a_start_above_the_top_is_the_top_floor() {
-    assert_eq!(tower(u32::MAX, u32::MAX).floor(), FLOORS - 1);
-    assert_eq!(Tower::new(0, 3, TowerOptions { total_floors: 0, dense_reward: true }).floor(), 0);
+    assert_eq!(tower(u32::MAX, u32::MAX).floor(), DEFAULT_FLOORS - 1);
+    assert_eq!(
+        Tower::new(
+            0,
+            3,
+            TowerOptions { total_floors: 0, dense_reward: true, ..TowerOptions::default() }
+        )
+        .floor(),
+        0
+    );
 }
 
 /// Stray moves press the body and the camera into every corner, on top of blocks and into pits.

@@ -14,7 +14,7 @@ use super::wire::{
     Order, Output, Report,
 };
 use super::{report, side_channel};
-use crate::{Action, FLOORS, Step, Tower, TowerOptions};
+use crate::{Action, DEFAULT_FLOORS, MAX_FLOORS, Step, Tower, TowerOptions, Visuals};
 
 /// Unity's wrapper accepts no other name.
 const BEHAVIOUR: &str = "ObstacleTowerAgent-v4.1?team=0";
@@ -73,8 +73,10 @@ struct StandIn {
 impl StandIn {
     fn obey(&mut self, order: &Order) -> Result<Output> {
         let parameters = side_channel::parameters(&order.side_channel)?;
-        let known = |name: &str| [SEED, START_FLOOR, TOTAL_FLOORS, DENSE_REWARD].contains(&name);
-        self.received.extend(parameters.into_iter().filter(|(name, _)| known(name)));
+        let is_known = |name: &str| {
+            [SEED, START_FLOOR, TOTAL_FLOORS, DENSE_REWARD].contains(&name) || Visuals::reads(name)
+        };
+        self.received.extend(parameters.into_iter().filter(|(name, _)| is_known(name)));
         let greeting = self.tower.is_none().then(|| {
             let branch_sizes = vec![3, 3, 2, 3];
             let brain = Brain { branch_sizes, name: BEHAVIOUR.to_owned(), is_training: true };
@@ -102,10 +104,11 @@ impl StandIn {
         };
         let seed = whole(SEED, 0, Env::MAX_SEED);
         let seed = seed.unwrap_or_else(|| rand::random_range(0..=Env::MAX_SEED));
-        let total_floors = whole(TOTAL_FLOORS, 1, FLOORS).unwrap_or(FLOORS);
+        let total_floors = whole(TOTAL_FLOORS, 1, MAX_FLOORS).unwrap_or(DEFAULT_FLOORS);
         let floor = whole(START_FLOOR, 0, total_floors - 1).unwrap_or(0);
         let dense_reward = whole(DENSE_REWARD, 0, 1) != Some(0);
-        let tower = Tower::new(seed, floor, TowerOptions { total_floors, dense_reward });
+        let visuals = Visuals::from_parameters(|name| self.in_force.get(name).copied());
+        let tower = Tower::new(seed, floor, TowerOptions { total_floors, dense_reward, visuals });
         self.episode = self.episode.wrapping_add(1);
         Step { observation: self.tower.insert(tower).observe(), reward: 0.0, end: None }
     }

@@ -23,9 +23,8 @@ pub(super) enum GameInstance {
 impl Source {
     /// Unity's games keep their logs in `folder`.
     pub fn new(env: &Env, folder: &Path) -> Result<Self> {
-        let &Env { total_floors, dense_reward, .. } = env;
         Ok(match env.game {
-            Game::Builtin => Self::Builtin(TowerOptions { total_floors, dense_reward }),
+            Game::Builtin => Self::Builtin(env.tower_options()),
             Game::Unity => Self::Unity(Box::new(Launcher::new(env, folder)?)),
         })
     }

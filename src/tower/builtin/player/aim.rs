@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::reflexes::is_deadly;
 use crate::builtin::body;
-use crate::builtin::floor::{DoorState, PropKind, Space, SpaceKind, Wall};
+use crate::builtin::floor::{DoorState, Prop, PropKind, Space, SpaceKind, Wall};
 use crate::builtin::geometry::{Heading, Rect, Side};
+use crate::builtin::motion::Motion;
 use crate::builtin::render::Object;
 use crate::builtin::rules::Game;
 
@@ -18,6 +19,10 @@ const WALK_IN: f32 = 2.4;
 const DOOR_LOOKAHEAD: f32 = 3.0;
 /// It pushes from within 55° of straight behind the box.
 const BEHIND_COSINE: f32 = 0.57;
+/// A box on rails is pushed from within 37° of the middle of a face.
+const AT_FACE_COSINE: f32 = 0.8;
+/// Along an axis, a box that is this near to its target needs no more pushing.
+const NEAR_ENOUGH: f32 = 1.0;
 /// In this share of rooms it tries a locked door first, so that the data shows what to do then.
 const HASTE_CHANCE: f64 = 0.15;
 /// From the middle of a door to a body that is up against it.
@@ -68,12 +73,18 @@ impl PlayerMemory {
         }
     }
 
-    /// A prop of this room that it has seen.
+    pub fn has_seen(&self, prop: &Prop) -> bool {
+        self.visit.seen.contains(&prop.into())
+    }
+
+    /// The nearest prop of this kind in this room that it has seen.
     pub fn known(&self, game: &Game, kind: PropKind) -> Option<Rect> {
-        let room = game.body.space;
-        game.floor
-            .find(room, kind)
-            .filter(|_| self.visit.seen.contains(&Object::Prop { room, kind }))
+        let distance = |bounds: &Rect| bounds.centre.distance(game.body.position);
+        let props = game.floor.props_in(game.body.space);
+        let known = props.filter(|prop| prop.kind == kind && self.has_seen(prop));
+        known
+            .map(|prop| prop.bounds)
+            .min_by(|left, right| distance(left).total_cmp(&distance(right)))
     }
 
     /// `None` asks for a look around.
@@ -118,7 +129,9 @@ impl PlayerMemory {
                 DoorState::Locked => game.keys > 0,
                 DoorState::Boxed => false,
             };
-            opens && self.visit.seen.contains(&Object::Door(door))
+            opens
+                && !game.floor.doors[door].bars(game.body.space)
+                && self.visit.seen.contains(&Object::Door(door))
         })?;
         Some(self.leave(room, side, game))
     }
@@ -146,9 +159,15 @@ impl PlayerMemory {
         let Some(target) = self.known(game, PropKind::Target) else {
             return (!touches).then_some(pushed.centre);
         };
-        let push = (target.centre - pushed.centre).normalize_or_zero();
+        let to_go = target.centre - pushed.centre;
         let toward_box = (pushed.centre - position).normalize_or_zero();
-        if toward_box.dot(push) > BEHIND_COSINE {
+        let motion = game.floor.prop(game.body.space, PropKind::Box)?.motion;
+        let is_on_rails = matches!(motion, Some(Motion::Rails { .. }));
+        let push =
+            if is_on_rails { next_leg(to_go, toward_box) } else { to_go.normalize_or_zero() };
+        if is_on_rails && toward_box.dot(push) > AT_FACE_COSINE {
+            return Some(pushed.centre + push * pushed.half.x);
+        } else if !is_on_rails && toward_box.dot(push) > BEHIND_COSINE {
             return Some(if touches { position + push } else { pushed.centre });
         }
         let round = Heading::new(3).direction();
@@ -162,11 +181,19 @@ impl PlayerMemory {
         }
     }
 
-    /// After a whole turn that showed nothing, the room is a dead end.
+    /// After a whole turn that showed nothing, it tries again the way that it took longest ago. The
+    /// way by which it first came in is the last resort.
     fn way_back(&mut self, game: &Game, room: &Space) -> Option<Vec2> {
-        let came_from =
-            *self.trail.iter().nth_back(1).filter(|_| self.visit.search_steps > Heading::COUNT)?;
-        let (side, ..) = room.doors().find(|&(.., beyond)| beyond == came_from)?;
+        if self.visit.search_steps <= Heading::COUNT {
+            return None;
+        }
+        let first_visit = self.trail.iter().position(|&space| space == game.body.space)?;
+        let first_way_in = self.trail[..first_visit].last();
+        let open =
+            room.doors().filter(|&(_, door, _)| game.floor.doors[door].state == DoorState::Open);
+        let (side, ..) = open.min_by_key(|(.., beyond)| {
+            (Some(beyond) == first_way_in, self.trail.iter().rposition(|space| space == beyond))
+        })?;
         Some(self.leave(room, side, game))
     }
 
@@ -181,6 +208,13 @@ impl PlayerMemory {
         let faced = |side: &Side| side.outward().dot(game.body.heading.direction()) > 0.0;
         wanted.or_else(|| passage.doors().map(|(side, ..)| side).find(faced))
     }
+}
+
+/// Of the axes along which a box has yet to go, the one that the body is best placed to push along.
+fn next_leg(to_go: Vec2, toward_box: Vec2) -> Vec2 {
+    let legs = Side::ALL.map(Side::outward).into_iter().filter(|leg| leg.dot(to_go) > NEAR_ENOUGH);
+    legs.max_by(|left, right| left.dot(toward_box).total_cmp(&right.dot(toward_box)))
+        .unwrap_or(toward_box)
 }
 
 fn through(space: &Space, side: Side, position: Vec2) -> Vec2 {

@@ -4,6 +4,8 @@
 //! wanted thing that the renderer has shown it in this room, and turns on the spot when there is none.
 
 mod aim;
+mod crossing;
+mod dodging;
 mod reflexes;
 
 use rand::{RngExt, SeedableRng};
@@ -11,8 +13,9 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use self::aim::PlayerMemory;
-use super::Tower;
+use self::crossing::{Crossing, cross};
 use super::body::Body;
+use super::{Tower, upper};
 use crate::Action;
 
 /// In degrees. A little over half a turning step, so that it does not weave.
@@ -32,6 +35,13 @@ enum Rotation {
 struct Stride {
     runs: bool,
     turn: Option<Rotation>,
+}
+
+impl Stride {
+    fn action(self, jumps: bool) -> Action {
+        let turn = self.turn.map_or(0, |turn| turn as usize);
+        Action::from_policy(6 * usize::from(self.runs) + 2 * turn + usize::from(jumps))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,15 +72,23 @@ impl ScriptedPlayer {
         let game = &tower.game;
         self.memory.update(game, &tower.view().visible, &mut self.random);
         let search = Stride { runs: false, turn: Some(self.last_turn) };
-        let mut stride = self.memory.aim(game).map_or(search, |aim| steer(&game.body, aim));
+        let is_upper = game.number >= upper::FIRST_FLOOR;
+        let aim = self.memory.aim(game);
+        let crossing = aim.filter(|_| is_upper).and_then(|aim| cross(game, &self.memory, aim));
+        let mut stride = match crossing {
+            Some(Crossing::HeadFor(point)) => steer(&game.body, point),
+            Some(Crossing::Wait(point)) => Stride { runs: false, ..steer(&game.body, point) },
+            None => aim.map_or(search, |aim| steer(&game.body, aim)),
+        };
         if !reflexes::is_deadly(game) {
             stride = self.knocked(stride);
         }
         stride.runs &= !reflexes::should_wait(game, &self.memory, &mut self.random);
         self.last_turn = stride.turn.unwrap_or(self.last_turn);
-        let jumps = reflexes::should_jump(game, &self.memory, stride, &mut self.random);
-        let turn = stride.turn.map_or(0, |turn| turn as usize);
-        Action::from_policy(6 * usize::from(stride.runs) + 2 * turn + usize::from(jumps))
+        if is_upper && let Some(action) = dodging::dodge(game, &self.memory, aim, stride) {
+            return action;
+        }
+        stride.action(reflexes::should_jump(game, &self.memory, stride, &mut self.random))
     }
 
     /// Now and then swerves a run, so that the demonstrations show how to get back on course.

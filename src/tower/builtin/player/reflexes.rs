@@ -34,9 +34,9 @@ const EDGING_CHANCE: f64 = 0.25;
 
 /// Whether a swerve in this room could end the episode.
 pub fn is_deadly(game: &Game) -> bool {
-    game.floor
-        .props_in(game.body.space)
-        .any(|prop| matches!(prop.kind, PropKind::Pit | PropKind::Hazard))
+    use PropKind::{Chaser, Hazard, Patroller, Pit, Turret};
+    let mut props = game.floor.props_in(game.body.space);
+    props.any(|prop| matches!(prop.kind, Pit | Hazard | Turret | Patroller | Chaser))
 }
 
 /// Whether to stand until the hazard has left the way ahead. A jump over it would be quicker, but
@@ -64,7 +64,7 @@ pub fn should_jump(
     random: &mut ChaCha8Rng,
 ) -> bool {
     let body = &game.body;
-    if body.flight.is_some() {
+    if body.flight.is_some() || game.floor.prop(body.space, PropKind::Platform).is_some() {
         return false;
     }
     let heading = match stride.turn {

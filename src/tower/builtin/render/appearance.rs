@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::camera::HORIZON;
 use super::texture::{Light, Packed, colour, pack};
-use super::themes::{Surfaces, Theme};
+use super::themes::{Material, Surfaces};
+use super::{Sun, Visuals};
 use crate::Frame;
 use crate::builtin::geometry::{Heading, Side};
 
@@ -16,13 +17,14 @@ const SHADE: f32 = 0.75;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Appearance {
-    theme: Theme,
+    #[serde(rename = "theme")]
+    material: Material,
     /// From the foot of a wall to the end of its shadow.
     shadow: Vec2,
     sunlight: Vec3,
 }
 
-/// A [`Appearance`] worked out for drawing.
+/// An [`Appearance`] worked out for drawing.
 pub struct Lighting {
     pub surfaces: &'static Surfaces,
     pub shadow: Vec2,
@@ -34,12 +36,19 @@ pub struct Lighting {
 }
 
 impl Appearance {
-    pub fn draw(number: u32, random: &mut ChaCha8Rng) -> Self {
-        let theme = Theme::draw(number, random);
+    pub fn draw(number: u32, visuals: Visuals, random: &mut ChaCha8Rng) -> Self {
+        let material = Material::draw(&visuals.themes.on_floor(number), random);
+        let (lengths, tints, strengths) = match visuals.sun {
+            Sun::Fixed => {
+                return Self { material, shadow: Vec2::new(2.0, 2.5), sunlight: Vec3::ONE };
+            }
+            Sun::Mild => (1.5..5.0, 0.93..1.0, 0.88..1.08),
+            Sun::Extreme => (0.5..12.0, 0.55..1.0, 0.6..1.2),
+        };
         let shadow = Heading::new(random.random_range(0..Heading::COUNT)).direction()
-            * random.random_range(1.5..5.0);
-        let tint = Vec3::from_array(std::array::from_fn(|_| random.random_range(0.93..1.0)));
-        Self { theme, shadow, sunlight: tint * random.random_range(0.88..1.08) }
+            * random.random_range(lengths);
+        let tint = Vec3::from_array(std::array::from_fn(|_| random.random_range(tints.clone())));
+        Self { material, shadow, sunlight: tint * random.random_range(strengths) }
     }
 
     pub fn lighting(&self) -> Lighting {
@@ -48,7 +57,7 @@ impl Appearance {
         let sky =
             |row: usize| high_sky.lerp(low_sky, (row as f32 / HORIZON).min(1.0)) * self.sunlight;
         Lighting {
-            surfaces: self.theme.surfaces(),
+            surfaces: self.material.surfaces(),
             shadow: self.shadow,
             sunlit: light(1.0),
             shaded: light(SHADE),

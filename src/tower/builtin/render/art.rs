@@ -90,12 +90,17 @@ impl Art {
 }
 
 /// Paints with coordinates from -1 to 1.
-fn centred(painter: impl Fn(Vec2) -> Option<Vec3>) -> Texture {
+pub fn centred(painter: impl Fn(Vec2) -> Option<Vec3>) -> Texture {
     Texture::paint(|point| painter(2.0 * point - 1.0))
 }
 
 /// A leaf in a frame. `has_emblem` takes a point in game units from the leaf's middle.
-fn door(frame: u32, leaf: Option<u32>, emblem: u32, has_emblem: impl Fn(Vec2) -> bool) -> Texture {
+pub fn door(
+    frame: u32,
+    leaf: Option<u32>,
+    emblem: u32,
+    has_emblem: impl Fn(Vec2) -> bool,
+) -> Texture {
     Texture::paint(|point| {
         let point = vec2((2.0 * point.x - 1.0) * FRAMED_HALF_WIDTH, point.y * FRAMED_HEIGHT);
         // The frame overlaps the opening a little, so that no gap shows in the coarser copies.

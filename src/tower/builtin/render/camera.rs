@@ -1,4 +1,4 @@
-//! The third-person camera, and the projection from heights and distances to pixels.
+//! The camera, and the projection from heights and distances to pixels.
 
 use std::ops::Range;
 
@@ -23,6 +23,8 @@ const WALL_CLEARANCE: f32 = 0.25;
 const EYE_HEIGHTS: [f32; 2] = [2.1, 2.75];
 /// The share of a jump that the eye follows.
 const JUMP_FOLLOW: f32 = 0.55;
+/// Above the feet, in the first person.
+const EYE_LEVEL: f32 = 1.5;
 
 pub struct Camera {
     pub space: usize,
@@ -49,6 +51,11 @@ impl Camera {
             height: height.clamp(1.0, DOOR_HEIGHT - 0.2),
             forward,
         }
+    }
+
+    pub fn eyes_of(body: &Body) -> Self {
+        let height = (EYE_LEVEL + body.height).clamp(0.5, DOOR_HEIGHT - 0.2);
+        Self { space: body.space, eye: body.position, height, forward: body.heading.direction() }
     }
 
     /// Distances along it are depths: how far ahead of the eye a point is.

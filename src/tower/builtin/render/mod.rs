@@ -7,15 +7,18 @@ mod appearance;
 mod art;
 mod camera;
 mod canvas;
+mod machines;
 mod props;
 mod spaces;
 mod texture;
 mod themes;
+mod visuals;
 
 pub use self::appearance::Appearance;
 use self::camera::Camera;
 use self::canvas::Canvas;
-use super::floor::{DoorState, Floor, PropKind};
+pub use self::visuals::{Perspective, Sun, Theme, ThemeChoice, Visuals};
+use super::floor::{DoorState, Floor, Prop, PropKind};
 use super::rules::Game;
 use crate::{Frame, Label};
 use serde::{Deserialize, Serialize};
@@ -31,7 +34,18 @@ pub struct View {
 pub enum Object {
     Exit,
     Door(usize),
-    Prop { room: usize, kind: PropKind },
+    Prop {
+        room: usize,
+        kind: PropKind,
+        #[serde(default)]
+        id: u8,
+    },
+}
+
+impl From<&Prop> for Object {
+    fn from(&Prop { room, kind, id, .. }: &Prop) -> Self {
+        Self::Prop { room, kind, id }
+    }
 }
 
 impl Object {
@@ -51,7 +65,12 @@ impl Object {
                 PropKind::Box => Label::Box,
                 PropKind::Target => Label::BoxTarget,
                 PropKind::Undo => Label::BoxUndo,
-                PropKind::Block | PropKind::Pit | PropKind::Hazard => return None,
+                PropKind::Block | PropKind::Pit | PropKind::Hazard | PropKind::Platform => {
+                    return None;
+                }
+                PropKind::Turret | PropKind::Shot | PropKind::Patroller | PropKind::Chaser => {
+                    return None;
+                }
             },
         })
     }
@@ -59,7 +78,7 @@ impl Object {
     /// With fewer pixels it counts as unseen. A sliver of a door's frame does not say which door it is.
     fn least_pixels(self) -> u32 {
         match self {
-            Self::Prop { kind: PropKind::Key | PropKind::Orb, .. } => 8,
+            Self::Prop { kind: PropKind::Key | PropKind::Orb | PropKind::Shot, .. } => 8,
             Self::Prop { .. } => 20,
             Self::Exit | Self::Door(_) => 30,
         }
@@ -67,7 +86,10 @@ impl Object {
 }
 
 pub fn draw(game: &Game) -> View {
-    let camera = Camera::behind(&game.body, &game.floor);
+    let camera = match game.options.visuals.perspective {
+        Perspective::ThirdPerson => Camera::behind(&game.body, &game.floor),
+        Perspective::FirstPerson => Camera::eyes_of(&game.body),
+    };
     let lighting = game.look.lighting();
     let mut canvas = Canvas::new(&camera, &lighting.sky);
     let spaces_in_view = spaces::draw(&mut canvas, &game.floor, &lighting);

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use glam::{Vec2, Vec3};
 
-use super::Object;
 use super::appearance::Lighting;
 use super::art::ART;
 use super::camera::{FOCAL_LENGTH, NEAR, pixels_between};
 use super::canvas::{Canvas, Owner, Paint};
+use super::machines::MACHINES;
 use super::spaces::WALL_HEIGHT;
 use super::texture::{Light, Texture};
 use crate::Frame;
@@ -20,26 +20,28 @@ use crate::builtin::rules::{Game, TICKS_PER_STEP};
 /// Lifts a mark clear of the ground, so that it wins the depth test.
 const MARK_HEIGHT: f32 = 0.02;
 const PIT_DEPTH: f32 = 2.5;
+const PLATFORM_THICKNESS: f32 = 0.5;
 /// Any closer, and the body would fill the frame.
 const NEAREST_BODY: f32 = 0.9;
 
 pub fn draw(canvas: &mut Canvas, game: &Game, lighting: &Lighting, spaces_in_view: &[bool]) {
-    let step = game.floor.ticks / TICKS_PER_STEP;
+    let ticks = game.floor.ticks;
     let in_view = || game.floor.props.iter().filter(|prop| spaces_in_view[prop.room]);
     // Pits and shadows alter the ground, so they go before whatever stands in front of it.
     for prop in in_view().filter(|prop| prop.kind == PropKind::Pit) {
-        draw_prop(canvas, prop, step, lighting);
+        draw_prop(canvas, prop, ticks, lighting);
     }
     draw_shadow(canvas, game.body.position);
     for prop in in_view().filter(|prop| prop.kind != PropKind::Pit) {
-        draw_prop(canvas, prop, step, lighting);
+        draw_prop(canvas, prop, ticks, lighting);
     }
-    draw_body(canvas, &game.body, step, lighting);
+    draw_body(canvas, &game.body, ticks / TICKS_PER_STEP, lighting);
 }
 
-fn draw_prop(canvas: &mut Canvas, prop: &Prop, step: u32, lighting: &Lighting) {
-    let &Prop { kind, room, bounds } = prop;
-    let owner = canvas.owner(Object::Prop { room, kind });
+fn draw_prop(canvas: &mut Canvas, prop: &Prop, ticks: u32, lighting: &Lighting) {
+    let &Prop { kind, bounds, .. } = prop;
+    let step = ticks / TICKS_PER_STEP;
+    let owner = canvas.owner(prop.into());
     let glowing = |texture| Paint { texture, light: Light::FULL, owner };
     let bob = 0.1 * Heading::new(step).direction().y;
     let hovering = |low: f32, high: f32| low + bob..high + bob;
@@ -53,6 +55,11 @@ fn draw_prop(canvas: &mut Canvas, prop: &Prop, step: u32, lighting: &Lighting) {
         PropKind::Key => picture(0.85, hovering(0.7, 3.25), &ART.key),
         PropKind::Orb => picture(0.75, hovering(1.0, 2.5), &ART.orb),
         PropKind::Hazard => picture(0.8, 0.0..1.6, &ART.hazard[step as usize % 2]),
+        PropKind::Turret => picture(0.9, 0.0..2.0, &MACHINES.turret),
+        PropKind::Shot => picture(0.55, 0.3..1.4, &MACHINES.shot),
+        PropKind::Patroller => picture(0.8, 0.0..1.9, &MACHINES.patroller),
+        PropKind::Chaser => picture(0.85, 0.0..1.7, &MACHINES.chaser),
+        PropKind::Platform => draw_platform(canvas, prop, ticks, owner),
         PropKind::Hurdle => {
             draw_box(canvas, bounds, height, 0.0..height, 1.5, glowing(&ART.hurdle), vivid_sides);
         }
@@ -75,6 +82,23 @@ fn draw_prop(canvas: &mut Canvas, prop: &Prop, step: u32, lighting: &Lighting) {
         PropKind::Undo => draw_mark(canvas, bounds, glowing(&ART.undo)),
         PropKind::Pit => draw_pit(canvas, bounds, glowing(&ART.pit_side)),
     }
+}
+
+fn draw_platform(canvas: &mut Canvas, platform: &Prop, ticks: u32, owner: Owner) {
+    let &Prop { bounds, elevation, motion, .. } = platform;
+    let halt = motion.and_then(|motion| motion.halt(ticks)).filter(|_| elevation == 0.0);
+    // Long enough to run its length, from a standing start.
+    let needed = 2.0 * bounds.half.max_element() / (body::SPEED * body::TICK_SECONDS) + 15.0;
+    let stays = halt.is_some_and(|halt| halt.ticks_left as f32 > needed);
+    let texture = if stays { &MACHINES.staying_platform } else { &MACHINES.leaving_platform };
+    let paint = Paint { texture, light: Light::FULL, owner };
+    for_columns(canvas, bounds, |canvas, column, depths| {
+        let sides = elevation - PLATFORM_THICKNESS..elevation;
+        if depths.start > NEAR {
+            canvas.upright(column, depths.start + MARK_HEIGHT, sides.clone(), sides, 0.0, paint);
+        }
+        canvas.level(column, elevation, depths, bounds, paint);
+    });
 }
 
 fn draw_body(canvas: &mut Canvas, body: &Body, step: u32, lighting: &Lighting) {

@@ -7,6 +7,7 @@ use super::appearance::Lighting;
 use super::art::{ART, FRAMED_HALF_WIDTH, FRAMED_HEIGHT};
 use super::camera::NEAR;
 use super::canvas::{Canvas, Owner, Paint};
+use super::machines::MACHINES;
 use super::texture::{Light, Texture};
 use crate::Frame;
 use crate::builtin::floor::{
@@ -76,7 +77,7 @@ fn draw_wall(
     }
     let mut stone_from = 0.0;
     if offset.abs() < FRAMED_HALF_WIDTH
-        && let Some((texture, thing)) = door_picture(floor, wall)
+        && let Some((texture, thing)) = door_picture(floor, space, wall)
     {
         let owner = thing.map_or(Owner::SCENERY, |thing| canvas.owner(thing));
         let across = 0.5 + offset / (2.0 * FRAMED_HALF_WIDTH);
@@ -93,13 +94,23 @@ fn draw_wall(
     canvas.upright(column, depth, stone_from..top, 0.0..WALL_HEIGHT, 0.5 + offset / TILE, paint);
 }
 
-fn door_picture(floor: &Floor, wall: Wall) -> Option<(&'static Texture, Option<Object>)> {
+fn door_picture(
+    floor: &Floor,
+    space: usize,
+    wall: Wall,
+) -> Option<(&'static Texture, Option<Object>)> {
     match wall {
         Wall::Plain => None,
         Wall::Entrance => Some((&ART.entrance, None)),
         Wall::Exit => Some((&ART.exit, Some(Object::Exit))),
+        Wall::Door { door, .. } if floor.doors[door].bars(space) => {
+            Some((&MACHINES.barred_door, None))
+        }
         Wall::Door { door, .. } => {
             let texture = match floor.doors[door].state {
+                DoorState::Closed if floor.doors[door].opens_from.is_some() => {
+                    &MACHINES.one_way_door
+                }
                 DoorState::Closed | DoorState::Released => &ART.closed_door,
                 DoorState::Locked => &ART.locked_door,
                 DoorState::Boxed => &ART.boxed_door,

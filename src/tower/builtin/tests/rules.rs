@@ -2,21 +2,10 @@
 
 use glam::{Vec2, vec2};
 
-use super::{add, edit, place, two_rooms};
+use super::{JUMP, LEFT, RUN, RUN_AND_JUMP, add, edit, place, repeat, two_rooms};
 use crate::builtin::floor::{DoorState, PropKind, ROOM_HALF, Wall};
 use crate::builtin::geometry::Side;
 use crate::{Action, End, Tower, TowerOptions};
-
-const JUMP: u8 = 3;
-const LEFT: u8 = 6;
-const RUN: u8 = 18;
-const RUN_AND_JUMP: u8 = 21;
-
-/// Repeats an action, and returns the rewards that were not zero.
-fn repeat(tower: &mut Tower, action: u8, steps: usize) -> Vec<f32> {
-    let rewards = (0..steps).map(|_| tower.advance(Action::new(action).unwrap()));
-    rewards.filter(|&reward| reward != 0.0).collect()
-}
 
 fn position(tower: &Tower) -> Vec2 {
     tower.game.body.position
@@ -101,7 +90,11 @@ fn the_exit_pays_1_adds_time_and_takes_away_keys() {
 
 #[test]
 fn the_last_exit_still_pays_and_finishes_the_game() {
-    let mut tower = before_the_exit(TowerOptions { total_floors: 1, dense_reward: false });
+    let mut tower = before_the_exit(TowerOptions {
+        total_floors: 1,
+        dense_reward: false,
+        ..TowerOptions::default()
+    });
     assert_eq!(repeat(&mut tower, RUN, 30), [1.0]);
     assert_eq!((tower.floor(), tower.end()), (1, Some(End::Finished)));
 }

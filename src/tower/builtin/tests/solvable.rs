@@ -1,83 +1,15 @@
-//! Every floor can be cleared. A search over real moves finds a way, without the scripted player.
+//! Every floor follows the plan, and can be cleared by someone who starts on it.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
-
-use glam::Vec2;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::builtin::floor::{DoorState, Floor, PropKind, SpaceKind, Wall};
-use crate::builtin::geometry::Side;
+use super::solver::solve;
+use crate::builtin::floor::{DoorState, Floor, PropKind, SpaceKind};
 use crate::builtin::rules::Game;
-use crate::{Action, FLOORS, TowerOptions};
+use crate::{DEFAULT_FLOORS, MAX_FLOORS, TowerOptions};
 
-/// Run, jump, veer either way, and turn either way.
-const MOVES: [usize; 6] = [6, 7, 8, 10, 2, 4];
-const MOST_STATES: usize = 200_000;
-
-/// The side to leave `space` by on the way to `goal`. Floors have no loops.
-fn route(floor: &Floor, space: usize, goal: usize, came_from: usize) -> Option<Side> {
-    let mut onward = floor.spaces[space].doors().filter(|&(.., beyond)| beyond != came_from);
-    let leads_there = |beyond: usize| beyond == goal || route(floor, beyond, goal, space).is_some();
-    onward.find(|&(.., beyond)| leads_there(beyond)).map(|(side, ..)| side)
-}
-
-/// A rough length of the way to the next reward: a key, the puzzle, a door or the exit.
-fn distance_to_go(game: &Game) -> f32 {
-    let floor = &game.floor;
-    let body = &game.body;
-    if let Some((pushed, target)) =
-        floor.find(body.space, PropKind::Box).zip(floor.find(body.space, PropKind::Target))
-    {
-        return body.position.distance(pushed.centre) + 3.0 * pushed.centre.distance(target.centre);
-    }
-    let (goal, point) = next_goal(floor);
-    let mut space = body.space;
-    let mut waypoints = vec![body.position];
-    while let Some(side) = route(floor, space, goal, space) {
-        waypoints.push(floor.spaces[space].bounds.middle_of(side));
-        space = floor.spaces[space].doors().find(|&(other, ..)| other == side).unwrap().2;
-    }
-    waypoints.push(point);
-    let facing = body.heading.direction().angle_to(waypoints[1] - body.position).abs();
-    waypoints.windows(2).map(|leg| leg[0].distance(leg[1])).sum::<f32>() + facing
-}
-
-fn next_goal(floor: &Floor) -> (usize, Vec2) {
-    let key = floor.props.iter().find(|prop| prop.kind == PropKind::Key);
-    let key = key.map(|key| (key.room, key.bounds.centre));
-    let exit = floor.spaces.iter().enumerate().find_map(|(index, space)| {
-        Some((index, space.bounds.middle_of(space.side_with(Wall::Exit)?)))
-    });
-    key.or(exit).expect("every floor has an exit")
-}
-
-/// Best-first search, which returns the reward in tenths for a way that clears the floor in time.
-fn solve(start: Game) -> Option<u32> {
-    let number = start.number;
-    let mut states = vec![start];
-    let mut tried = HashSet::new();
-    let mut frontier = BinaryHeap::from([(0, Reverse(0), 0)]);
-    while let Some((tenths, _, index)) = frontier.pop().filter(|_| states.len() < MOST_STATES) {
-        for action in MOVES.map(Action::from_policy) {
-            let mut game = states[index].clone();
-            let tenths = tenths + (10.0 * game.advance(action)).round() as u32;
-            if game.number > number {
-                return Some(tenths);
-            }
-            let body = game.body;
-            let cell = ((body.position.extend(body.height) * 2.0).as_ivec3(), body.heading, tenths);
-            let pushed =
-                game.floor.find(body.space, PropKind::Box).map(|pushed| pushed.centre.as_ivec2());
-            if game.end.is_none() && body.height >= 0.0 && tried.insert((cell, pushed)) {
-                let distance = (100.0 * distance_to_go(&game)) as u32;
-                frontier.push((tenths, Reverse(distance), states.len()));
-                states.push(game);
-            }
-        }
-    }
-    None
+fn whole_tower() -> TowerOptions {
+    TowerOptions { total_floors: MAX_FLOORS, ..TowerOptions::default() }
 }
 
 fn count(floor: &Floor, kind: PropKind) -> usize {
@@ -95,7 +27,7 @@ proptest! {
 
     #[test]
     fn every_floor_is_solvable_and_pays_the_unity_total(seed: u32) {
-        for number in 0..FLOORS {
+        for number in 0..DEFAULT_FLOORS {
             let tenths = match number {
                 0 => 10,
                 1 => 12,
@@ -108,8 +40,33 @@ proptest! {
     }
 
     #[test]
+    fn every_upper_floor_is_solvable(seed: u32, first in DEFAULT_FLOORS..50) {
+        for number in [first, first + 25, first + 50] {
+            prop_assert!(solve(Game::new(seed, number, whole_tower())).is_some(), "floor {}", number);
+        }
+    }
+
+    #[test]
+    fn upper_floors_follow_the_plan(seed: u32) {
+        for number in DEFAULT_FLOORS..MAX_FLOORS {
+            let floor = Game::new(seed, number, whole_tower()).floor;
+            let rooms: Vec<_> = floor.spaces.iter().filter(|space| space.kind == SpaceKind::Room).collect();
+            let doors = |state| floor.doors.iter().filter(|door| door.state == state).count();
+            let from = |first: u32| usize::from(number >= first);
+            prop_assert_eq!(rooms.len(), 6 + 4 * from(30) + 2 * from(40) + from(50) + 2 * from(60) + from(80) + 3 * from(90));
+            prop_assert!((4 + from(60)..=4 + from(45)).contains(&(rooms[0].bounds.half.x as usize * 2).div_ceil(5)));
+            prop_assert_eq!([count(&floor, PropKind::Key), doors(DoorState::Locked)], [1 + from(30) + from(90); 2]);
+            prop_assert_eq!([count(&floor, PropKind::Box), doors(DoorState::Boxed)], [1 + from(60); 2]);
+            prop_assert_eq!(floor.doors.iter().filter(|door| door.opens_from.is_some()).count(), from(40));
+            for (kind, first) in [(PropKind::Turret, 30), (PropKind::Patroller, 45), (PropKind::Chaser, 90)] {
+                prop_assert!(number >= first || count(&floor, kind) == 0);
+            }
+        }
+    }
+
+    #[test]
     fn floors_follow_the_plan(seed: u32) {
-        for number in 0..FLOORS {
+        for number in 0..DEFAULT_FLOORS {
             let floor = Game::new(seed, number, TowerOptions::default()).floor;
             let rooms: Vec<_> = floor.spaces.iter().filter(|space| space.kind == SpaceKind::Room).collect();
             let doors = |state| floor.doors.iter().filter(|door| door.state == state).count();
