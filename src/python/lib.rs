@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 mod native {
     use pyo3::prelude::*;
     use towerctl_run::settings::KeyGroup;
-    use towerctl_tower::{Action, FLOORS, Frame, settings::Env};
+    use towerctl_tower::{Action, Frame, MAX_FLOORS, settings::Env};
 
     #[pymodule_export]
     use crate::towers::Towers;
@@ -22,7 +22,7 @@ mod native {
         let of_policy = actions().filter(|action| action.policy_index().is_some());
         module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
         module.add("FRAME_SIDE", Frame::SIDE)?;
-        module.add("MAX_FLOORS", FLOORS)?;
+        module.add("MAX_FLOORS", MAX_FLOORS)?;
         module.add("DEFAULT_FLOORS", defaults.total_floors)?;
         module.add("MAX_SEED", Env::MAX_SEED)?;
         module.add("TRAINING_SEEDS", defaults.seeds.into_inner())?;

@@ -53,7 +53,8 @@ impl Towers {
         dense_reward: bool,
     ) -> PyResult<()> {
         let place = self.towers.get_mut(index).ok_or_else(|| PyIndexError::new_err(index))?;
-        *place = Some(Tower::new(seed, floor, TowerOptions { total_floors, dense_reward }));
+        let options = TowerOptions { total_floors, dense_reward, ..TowerOptions::default() };
+        *place = Some(Tower::new(seed, floor, options));
         Ok(())
     }
 

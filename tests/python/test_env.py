@@ -19,6 +19,11 @@ WAIT = 0
 FORWARD = 6
 
 
+def test_the_tower_goes_up_to_100_floors() -> None:
+    _, info = gymnasium.make(ID, total_floors=100, start_floor=99).reset(seed=0)
+    assert info["floor"] == 99
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("actions", [12, 54])
 def test_gymnasiums_checker_finds_nothing(actions: int) -> None:

@@ -63,7 +63,7 @@ pub fn furnish(floor: &mut Floor, index: usize, room: &Room, number: u32, random
     match room.role {
         Role::Puzzle => furnisher.puzzle(),
         Role::Plain if index > 0 && furnisher.random.random_bool(DANGER_CHANCE) => {
-            furnisher.danger(number)
+            furnisher.danger(number);
         }
         _ => furnisher.ordinary(),
     }
@@ -119,7 +119,7 @@ impl Furnisher<'_> {
         let danger = dangers.choose_weighted(self.random, |it| it.weight(number, is_straight));
         match danger.copied().unwrap_or(Trench) {
             Trench => {
-                drop(self.add(PropKind::Pit, self.strip(self.room.way_out, LANE_DISTANCE, 1.0)))
+                self.add(PropKind::Pit, self.strip(self.room.way_out, LANE_DISTANCE, 1.0));
             }
             Hazard => {
                 let start = self.floor.hazard_centre(self.index, 0);
