@@ -2,8 +2,8 @@
 
 Usage: learning.py PATH/TO/towerctl PART...
 
-All parts but `seeds` and `summit` share one home. With LEARNING_HOME it is kept, and finished jobs are not
-run again.
+All parts but `seeds` and `summit` share one home. With LEARNING_HOME it is kept, and finished
+jobs are not run again.
 """
 
 import csv

@@ -41,7 +41,8 @@ def speed(update: Callable[[], int]) -> float:
 def print_ratios(results: Any, baseline: dict[str, float]) -> None:
     rate, steps = results["matrix_flops"], results["tower_steps_per_second"]
     high = results["high_tower_steps_per_second"]
-    print(f"matrices {rate / 1e9:.0f} GFLOP/s; tower {steps:.0f} steps/s, {high:.0f} from floor 60")
+    print(f"matrices {rate / 1e9:.0f} GFLOP/s")
+    print(f"tower {steps:.0f} steps/s, and {high:.0f} on floors 60 to 99")
     for feeding in results["feeding"]:
         print("feeding:", ", ".join(f"{name} {figure:.0f}" for name, figure in feeding.items()))
     print(f"{'phase':14}{'PyTorch':>9}{'towerctl':>10}{'ratio':>8}{'of matrix rate':>16}")
