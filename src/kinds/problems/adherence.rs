@@ -58,6 +58,12 @@ fn habits(table: &[u8], before: Option<NaiveDate>) -> Result<Vec<Habit>> {
     Ok(rows.iter().map(Row::habit).collect())
 }
 
+/// Case does not matter, nor what stands between the words.
+fn is_named(heading: &[u8], name: &str) -> bool {
+    let letters = heading.iter().copied().filter(u8::is_ascii_alphanumeric);
+    Vec::from_iter(letters).eq_ignore_ascii_case(name.as_bytes())
+}
+
 fn rows(table: &[u8]) -> Result<Vec<Row>> {
     // Other columns may be in any code page, and are never looked at.
     let text =
@@ -67,9 +73,7 @@ fn rows(table: &[u8]) -> Result<Vec<Row>> {
         reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
         let mut records = reader.from_reader(table).into_byte_records();
         let columns = |headings: csv::ByteRecord| {
-            let find = |name: &str| {
-                headings.iter().position(|it| it.eq_ignore_ascii_case(name.as_bytes()))
-            };
+            let find = |name: &str| headings.iter().position(|heading| is_named(heading, name));
             find(COLUMNS[0]).zip(find(COLUMNS[1]))
         };
         let found = records.by_ref().take(MAX_TITLE_ROWS).flatten().find_map(columns);
@@ -165,6 +169,8 @@ mod tests {
             b"\xef\xbb\xbfEnrollmentDate;Name;AdherenceString\r\n31.07.2017;Ren\xe9;\"#\"\r\n;;\r\n",
             b"id, adherencestring ,ENROLLMENTDATE\r1,'#,7/31/17 0:00\r2,'#,8/2/17 0:00",
             b"EnrollmentDate\tAdherenceString\n31-Jul-17\t\"=\"\"#\"\"\"\n\n",
+            b"Enrollment Date,Adherence  string\n2017-07-31,#\n",
+            b"enrollment_date,\"Adherence\xc2\xa0String\"\n2017-07-31,#\n",
             b"sep=,\nOur patients\nEnrollmentDate,AdherenceString\n2/3/2016,#\n",
         ] {
             assert_eq!(read(table), Ok(vec![expected]), "{}", table.escape_ascii());
