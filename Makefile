@@ -106,16 +106,16 @@ acceptance-gpu: build
 	python3 -B tests/benchmarks/gpu.py "$(RELEASE)/towerctl" $(GPU_PARTS)
 
 acceptance-dqn: build
-	tests/benchmarks/studies.sh "$(RELEASE)/towerctl" dqn
+	tests/benchmarks/dqn_learning.sh "$(RELEASE)/towerctl" dqn
 
 acceptance-gym: build peers
-	$(PRESENT_PYTHON) tests/benchmarks/studies.sh "$(RELEASE)/towerctl" gym
+	$(PRESENT_PYTHON) tests/benchmarks/dqn_learning.sh "$(RELEASE)/towerctl" gym
 
 acceptance-export: build package peers
 	$(PRESENT_PYTHON):"$(PACKAGE)" python -B tests/benchmarks/exported_agent.py "$(RELEASE)/towerctl"
 
 acceptance-decision-focused: build
-	tests/benchmarks/studies.sh "$(RELEASE)/towerctl" gridworld snare tb
+	python3 -B tests/benchmarks/decision_focused.py "$(RELEASE)/towerctl" gridworld snare ablations tb
 
 acceptance-install: | $(NEEDS_LIBTORCH)
 	tests/install.sh

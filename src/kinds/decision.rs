@@ -46,6 +46,12 @@ towerctl_run::settings! {
         /// Softness of the policy that played them. auto is 0 if random, else 10 on gridworld and
         /// 5 elsewhere.
         demo_softness: Option<f64> = "auto", optional(real(0.0..=1000.0));
+        /// Which of the two softnesses that policy's action values are solved under: softness or
+        /// demo_softness.
+        demo_solved_at: SolvedAt = "demo_softness", choice;
+        /// Faults of the authors' code to repeat, with spaces between them: max-target,
+        /// logged-beliefs, plain-miss, absolute-residuals or last-rollout.
+        pub authors: Vec<AuthorsWay> = "none", authors_ways;
         pub rate: Rate;
         /// Weight of the predictive loss beside the evaluation, in decision-focused learning.
         pub loss_weight: f64 = "0.1", real(0.0..=1000.0);
@@ -70,18 +76,20 @@ towerctl_run::settings! {
         pub ratio_guard: f64 = "0.0", real(0.0..=1000.0);
         /// Share of noise in the features.
         pub feature_noise: f64 = "0.75", real(0.0..=1.0);
-        pub solver: DeepSolving;
+        pub solver: Solving;
         pub patients: Patients;
     } check check_domain;
 
-    pub struct DeepSolving {
-        /// Steps of the deep solver, which snare and tb use, on an instance that is new to it.
+    pub struct Solving {
+        /// How gridworld is solved: exact, or sampled by Q-learning.
+        pub tabular as "solver.tabular": TabularMethod = "exact", choice;
+        /// Steps that a sampled or deep solver plays on an instance that is new to it.
         pub steps as "solver.steps": usize = "10000", whole(1..=100_000_000);
         /// Its steps when it starts from the instance's last solution.
         pub warm_steps as "solver.warm_steps": usize = "10000", whole(1..=100_000_000);
         /// Its steps for the policy that plays the logged trajectories.
         pub demo_steps as "solver.demo_steps": usize = "100000", whole(1..=100_000_000);
-        /// Steps in its buffer before it begins to learn.
+        /// Steps in the deep solver's buffer before it begins to learn.
         pub train_start as "solver.train_start": usize = "1000", whole(32..=100_000);
         /// Steps between copies to its target network.
         pub target_every as "solver.target_every": usize = "1000", whole(1..=100_000_000);
@@ -142,7 +150,49 @@ enum Regime {
     NearOptimal,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+enum SolvedAt {
+    Softness,
+    DemoSoftness,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum TabularMethod {
+    Exact,
+    Sampled,
+}
+
+/// Where the authors' code departs from their method. Each can be repeated, to measure its effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum AuthorsWay {
+    /// The deep solver backs up the highest action value, whatever the policy.
+    MaxTarget,
+    /// The evaluation shows the policy the beliefs that the true θ gave.
+    LoggedBeliefs,
+    /// The belief after a missed snare lacks the denominator of Bayes' rule.
+    PlainMiss,
+    /// The Bellman passes sum the sizes of the residuals, and bootstrap at the last step.
+    AbsoluteResiduals,
+    /// Of how the transitions' likelihood depends on θ, only the last rollout's share is kept.
+    LastRollout,
+}
+
 impl DecisionTask {
+    pub fn follows(&self, way: AuthorsWay) -> bool {
+        self.authors.contains(&way)
+    }
+
+    /// The softness under which the player of the logged trajectories gets its action values.
+    pub fn demo_solver_softness(&self) -> f64 {
+        match self.demo_solved_at {
+            SolvedAt::Softness => self.softness,
+            SolvedAt::DemoSoftness => self.demo_softness(),
+        }
+    }
+
     /// `None` for two-stage learning, which has no use for one.
     pub fn backprop(&self) -> Option<Backprop> {
         self.is_decision_focused.then_some(self.backprop)
@@ -168,7 +218,7 @@ impl DecisionTask {
     }
 }
 
-impl DeepSolving {
+impl Solving {
     fn check_steps(&self, reader: &Reader) -> Read<()> {
         let rule = format!("it must be above solver.train_start, which is {}", self.train_start);
         reader.require(self.steps > self.train_start, "solver.steps", &rule)?;
@@ -227,6 +277,10 @@ impl Workload for DecisionTask {
 
 fn date(text: &str) -> Result<NaiveDate, String> {
     text.parse().map_err(|_| "a date such as 2017-08-01".to_owned())
+}
+
+fn authors_ways(text: &str) -> Result<Vec<AuthorsWay>, String> {
+    text.split_whitespace().filter(|word| !is_unset(word)).map(choice).collect()
 }
 
 fn is_decision_focused(text: &str) -> Result<bool, String> {

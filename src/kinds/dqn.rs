@@ -57,8 +57,6 @@ towerctl_run::settings! {
         tiger_rewards: [f64; 3] = "-1 -100 10", three_rewards;
         /// Chance of hearing the tiger on its true side.
         tiger_accuracy: f64 = "0.85", real(0.0..=1.0);
-        /// Whether the agent is also shown if it has just opened a door.
-        tiger_shows_action: bool = "false", switch;
         /// Side of test-mdp's square images.
         test_mdp_side: usize = "5", whole(1..=256);
         /// How many of its latest cells test-mdp shows.
@@ -82,6 +80,9 @@ towerctl_run::settings! {
         pub input: Option<Vec<usize>> = "auto", optional(shape);
         /// How many of the latest observations the network sees, joined along their last axis.
         pub history: usize = "1", whole(1..=64);
+        /// Whether it also sees its own last action. auto is on with recurrence, unless the job
+        /// starts from weights that do without.
+        pub last_action: Option<bool> = "auto", optional(switch);
         /// Adam's learning rate.
         pub learning_rate: f64 = "1e-4", real(0.0..=1e30);
         /// Share of that rate which is left, after a straight fall, at max_steps.
@@ -154,7 +155,6 @@ pub enum Problem {
     Tiger {
         rewards: [f64; 3],
         accuracy: f64,
-        shows_action: bool,
     },
     TestMdp {
         side: usize,
@@ -182,11 +182,7 @@ impl Derived for Problem {
     fn derive(keys: ProblemKeys, _: &Reader) -> Read<Self> {
         Ok(match keys.problem.as_str() {
             "gridworld" => Self::Gridworld,
-            "tiger" => Self::Tiger {
-                rewards: keys.tiger_rewards,
-                accuracy: keys.tiger_accuracy,
-                shows_action: keys.tiger_shows_action,
-            },
+            "tiger" => Self::Tiger { rewards: keys.tiger_rewards, accuracy: keys.tiger_accuracy },
             "test-mdp" => Self::TestMdp {
                 side: keys.test_mdp_side,
                 stack: keys.test_mdp_stack,
@@ -208,7 +204,7 @@ impl Problem {
     pub fn spaces(&self) -> Option<Spaces> {
         let (observation, actions) = match *self {
             Self::Gridworld => (vec![2], 4),
-            Self::Tiger { shows_action, .. } => (vec![1 + usize::from(shows_action)], 3),
+            Self::Tiger { .. } => (vec![1], 3),
             Self::TestMdp { side, stack, .. } => (vec![side, side, stack], 4),
             Self::Tower { .. } => (vec![84, 84, 3], 12),
             Self::File(_) | Self::Gym(_) => return None,
@@ -318,7 +314,10 @@ impl DqnOptions {
         let advice = "a recurrent network learns from whole episodes, so set recurrence=true";
         require(self.recurrence || !self.qnetwork.is_recurrent(), "qnetwork", advice.to_owned())?;
 
-        let layers = self.qnetwork.fitted_to(&spaces.observation);
+        let mut layers = self.qnetwork.fitted_to(&spaces.observation);
+        if self.last_action.unwrap_or(self.recurrence) {
+            layers = layers.with_last_action();
+        }
         let history = self.history;
         let dueling = self.dueling;
         let shape = QShape { layers, spaces, history, dueling };

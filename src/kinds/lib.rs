@@ -21,7 +21,10 @@ mod settings;
 
 pub use adjustment::adjust;
 pub use choices::Choices;
-pub use decision::{Backprop, DecisionTask, DeepSolving, Domain, Hessian, Optimality, Patients};
+pub use decision::{
+    AuthorsWay, Backprop, DecisionTask, Domain, Hessian, Optimality, Patients, Solving,
+    TabularMethod,
+};
 pub use dqn::{DqnOptions, DqnTask, Misfit, Problem};
 pub use dynamics::{DynamicsTask, Formula, GameChoice, Opening, Rule};
 pub use exec::{CurveSettings, ExecTask, Logdir};

@@ -5,12 +5,15 @@ use tch::Tensor;
 
 use crate::{
     Layout, Weights,
+    transfer::{is_lendable, lend, lend_mut},
     weights::{read_flat, write_flat},
 };
 
 const BETA1: f64 = 0.9;
 const BETA2: f64 = 0.999;
 const EPSILON: f64 = 1e-8;
+/// Up to this many, dispatching libtorch's operations takes longer than their arithmetic.
+const FEW_WEIGHTS: usize = 1 << 15;
 
 pub struct Adam {
     /// Both laid out like [`Weights::flat`].
@@ -37,14 +40,39 @@ impl Adam {
     pub fn descend(&mut self, weights: &Weights, mut gradient: Tensor, rate: f64) {
         self.steps += 1;
         let correction = |beta: f64| 1.0 - beta.powf(self.steps as f64);
-        let _ = self.first_moment.lerp_(&gradient, 1.0 - BETA1);
-        let _ = self.second_moment.lerp_(&gradient.square_(), 1.0 - BETA2);
         // rate · m̂ / (√v̂ + ε), with every scalar gathered into the denominator.
         let scale = correction(BETA1) / (rate * correction(BETA2).sqrt());
+        let epsilon = EPSILON * correction(BETA2).sqrt();
+        if is_few_on_host(&gradient) {
+            return self.descend_in_one_pass(weights, gradient, scale as f32, epsilon as f32);
+        }
+        let _ = self.first_moment.lerp_(&gradient, 1.0 - BETA1);
+        let _ = self.second_moment.lerp_(&gradient.square_(), 1.0 - BETA2);
         let mut denominator = self.second_moment.sqrt_out(&gradient);
-        denominator += EPSILON * correction(BETA2).sqrt();
+        denominator += epsilon;
         denominator *= -scale;
         let _ = weights.flat().addcdiv_(&self.first_moment, &denominator);
+    }
+
+    fn descend_in_one_pass(
+        &mut self,
+        weights: &Weights,
+        mut gradient: Tensor,
+        scale: f32,
+        epsilon: f32,
+    ) {
+        let tensors =
+            [&mut weights.flat(), &mut gradient, &mut self.first_moment, &mut self.second_moment];
+        lend_mut(tensors, |[weights, gradient, first, second]| {
+            let moments = first.iter_mut().zip(second);
+            for ((weight, &slope), (first, second)) in
+                weights.iter_mut().zip(&*gradient).zip(moments)
+            {
+                *first += (1.0 - BETA1) as f32 * (slope - *first);
+                *second += (1.0 - BETA2) as f32 * (slope * slope - *second);
+                *weight -= *first / ((second.sqrt() + epsilon) * scale);
+            }
+        });
     }
 
     pub fn steps(&self) -> u64 {
@@ -74,7 +102,25 @@ impl Adam {
 
 /// Scales `gradient` down, so that its Euclidean norm is at most `max_norm`.
 pub fn clip_grad_norm(gradient: &Tensor, max_norm: f64) -> Tensor {
+    if is_few_on_host(gradient) && lend(gradient, norm) <= max_norm as f32 {
+        return gradient.shallow_clone();
+    }
     gradient / (gradient.norm() / max_norm).clamp_min(1.0)
+}
+
+fn is_few_on_host(gradient: &Tensor) -> bool {
+    gradient.numel() <= FEW_WEIGHTS && is_lendable(gradient)
+}
+
+fn norm(values: &[f32]) -> f32 {
+    // Several sums side by side, which the compiler can keep in vectors.
+    let mut sums = [0.0; 64];
+    for chunk in values.chunks(sums.len()) {
+        for (sum, value) in sums.iter_mut().zip(chunk) {
+            *sum += value * value;
+        }
+    }
+    sums.iter().sum::<f32>().sqrt()
 }
 
 #[cfg(test)]
@@ -86,7 +132,12 @@ mod tests {
 
     #[test]
     fn it_takes_the_steps_that_libtorch_takes() {
-        let layout = Layout::new([("layer.weight".to_owned(), vec![11, 256])].into());
+        assert_steps_agree(11);
+        assert_steps_agree(FEW_WEIGHTS / 256 + 1);
+    }
+
+    fn assert_steps_agree(rows: usize) {
+        let layout = Layout::new([("layer.weight".to_owned(), vec![rows, 256])].into());
         let weights = Weights::fresh(layout, &mut stream(0, 0), Compute::CPU);
         let ours = weights.get("layer.weight");
         let store = nn::VarStore::new(tch::Device::Cpu);

@@ -66,6 +66,32 @@ pub fn host_values(tensor: &Tensor) -> Vec<f32> {
     values
 }
 
+/// Whether [`lend`] and [`lend_mut`] take it.
+pub(crate) fn is_lendable(tensor: &Tensor) -> bool {
+    tensor.device() == Device::Cpu && tensor.kind() == Kind::Float && tensor.is_contiguous()
+}
+
+/// Its numbers in place, at the cost of no operation. `read` must change no tensor.
+#[allow(unsafe_code)]
+pub(crate) fn lend<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> T {
+    assert!(is_lendable(tensor));
+    // SAFETY: the layout was just checked, and nothing writes to the tensor meanwhile.
+    read(unsafe { std::slice::from_raw_parts(tensor.data_ptr().cast(), tensor.numel()) })
+}
+
+/// The same for tensors that share no memory. `change` must use no tensor.
+#[allow(unsafe_code)]
+pub(crate) fn lend_mut<const N: usize>(
+    tensors: [&mut Tensor; N],
+    change: impl FnOnce([&mut [f32]; N]),
+) {
+    change(tensors.map(|tensor| {
+        assert!(is_lendable(tensor));
+        // SAFETY: the layout was just checked, and nothing else reaches these numbers meanwhile.
+        unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), tensor.numel()) }
+    }));
+}
+
 /// A tensor on its way to the host. Work that is queued after it does not hold it up.
 pub struct Download {
     host: Tensor,

@@ -8,11 +8,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use rand::RngExt;
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 use towerctl_kinds::{Checkpoint, Model, ModelRole};
 use towerctl_run::{CheckpointRef, Home, checkpoint::WEIGHTS_FILE};
 
-use crate::{Compute, Generator, download};
+use crate::{Compute, Generator, download, transfer::lend};
 
 /// The names and shapes of a network's tensors.
 #[derive(Clone)]
@@ -128,12 +128,8 @@ impl Weights {
     }
 
     /// Lends the numbers of [`Self::flat`], which must be on the host. `read` must change no tensor.
-    #[allow(unsafe_code)]
     pub(crate) fn on_host<T>(&self, read: impl FnOnce(&[f32]) -> T) -> T {
-        let flat = &self.flat;
-        assert!(flat.device() == Device::Cpu && flat.kind() == Kind::Float && flat.is_contiguous());
-        // SAFETY: the layout was just checked, and only this thread writes to the weights.
-        read(unsafe { std::slice::from_raw_parts(flat.data_ptr().cast(), flat.numel()) })
+        lend(&self.flat, read)
     }
 
     /// Turns their gradients off for good, so that a trace can take them as constants.

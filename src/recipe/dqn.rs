@@ -174,6 +174,7 @@ impl QEpisode {
         if let (0, &Problem::Tower { action_repeat }) = (self.repeats, &saved.task.problem) {
             let values = saved.network.step(&mut self.recurrent, &pixels(frame))?;
             let choice = argmax_or_random(&values, saved.task.options.eval_eps, rng);
+            self.recurrent.took(choice);
             self.action = Action::from_policy(choice);
             self.repeats = action_repeat;
         }

@@ -45,8 +45,8 @@ fn dqn(setup: &Setup, task: &DqnTask, session: &mut Session) -> Result<String> {
         [environment.clone(), environment]
     }
     match task.problem {
-        Problem::Tiger { rewards, accuracy, shows_action } => {
-            let tiger = Tiger::new(rewards, accuracy).showing_action(shows_action);
+        Problem::Tiger { rewards, accuracy } => {
+            let tiger = Tiger::new(rewards, accuracy).seen_by(job::origin(setup)?.as_ref());
             job::run(setup, task, twice(tiger), session)
         }
         Problem::TestMdp { side, stack, max_time } => {
@@ -67,8 +67,8 @@ fn evaluate(setup: &Setup, task: &EvalTask, session: &mut Session) -> Result<Str
         return train(TowerEval::new(setup, task, None, session)?, session);
     };
     match saved.task.problem {
-        Problem::Tiger { rewards, accuracy, shows_action } => {
-            let tiger = Tiger::new(rewards, accuracy).showing_action(shows_action);
+        Problem::Tiger { rewards, accuracy } => {
+            let tiger = Tiger::new(rewards, accuracy).seen_by(Some(&saved.network));
             saved.score(setup, task, tiger, session)
         }
         Problem::TestMdp { side, stack, max_time } => {

@@ -58,7 +58,7 @@ pub(crate) fn correlate(
 /// Ours, as the crates for this need raw pointers or first repack matrices that are too small to
 /// repay it.
 #[simd]
-fn multiply<'a, S: Simd, Band: Iterator<Item = [&'a f32; ROWS]>>(
+pub(crate) fn multiply<'a, S: Simd, Band: Iterator<Item = [&'a f32; ROWS]>>(
     simd: S,
     left: impl Fn(usize) -> Band,
     right: &[f32],

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs the experiments of docs/dqn.md and docs/decision-focused.md, and prints their tables.
+# Runs the experiments of docs/dqn.md, and prints their results.
 #
-# Usage: studies.sh PATH/TO/towerctl PART...    The parts are dqn, gym, gridworld, snare and tb.
+# Usage: dqn_learning.sh PATH/TO/towerctl PART...    The parts are dqn and gym.
 set -euo pipefail
 
 program=$1
@@ -17,8 +17,13 @@ dqn() {
         towerctl metrics "gridworld-$seed" --name greedy_value | tail -n 1 |
             awk -F, '{ print "greedy value " $4; exit $4 < 0.9 * 5.048389 }'
     done
-    start dqn --name tiger --set problem=tiger --sweep seed=0..4 --sweep tiger_shows_action=false,true
-    towerctl compare tiger --metric eval_discounted
+    for seed in 0 1 2 3 4; do
+        start dqn --name "tiger-$seed" --set problem=tiger --set "seed=$seed"
+        start eval --name "fresh-$seed" --from "tiger-$seed:latest" --set episodes=900
+        towerctl metrics "fresh-$seed" --name mean_discounted | tail -n 1 | cut -d, -f4
+    done | awk '
+        { print "tiger " $1; total += $1; low += $1 < 12 }
+        END { exit total / NR < 18 || low }'
     start dqn --name tower --set problem=tower
     start eval --name learnt --from tower:best
     start eval --name random --set player=random
@@ -43,23 +48,5 @@ gym() {
     gym_task Acrobot-v1 -100
     gym_task MountainCar-v0 -150
 }
-
-# Its arguments are the domain, the last seed, the backward passes and further flags.
-decision_focused() {
-    local common=(decision-focused --set "domain=$1" --sweep "seed=0..$2" --sweep regime=random,near-optimal "${@:4}")
-    start "${common[@]}" --name "$1-ts" --set method=TS
-    start "${common[@]}" --name "$1-df" --sweep "backprop=$3"
-    towerctl compare "$1-ts" "$1-df" --metric={result,true,untrained}/soft --metric=result/{strict,loss}
-}
-
-gridworld() {
-    SECONDS=0
-    start decision-focused --name timed --set stop.updates=100
-    echo "One run of 100 epochs took $SECONDS s."
-    ((SECONDS < 30))
-    decision_focused gridworld 29 0,1,3,4,5,7 --set stop.updates=100
-}
-snare() { decision_focused snare 3 1,5; }
-tb() { decision_focused tb 2 1,5; }
 
 for part; do "$part"; done

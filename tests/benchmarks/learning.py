@@ -10,6 +10,7 @@ import csv
 import json
 import math
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -30,7 +31,7 @@ class Trial:
         self.misses: list[str] = []
 
     def towerctl(self, line: str) -> str:
-        command = [self.program, "--home", self.home, *line.split()]
+        command = [self.program, "--home", self.home, *shlex.split(line)]
         variables = {name: text for name, text in os.environ.items() if "OBS_TOWER" not in name}
         return subprocess.check_output(command, env=variables, text=True)
 

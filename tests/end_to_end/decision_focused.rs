@@ -33,6 +33,19 @@ fn both_methods_learn_and_are_read_at_the_epoch_that_validation_picks() {
 }
 
 #[test]
+fn the_sampled_solvers_player_breaks_ties_and_so_lowers_the_near_optimal_scores() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(
+        "start decision-focused --name g --wait --preset full --set regime=near-optimal \
+         --set stop.updates=1 --set instances=25 --set method=TS --sweep solver.tabular=exact,sampled",
+    );
+
+    let [exact, sampled] = ["g-1", "g-2"].map(|job| sandbox.job(job)["metrics"].take());
+    let lead = |name: &str| exact[name].as_f64().unwrap() - sampled[name].as_f64().unwrap();
+    assert!(lead("true/strict").abs() < 1e-6 && lead("true/soft") > 5.0, "{exact} {sampled}");
+}
+
+#[test]
 fn patients_are_synthetic_or_the_users_and_the_job_says_which() {
     let sandbox = Sandbox::new();
     let table =
@@ -60,6 +73,7 @@ fn backward_passes_that_do_not_exist_are_refused_with_the_reason() {
         ("backprop=6", "pseudo-inverses that the authors abandoned"),
         ("backprop=0 --set domain=snare", "a full Hessian is only for gridworld"),
         ("backprop=bellman-full --set domain=tb", "a full Hessian is only for gridworld"),
+        ("authors=max-target,typo", "one of max-target, logged-beliefs"),
         ("domain=tb --set adherence=absent.csv", "cannot read"),
     ] {
         sandbox.run(&format!("start decision-focused --set {settings}")).fails(2, expected);

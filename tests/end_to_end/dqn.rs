@@ -31,6 +31,30 @@ fn a_users_mdp_is_learnt_scored_forked_and_exported_without_its_file() {
 }
 
 #[test]
+fn a_recurrent_network_sees_its_last_action_unless_its_stored_weights_do_without() {
+    let sandbox = Sandbox::new();
+    let tiger =
+        "--wait --set problem=tiger --set max_steps=500 --set train_start=128 --set num_ep_eval=1";
+    sandbox.ok(&format!("start dqn --name new {tiger}"));
+    sandbox.ok(&format!("start dqn --name old {tiger} --set last_action=false"));
+    // Format 1 has no such key.
+    let stored = sandbox.home().path().join("runs/old/run.toml");
+    let text = fs::read_to_string(&stored).unwrap();
+    let kept: Vec<_> = text.lines().filter(|line| !line.starts_with("last_action")).collect();
+    assert_eq!(kept.len() + 1, text.lines().count());
+    fs::write(stored, kept.join("\n")).unwrap();
+
+    sandbox.ok("extend old --wait --set max_steps=1000");
+    sandbox.ok(&format!("start dqn --name fork --from old:latest {tiger}"));
+
+    for (job, expected) in [("new", true), ("old", false), ("fork", false)] {
+        let weights = sandbox.weights(&format!("{job}:latest"));
+        assert_eq!(String::from_utf8_lossy(&weights).contains("lastaction"), expected, "{job}");
+    }
+    assert_eq!(sandbox.job("old")["step"], 2);
+}
+
+#[test]
 fn mistakes_are_refused_before_the_job_starts() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path().join("machine.toml"), MACHINE).unwrap();

@@ -33,6 +33,8 @@ pub enum QLayer {
     Flatten,
     /// Stands for the layers that turn the problem's observation into a vector.
     Encoder,
+    /// Appends the agent's last action, one-hot. It is all zeros at an episode's start.
+    LastAction,
     /// (input - `centre`) / `spread`, which learns much sooner than inputs far from zero.
     Normalize {
         centre: f64,
@@ -84,7 +86,9 @@ pub struct QPlan {
 impl QLayers {
     pub(crate) fn widest(&self) -> usize {
         let width = |layer: &QLayer| match *layer {
-            QLayer::Flatten | QLayer::Encoder | QLayer::Normalize { .. } => None,
+            QLayer::Flatten | QLayer::Encoder | QLayer::LastAction | QLayer::Normalize { .. } => {
+                None
+            }
             QLayer::Dense { width, .. } => width,
             QLayer::Conv { width, .. } | QLayer::Lstm { width } | QLayer::Gru { width } => {
                 Some(width)
@@ -113,6 +117,22 @@ impl QLayers {
         };
         let spell = |&layer| if layer == QLayer::Encoder { encoder.clone() } else { vec![layer] };
         Self(self.0.iter().flat_map(spell).collect())
+    }
+
+    /// The last action joins the input of the first layer that takes a vector.
+    #[must_use]
+    pub fn with_last_action(mut self) -> Self {
+        use QLayer::{Dense, Gru, Lstm};
+        let first =
+            self.0.iter().position(|it| matches!(it, Dense { .. } | Lstm { .. } | Gru { .. }));
+        if let Some(first) = first {
+            self.0.insert(first, QLayer::LastAction);
+        }
+        self
+    }
+
+    pub fn takes_last_action(&self) -> bool {
+        self.0.contains(&QLayer::LastAction)
     }
 
     pub fn is_recurrent(&self) -> bool {
@@ -233,6 +253,7 @@ impl QShape {
         match (layer, input) {
             (QLayer::Normalize { .. }, _) => Ok(input.to_vec()),
             (QLayer::Flatten | QLayer::Encoder, _) => Ok(vec![input.iter().product()]),
+            (QLayer::LastAction, &[inputs]) => Ok(vec![inputs + self.spaces.actions]),
             (QLayer::Dense { width, .. }, &[inputs]) => {
                 let width = width.unwrap_or(self.spaces.actions);
                 declare("weight", vec![width, inputs]);

@@ -2,8 +2,8 @@
 //!
 //! At this size, dispatching an operation of libtorch's takes longer than its arithmetic.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, linalg};
 use towerctl_kinds::problems::{Activation, QLayer, QPlan};
+use towerctl_winograd::Matrix;
 
 use crate::Layout;
 
@@ -18,9 +18,9 @@ pub(super) struct DenseNetwork {
     heads: Option<[Chain; 2]>,
 }
 
-/// What a forward pass leaves for the backward one. Rows are observations.
+/// What a forward pass leaves for the backward one. Each column is an observation's.
 pub(super) struct DensePass {
-    pub values: Array2<f32>,
+    pub values: Matrix,
     trunk: Activations,
     heads: Option<[Activations; 2]>,
 }
@@ -29,7 +29,7 @@ pub(super) struct DensePass {
 struct Chain(Vec<Layer>);
 
 /// A chain's input, and then each layer's output.
-struct Activations(Vec<Array2<f32>>);
+struct Activations(Vec<Matrix>);
 
 #[derive(Clone, Copy)]
 enum Layer {
@@ -42,8 +42,8 @@ struct Linear {
     /// Where the two tensors begin.
     weight: usize,
     bias: usize,
-    /// Outputs and inputs.
-    shape: (usize, usize),
+    outputs: usize,
+    inputs: usize,
     activation: Activation,
 }
 
@@ -55,24 +55,24 @@ impl DenseNetwork {
         Some(Self { trunk: chain(&plan.trunk)?, heads: (!plan.value.is_empty()).then_some(heads) })
     }
 
-    pub fn forward(&self, weights: &[f32], input: Array2<f32>) -> DensePass {
+    pub fn forward(&self, weights: &[f32], input: Matrix) -> DensePass {
         let trunk = self.trunk.forward(weights, input);
         let through = |head: &Chain| head.forward(weights, trunk.output().clone());
         let heads = self.heads.as_ref().map(|heads| heads.each_ref().map(through));
         let values = match &heads {
-            Some([advantage, value]) => centred(advantage.output()) + value.output(),
+            Some([advantage, value]) => plus_row(centred(advantage.output()), value.output()),
             None => trunk.output().clone(),
         };
         DensePass { values, trunk, heads }
     }
 
     /// The gradient by the weights, from `slope`, which is that by the action values.
-    pub fn backward(&self, weights: &[f32], pass: &DensePass, mut slope: Array2<f32>) -> Vec<f32> {
+    pub fn backward(&self, weights: &[f32], pass: &DensePass, mut slope: Matrix) -> Vec<f32> {
         let mut gradient = vec![0.0; weights.len()];
         if let Some((heads, seen)) = self.heads.as_ref().zip(pass.heads.as_ref()) {
-            let by_advantage = heads[0].backward(weights, &seen[0], centred(&slope), &mut gradient);
-            let by_value = heads[1].backward(weights, &seen[1], row_sums(&slope), &mut gradient);
-            slope = by_advantage + by_value;
+            let by_value = heads[1].backward(weights, &seen[1], summed(&slope), &mut gradient);
+            slope = heads[0].backward(weights, &seen[0], centred(&slope), &mut gradient);
+            slope.zip_map(&by_value, |advantage, value| advantage + value);
         }
         self.trunk.backward(weights, &pass.trunk, slope, &mut gradient);
         gradient
@@ -84,7 +84,7 @@ impl Chain {
         let mut chain = Vec::new();
         for (name, layer) in layers {
             match *layer {
-                // Rows are flat from the start.
+                // Observations are flat from the start.
                 QLayer::Flatten => {}
                 QLayer::Normalize { centre, spread } => {
                     chain.push(Layer::Normalize { centre: centre as f32, spread: spread as f32 });
@@ -98,7 +98,8 @@ impl Chain {
                     chain.push(Layer::Linear(Linear {
                         weight: layout.offset(&weight),
                         bias: layout.offset(&format!("{name}.bias")),
-                        shape: (outputs, inputs),
+                        outputs,
+                        inputs,
                         activation,
                     }));
                 }
@@ -108,11 +109,15 @@ impl Chain {
         Some(Self(chain))
     }
 
-    fn forward(&self, weights: &[f32], input: Array2<f32>) -> Activations {
+    fn forward(&self, weights: &[f32], input: Matrix) -> Activations {
         let mut seen = Activations(vec![input]);
         for layer in &self.0 {
             let output = match *layer {
-                Layer::Normalize { centre, spread } => (seen.output() - centre) / spread,
+                Layer::Normalize { centre, spread } => {
+                    let mut output = seen.output().clone();
+                    output.map(|x| (x - centre) / spread);
+                    output
+                }
                 Layer::Linear(linear) => linear.forward(weights, seen.output()),
             };
             seen.0.push(output);
@@ -125,77 +130,84 @@ impl Chain {
         &self,
         weights: &[f32],
         seen: &Activations,
-        slope: Array2<f32>,
+        mut slope: Matrix,
         gradient: &mut [f32],
-    ) -> Array2<f32> {
-        let layers = self.0.iter().zip(seen.0.array_windows()).rev();
-        layers.fold(slope, |slope, (layer, ends)| match *layer {
-            Layer::Normalize { spread, .. } => slope / spread,
-            Layer::Linear(linear) => linear.backward(weights, ends, slope, gradient),
-        })
+    ) -> Matrix {
+        for (layer, ends) in self.0.iter().zip(seen.0.array_windows()).rev() {
+            match *layer {
+                Layer::Normalize { spread, .. } => slope.map(|it| it / spread),
+                Layer::Linear(linear) => slope = linear.backward(weights, ends, slope, gradient),
+            }
+        }
+        slope
     }
 }
 
 impl Activations {
-    fn output(&self) -> &Array2<f32> {
+    fn output(&self) -> &Matrix {
         self.0.last().expect("the input is always there")
     }
 }
 
 impl Linear {
-    fn weight(self, weights: &[f32]) -> ArrayView2<'_, f32> {
-        ArrayView2::from_shape(self.shape, &weights[self.weight..]).expect("the layout holds it")
+    fn weight(self, weights: &[f32]) -> &[f32] {
+        &weights[self.weight..][..self.outputs * self.inputs]
     }
 
-    fn forward(self, weights: &[f32], input: &Array2<f32>) -> Array2<f32> {
-        let weight = self.weight(weights);
-        let bias = &weights[self.bias..][..self.shape.0];
-        let mut output =
-            Array2::from_shape_vec((input.nrows(), bias.len()), bias.repeat(input.nrows()))
-                .expect("there is a bias for each row");
-        if input.nrows() == 1 {
-            // A product of matrices would first repack the weights.
-            linalg::general_mat_vec_mul(1.0, &weight, &input.row(0), 1.0, &mut output.row_mut(0));
-        } else {
-            linalg::general_mat_mul(1.0, input, &weight.t(), 1.0, &mut output);
+    fn forward(self, weights: &[f32], input: &Matrix) -> Matrix {
+        let mut output = Matrix::zeros(self.outputs, input.columns());
+        for (row, &bias) in output.rows_mut().zip(&weights[self.bias..]) {
+            row.fill(bias);
         }
+        output.add_product(self.weight(weights), input);
         match self.activation {
-            Activation::Identity => output,
+            Activation::Identity => {}
             // Not `max`, which would hide a NaN from the guards.
-            Activation::Relu => output.mapv_into(|x| if x < 0.0 { 0.0 } else { x }),
-            Activation::Tanh => output.mapv_into(f32::tanh),
-            Activation::Sigmoid => output.mapv_into(|x| 1.0 / (1.0 + (-x).exp())),
+            Activation::Relu => output.map(|x| if x < 0.0 { 0.0 } else { x }),
+            Activation::Tanh => output.map(f32::tanh),
+            Activation::Sigmoid => output.map(|x| 1.0 / (1.0 + (-x).exp())),
         }
+        output
     }
 
     fn backward(
         self,
         weights: &[f32],
-        [input, output]: &[Array2<f32>; 2],
-        mut slope: Array2<f32>,
+        [input, output]: &[Matrix; 2],
+        mut slope: Matrix,
         gradient: &mut [f32],
-    ) -> Array2<f32> {
+    ) -> Matrix {
         match self.activation {
             Activation::Identity => {}
-            Activation::Relu => slope.zip_mut_with(output, |it, &y| *it *= f32::from(y > 0.0)),
-            Activation::Tanh => slope.zip_mut_with(output, |it, y| *it *= 1.0 - y * y),
-            Activation::Sigmoid => slope.zip_mut_with(output, |it, y| *it *= y * (1.0 - y)),
+            Activation::Relu => slope.zip_map(output, |it, y| if y > 0.0 { it } else { 0.0 }),
+            Activation::Tanh => slope.zip_map(output, |it, y| it * (1.0 - y * y)),
+            Activation::Sigmoid => slope.zip_map(output, |it, y| it * y * (1.0 - y)),
         }
-        let mut by_weight = ArrayViewMut2::from_shape(self.shape, &mut gradient[self.weight..])
-            .expect("the layout holds it");
-        linalg::general_mat_mul(1.0, &slope.t(), input, 0.0, &mut by_weight);
-        let mut by_bias = ArrayViewMut1::from(&mut gradient[self.bias..][..self.shape.0]);
-        by_bias.assign(&slope.sum_axis(Axis(0)));
-        slope.dot(&self.weight(weights))
+        let by_weight = slope.times(&input.transposed());
+        for (place, row) in gradient[self.weight..].chunks_mut(self.inputs).zip(by_weight.rows()) {
+            place.copy_from_slice(row);
+        }
+        for (place, row) in gradient[self.bias..].iter_mut().zip(slope.rows()) {
+            *place = row.iter().sum();
+        }
+        Matrix::transposed_product(self.weight(weights), &slope)
     }
 }
 
-/// As a column.
-fn row_sums(rows: &Array2<f32>) -> Array2<f32> {
-    rows.sum_axis(Axis(1)).insert_axis(Axis(1))
+/// All the rows added up, as one.
+fn summed(matrix: &Matrix) -> Matrix {
+    Matrix::transposed_product(&vec![1.0; matrix.rows().len()], matrix)
 }
 
-/// Each row less its mean.
-fn centred(rows: &Array2<f32>) -> Array2<f32> {
-    rows - row_sums(rows) / rows.ncols() as f32
+fn plus_row(mut matrix: Matrix, row: &Matrix) -> Matrix {
+    let ones = vec![1.0; matrix.rows().len()];
+    matrix.add_product(&ones, row);
+    matrix
+}
+
+/// Each column less its mean.
+fn centred(matrix: &Matrix) -> Matrix {
+    let mut means = summed(matrix);
+    means.map(|sum| -sum / matrix.rows().len() as f32);
+    plus_row(matrix.clone(), &means)
 }

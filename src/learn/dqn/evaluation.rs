@@ -102,6 +102,7 @@ impl Trial {
             poll()?;
             let values = policy.action_values(&observation)?;
             let action = argmax_or_random(&values, self.epsilon, &mut self.generator);
+            policy.took(action);
             let step = environment.act(action, &mut self.generator)?;
             total += step.reward;
             discounted += self.discount.powf(steps) * step.reward;

@@ -1,10 +1,13 @@
 //! A Q-network as an agent that plain PyTorch runs.
 
 use anyhow::{Context, Result};
-use tch::{Tensor, kind::FLOAT_CPU};
+use tch::{
+    Tensor,
+    kind::{FLOAT_CPU, INT64_CPU},
+};
 use towerctl_kinds::{Problem, problems::GymSpaces};
 
-use super::{QNetwork, network::scale_pixels, scoring::SavedNetwork};
+use super::{QInput, QNetwork, network::scale_pixels, scoring::SavedNetwork};
 use crate::ScriptModule;
 
 /// Traces the network over a batch of episodes. Each has a row of state, which is zero at its start.
@@ -12,8 +15,8 @@ struct Tracer<'a> {
     network: &'a QNetwork,
     /// The form in which observations are given.
     given: GymSpaces,
-    /// The parts of a row: whether the episode has begun, the latest observations, and then the
-    /// state of each recurrent layer.
+    /// The parts of a row: whether the episode has begun, the last action if the network takes it,
+    /// the latest observations, and then the state of each recurrent layer.
     widths: Vec<i64>,
 }
 
@@ -47,10 +50,16 @@ impl SavedNetwork {
 impl<'a> Tracer<'a> {
     fn new(network: &'a QNetwork, given: GymSpaces) -> Self {
         let recent = (network.shape().history * given.shape.iter().product::<usize>()) as i64;
+        let last_action =
+            i64::from(network.shape().layers.takes_last_action()) * given.actions as i64;
+        let input = QInput {
+            observations: network.arrange(&Tensor::zeros(recent, FLOAT_CPU), 1),
+            last_actions: Some(Tensor::zeros([1, 1, last_action], FLOAT_CPU)),
+        };
         let mut hidden = Vec::new();
-        let _ =
-            network.forward(&network.arrange(&Tensor::zeros(recent, FLOAT_CPU), 1), &mut hidden);
-        let widths = [1, recent].into_iter().chain(hidden.iter().map(|part| part.size()[1]));
+        let _ = network.forward(&input, &mut hidden);
+        let widths =
+            [1, last_action, recent].into_iter().chain(hidden.iter().map(|part| part.size()[1]));
         Self { network, given, widths: widths.collect() }
     }
 
@@ -66,6 +75,7 @@ impl<'a> Tracer<'a> {
             .with_buffer(c"epsilon", epsilon)
             .with_buffer(c"action_repeat", i64::from(action_repeat))
             .with_buffer(c"first_action", self.given.first_action)
+            .with_buffer(c"remembered_actions", Tensor::arange(self.widths[1], INT64_CPU))
             .with_buffer(c"state", state)
             .with_buffer(c"action", 0_i64)
             .with_buffer(c"repeats_left", 0_i64)
@@ -75,9 +85,9 @@ impl<'a> Tracer<'a> {
     /// Each row has the action values, and then the next state.
     fn step(&self, observations: &Tensor, state: &Tensor) -> Tensor {
         let mut parts = state.split_with_sizes(&self.widths, 1);
-        let mut hidden = parts.split_off(2);
+        let mut hidden = parts.split_off(3);
         let has_begun = parts[0].gt(0);
-        let earlier = &parts[1];
+        let earlier = &parts[2];
 
         let seen = match self.given.channels_first {
             true => observations.permute([0, 2, 3, 1]).flatten(1, -1),
@@ -87,10 +97,14 @@ impl<'a> Tracer<'a> {
         let history = self.network.shape().history as i64;
         let recent = shifted.where_self(&has_begun, &seen.repeat([1, history]));
         let input = self.network.arrange(&recent, 1);
-        let input = if self.given.pixels { scale_pixels(&input) } else { input };
+        let input = QInput {
+            observations: if self.given.pixels { scale_pixels(&input) } else { input },
+            last_actions: Some(parts[1].unsqueeze(0)),
+        };
         let values = self.network.forward(&input, &mut hidden).select(0, 0);
 
-        let outputs = [values, parts[0].ones_like(), recent].into_iter().chain(hidden);
+        let outputs = [values, parts[0].ones_like(), parts.remove(1), recent];
+        let outputs = outputs.into_iter().chain(hidden);
         Tensor::cat(&Vec::from_iter(outputs), 1)
     }
 }
@@ -98,6 +112,7 @@ impl<'a> Tracer<'a> {
 #[cfg(test)]
 mod tests {
     use tch::{CModule, IValue};
+    use towerctl_kinds::problems::QLayers;
 
     use super::*;
     use crate::{
@@ -116,7 +131,8 @@ mod tests {
             first_action: 0,
             step_limit: None,
         };
-        let layers = "conv:3:2:1:tanh flatten lstm:5 gru:4 dense:actions".parse().unwrap();
+        let layers = "conv:3:2:1:tanh flatten lstm:5 gru:4 dense:actions";
+        let layers = layers.parse::<QLayers>().unwrap().with_last_action();
         let shape = QShape { layers, spaces: given.for_network(), history: 3, dueling: true };
         let network = QNetwork::new(shape, &mut stream(0, 0), Compute::CPU).unwrap();
         let file = Tracer::new(&network, given).export(0.0, 1).unwrap();
@@ -135,6 +151,12 @@ mod tests {
                 let expected = network.step(episode, &Observation::Pixels(seen.into())).unwrap();
                 let is_near = |(a, b): (&f32, &f32)| (a - b).abs() < 1e-6;
                 assert!(download(&values.get(row)).iter().zip(&expected).all(is_near));
+            }
+            if time == 3 {
+                let strays = IValue::Tensor(Tensor::from_slice(&[3_i64, 1]));
+                state = agent.method_is("took", &[state, strays]).unwrap();
+                episodes[0].took(3);
+                episodes[1].took(1);
             }
         }
     }

@@ -12,9 +12,10 @@ use super::{
     Environment, QNetwork, QPolicy, Situation, Trial, epsilon_greedy,
     learner::{Hooks, Learner, LearnerState},
     problems::{Tabular, TestMdp, Tiger},
+    scoring::SavedNetwork,
 };
 use crate::{
-    Adam, Generator, Weights, stream,
+    Adam, Compute, Generator, Weights, stream,
     training::{Algorithm, Attachment, Report, Session, Setup, train},
 };
 
@@ -57,6 +58,12 @@ struct State<Saved> {
     environment: Saved,
 }
 
+/// The network that the job resumes or starts from, if any.
+pub fn origin(setup: &Setup) -> Result<Option<QNetwork>> {
+    let Some(reference) = setup.origin() else { return Ok(None) };
+    Ok(SavedNetwork::open(&setup.home, &reference, Compute::CPU)?.map(|saved| saved.network))
+}
+
 /// Trains on the first environment, and evaluates on the second.
 pub fn run<E: Resumable>(
     setup: &Setup,
@@ -66,10 +73,13 @@ pub fn run<E: Resumable>(
 ) -> Result<String> {
     let [mut environment, eval_env] = envs;
     let seed = setup.settings.shared.seed;
-    let shape = task.options.fit(environment.spaces())?;
+    let mut options = task.options.clone();
+    if options.last_action.is_none() {
+        options.last_action = origin(setup)?.map(|it| it.shape().layers.takes_last_action());
+    }
+    let shape = options.fit(environment.spaces())?;
     let fresh = QNetwork::new(shape, &mut stream(seed, 1), setup.compute)?;
     let (weights, adam) = setup.trainable(fresh.weights())?;
-    let options = task.options.clone();
     let network = fresh.over(weights.flat());
     let mut learner = Learner::new(options, network, environment.discount(), seed);
     learner.learning.adam = adam;
@@ -170,7 +180,9 @@ impl Resumable for Tabular {
 
     fn report_exact_values(&self, policy: &mut QPolicy, report: &mut Report) -> Result<()> {
         let shape = policy.network().shape();
-        if shape.history == 1 && !shape.layers.is_recurrent() && self.discount() < 1.0 {
+        let remembers =
+            shape.history > 1 || shape.layers.is_recurrent() || shape.layers.takes_last_action();
+        if !remembers && self.discount() < 1.0 {
             report.add("greedy_value", self.greedy_value(policy)?);
             report.add("optimal_value", self.optimal_value());
         }

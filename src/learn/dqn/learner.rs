@@ -184,6 +184,7 @@ impl Learner {
         };
         let action = hooks.explore(&situation, &mut self.state.rng);
         ensure!(action < values.len(), "exploration chose action {action} of {}", values.len());
+        self.state.recurrent.took(action);
         if self.act(env, action)? {
             let recent = &mut self.state.recent_returns;
             recent.push_back(self.state.episode_return);

@@ -22,7 +22,7 @@ mod sum_tree;
 pub use environment::{Cut, Environment, Observation, Step};
 pub use evaluation::{Evaluation, Trial, greedy_rollouts};
 pub use learner::{Situation, epsilon_greedy};
-pub use network::{QNetwork, RecurrentState};
+pub use network::{QInput, QNetwork, RecurrentState};
 pub use policy::{QPolicy, argmax, argmax_or_random};
 pub use q_learning::{Backup, QLearning, TdStep};
 pub use replay::{Batch, Priorities, Replay};

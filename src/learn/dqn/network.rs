@@ -1,20 +1,20 @@
 //! A Q-network, built from the layers that the settings name.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use anyhow::{Context, Result, ensure};
-use ndarray::Array2;
 use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 use towerctl_kinds::problems::{Activation, QLayer, QPlan};
+use towerctl_winograd::Matrix;
 
 use super::{
-    Observation, QShape,
+    Observation, QShape, argmax,
     dense::{DenseNetwork, DensePass},
 };
 use crate::{
-    Compute, Generator, Layout, Weights, cast, download, host_values, weights::write_flat,
+    Compute, Generator, Layout, Weights, cast, download, transfer::lend, weights::write_flat,
 };
 
 /// Where a file of weights keeps its [`QShape`].
@@ -26,6 +26,13 @@ pub struct QNetwork {
     weights: Weights,
     /// The same layers, where they are quicker without libtorch.
     dense: Option<DenseNetwork>,
+}
+
+/// Both begin with the axes [times, episodes].
+pub struct QInput {
+    pub observations: Tensor,
+    /// One-hot, for a network that takes them.
+    pub last_actions: Option<Tensor>,
 }
 
 /// A forward pass from the start of some episodes, which can be followed by a backward one.
@@ -47,6 +54,30 @@ pub struct RecurrentState {
     /// Oldest first.
     recent: VecDeque<Observation>,
     hidden: Vec<Vec<f32>>,
+    last_action: Option<usize>,
+}
+
+impl RecurrentState {
+    /// [`QNetwork::step`] takes it that the best action follows. This names another.
+    pub fn took(&mut self, action: usize) {
+        self.last_action = Some(action);
+    }
+}
+
+impl QInput {
+    fn at(&self, times: Range<usize>) -> Self {
+        let part = |all: &Tensor| all.narrow(0, times.start as i64, times.len() as i64);
+        Self {
+            observations: part(&self.observations),
+            last_actions: self.last_actions.as_ref().map(part),
+        }
+    }
+}
+
+impl From<Tensor> for QInput {
+    fn from(observations: Tensor) -> Self {
+        Self { observations, last_actions: None }
+    }
 }
 
 impl QNetwork {
@@ -95,15 +126,20 @@ impl QNetwork {
         &self.weights
     }
 
-    /// From inputs of shape [times, episodes, ...] to action values of shape [times, episodes,
-    /// actions]. `hidden` carries the recurrent layers' state on, and is empty at the start.
-    pub fn forward(&self, input: &Tensor, hidden: &mut Vec<Tensor>) -> Tensor {
+    /// Action values of shape [times, episodes, actions]. `hidden` carries the recurrent layers'
+    /// state on, and is empty at the start.
+    pub fn forward(&self, input: &QInput, hidden: &mut Vec<Tensor>) -> Tensor {
+        let QInput { observations, last_actions } = input;
         // Only this size is taken as a number, so that a trace holds for any count of episodes.
-        let times = input.size()[0];
+        let times = observations.size()[0];
         let mut earlier = std::mem::take(hidden).into_iter();
         let mut through = |layers: &[(String, QLayer)], input: Tensor| {
             layers.iter().fold(input, |input, (name, layer)| match *layer {
                 QLayer::Flatten | QLayer::Encoder => cast(&input.flatten(1, -1), Kind::Float),
+                QLayer::LastAction => {
+                    let last_actions = last_actions.as_ref().expect("the network takes them");
+                    Tensor::cat(&[input, last_actions.flatten(0, 1)], 1)
+                }
                 QLayer::Normalize { centre, spread } => (input - centre) / spread,
                 QLayer::Dense { activation, .. } => {
                     activate(self.weights.linear(name, &input), activation)
@@ -124,7 +160,7 @@ impl QNetwork {
                 }
             })
         };
-        let mut values = through(&self.plan.trunk, input.flatten(0, 1));
+        let mut values = through(&self.plan.trunk, observations.flatten(0, 1));
         if self.shape.dueling {
             let advantage = through(&self.plan.advantage, values.shallow_clone());
             let baseline = through(&self.plan.value, values) - advantage.mean_dim(1, true, None);
@@ -133,22 +169,37 @@ impl QNetwork {
         values.view([times, -1, self.shape.spaces.actions as i64])
     }
 
-    /// As [`Self::forward`], with the values on the host.
-    pub(super) fn pass(&self, input: &Tensor) -> Pass<'_> {
+    /// As [`Self::forward`] over some of the times, with the values on the host.
+    pub(super) fn pass(&self, input: &QInput, times: Range<usize>) -> Pass<'_> {
         let weights = &self.weights;
         let Some(dense) = &self.dense else {
-            let values = self.forward(input, &mut Vec::new());
+            let values = self.forward(&input.at(times), &mut Vec::new());
             return Pass { values: download(&values), weights, tape: Tape::Autograd(values) };
         };
-        let input = rows(host_values(input), self.shape.input().iter().product());
+        let shape = input.observations.size();
+        let inputs = shape[2..].iter().product::<i64>() as usize;
+        let per_time = shape[1] as usize * inputs;
+        let input = lend(&input.observations, |all| {
+            Matrix::from_columns(&all[times.start * per_time..times.end * per_time], inputs)
+        });
         let pass = weights.on_host(|weights| dense.forward(weights, input));
-        let values = pass.values.iter().copied().collect();
-        Pass { values, weights, tape: Tape::Dense(dense, pass) }
+        Pass { values: pass.values.to_columns(), weights, tape: Tape::Dense(dense, pass) }
     }
 
     /// The input for `observations`, which come by time, then episode, then history.
-    pub(super) fn input(&self, observations: &[&Observation], episodes: usize) -> Tensor {
-        let (mut numbers, mut bytes) = (Vec::new(), Vec::new());
+    pub(super) fn input(
+        &self,
+        observations: &[&Observation],
+        last_actions: &[Option<usize>],
+        episodes: usize,
+    ) -> QInput {
+        let mut numbers = Vec::new();
+        let mut bytes = Vec::new();
+        match observations.first() {
+            Some(Observation::Numbers(first)) => numbers.reserve(first.len() * observations.len()),
+            Some(Observation::Pixels(first)) => bytes.reserve(first.len() * observations.len()),
+            None => {}
+        }
         for observation in observations {
             match observation {
                 Observation::Numbers(more) => numbers.extend_from_slice(more),
@@ -158,7 +209,16 @@ impl QNetwork {
         let compute = self.weights.compute();
         let flat = if bytes.is_empty() { compute.upload(&numbers) } else { compute.upload(&bytes) };
         let input = self.arrange(&flat, observations.len() / (episodes * self.shape.history));
-        if bytes.is_empty() { input } else { scale_pixels(&input) }
+        let one_hot = || {
+            let actions = self.shape.spaces.actions;
+            let row = |&last| (0..actions).map(move |action| f32::from(last == Some(action)));
+            let rows: Vec<_> = last_actions.iter().flat_map(row).collect();
+            compute.upload(&rows).view([-1, episodes as i64, actions as i64])
+        };
+        QInput {
+            observations: if bytes.is_empty() { input } else { scale_pixels(&input) },
+            last_actions: self.shape.layers.takes_last_action().then(one_hot),
+        }
     }
 
     /// Gives numbers in the order of [`Self::input`] the shape that [`Self::forward`] takes.
@@ -169,7 +229,9 @@ impl QNetwork {
         };
         match self.shape.history {
             1 => numbers.view(&*shape(&[])),
-            history => numbers.view(&*shape(&[history])).movedim_int(2, -2).flatten(-2, -1),
+            history => {
+                numbers.view(&*shape(&[history])).movedim_int(2, -2).flatten(-2, -1).contiguous()
+            }
         }
     }
 
@@ -188,16 +250,17 @@ impl QNetwork {
         self.check(seen)?;
         recurrent.recent.pop_front();
         recurrent.recent.resize(self.shape.history, seen.clone());
-        let input = self.input(&Vec::from_iter(&recurrent.recent), 1);
+        let input = self.input(&Vec::from_iter(&recurrent.recent), &[recurrent.last_action], 1);
         if self.dense.is_some() {
-            return Ok(self.pass(&input).values);
+            return Ok(self.pass(&input, 0..1).values);
         }
         let _no_gradients = tch::no_grad_guard();
         let upload = |state: &Vec<f32>| self.weights.compute().upload(state).unsqueeze(0);
         let mut hidden = recurrent.hidden.iter().map(upload).collect();
-        let values = self.forward(&input, &mut hidden);
+        let values = download(&self.forward(&input, &mut hidden));
         recurrent.hidden = hidden.iter().map(download).collect();
-        Ok(download(&values))
+        recurrent.took(argmax(&values));
+        Ok(values)
     }
 
     /// Images stay channels-last. Only convolutions gain from bf16, so only they use it.
@@ -236,15 +299,11 @@ impl Pass<'_> {
                 weights.gradient(&values.flatten(0, -1).dot(&weights.compute().upload(&slope)))
             }
             Tape::Dense(dense, pass) => {
-                let slope = rows(slope, pass.values.ncols());
+                let slope = Matrix::from_columns(&slope, pass.values.rows().len());
                 Tensor::from_slice(&weights.on_host(|flat| dense.backward(flat, &pass, slope)))
             }
         }
     }
-}
-
-fn rows(numbers: Vec<f32>, width: usize) -> Array2<f32> {
-    Array2::from_shape_vec((numbers.len() / width, width), numbers).expect("the rows are whole")
 }
 
 /// What a network sees of [`Observation::Pixels`].
@@ -276,6 +335,8 @@ fn options(like: &Tensor) -> (Kind, tch::Device) {
 
 #[cfg(test)]
 mod tests {
+    use towerctl_kinds::problems::QLayers;
+
     use super::*;
     use crate::{dqn::Spaces, stream};
 
@@ -292,7 +353,7 @@ mod tests {
             let wave = |count| Tensor::arange(count, tch::kind::FLOAT_CPU).sin() * 3.0;
 
             let [ours, libtorch] = [ours, libtorch].map(|network| {
-                let pass = network.pass(&wave(4 * episodes).view([1, -1, 2, 2]));
+                let pass = network.pass(&wave(4 * episodes).view([1, -1, 2, 2]).into(), 0..1);
                 [Tensor::from_slice(&pass.values), pass.gradient(download(&wave(3 * episodes)))]
             });
 
@@ -305,8 +366,9 @@ mod tests {
     #[test]
     fn acting_step_by_step_gives_the_values_that_training_unrolls() {
         let layers = "conv:3:2:1:relu flatten lstm:5 gru:4 dense:6:tanh dense:actions";
+        let layers = layers.parse::<QLayers>().unwrap().with_last_action();
         let spaces = Spaces { observation: vec![3, 3, 2], actions: 4 };
-        let shape = QShape { layers: layers.parse().unwrap(), spaces, history: 2, dueling: true };
+        let shape = QShape { layers, spaces, history: 2, dueling: true };
         let network = QNetwork::new(shape, &mut stream(0, 0), Compute::CPU).unwrap();
         let network = QNetwork::from_safetensors(&network.to_safetensors().unwrap(), Compute::CPU);
         let network = network.unwrap();
@@ -314,9 +376,17 @@ mod tests {
         let [a, b, c] =
             [1, 7, 13].map(|gap| Observation::Pixels((0..18).map(|n| n * gap).collect()));
 
-        let acted = [&a, &b, &c].map(|seen| network.step(&mut recurrent, seen).unwrap());
+        let first = network.step(&mut recurrent, &a).unwrap();
+        let second = network.step(&mut recurrent, &b).unwrap();
+        let stray = (argmax(&second) + 1) % 4;
+        let greedy = network.step(&mut recurrent.clone(), &c).unwrap();
+        recurrent.took(stray);
+        let acted = [first, second, network.step(&mut recurrent, &c).unwrap()];
 
-        let unrolled = network.forward(&network.input(&[&a, &a, &a, &b, &b, &c], 1), &mut vec![]);
+        assert_ne!(acted[2], greedy);
+        let last_actions = [None, Some(argmax(&acted[0])), Some(stray)];
+        let input = network.input(&[&a, &a, &a, &b, &b, &c], &last_actions, 1);
+        let unrolled = network.forward(&input, &mut vec![]);
         assert!(Tensor::from_slice2(&acted).allclose(&unrolled.squeeze(), 0.0, 1e-6, false));
         assert_ne!(acted[2], network.step(&mut RecurrentState::default(), &c).unwrap());
     }

@@ -50,6 +50,11 @@ impl QPolicy {
         self.action_values(observation).map(|values| values[argmax(&values)])
     }
 
+    /// For a network that sees its last action, if that was not the one with the highest value.
+    pub fn took(&mut self, action: usize) {
+        self.recurrent.took(action);
+    }
+
     /// Forgets the episode so far.
     pub fn reset(&mut self) {
         self.recurrent = RecurrentState::default();

@@ -2,8 +2,11 @@
 
 use tch::Tensor;
 
-use super::{Batch, QNetwork, argmax, network::Pass};
-use crate::{Adam, clip_grad_norm};
+use super::{Batch, QInput, QNetwork, argmax, network::Pass};
+use crate::{
+    Adam, clip_grad_norm, scalar,
+    transfer::{is_lendable, lend},
+};
 
 /// How the next observation's action values become its value.
 #[derive(Clone, Copy)]
@@ -28,7 +31,7 @@ pub struct QLearning {
 /// What one step found.
 pub struct TdStep {
     loss: f64,
-    gradient: Tensor,
+    largest_gradient: f64,
     /// [steps, draws]
     errors: Vec<f32>,
     weights: Vec<f32>,
@@ -47,7 +50,7 @@ impl QLearning {
     }
 
     pub fn learn(&mut self, batch: Batch, rate: f64) -> TdStep {
-        let input = self.online.input(&batch.observations, batch.size);
+        let input = self.online.input(&batch.observations, &batch.last_actions, batch.size);
         let (pass, next_values) = self.pass_and_backups(&input, batch.size);
         let actions = self.online.shape().spaces.actions;
         let mut slope = vec![0.0; pass.values.len()];
@@ -64,27 +67,27 @@ impl QLearning {
             errors.push(error);
         }
 
-        let gradient = pass.gradient(slope);
-        let step = match self.max_gradient_norm {
-            Some(limit) => clip_grad_norm(&gradient, limit),
-            None => gradient.copy(),
-        };
-        self.adam.descend(self.online.weights(), step, rate);
-        TdStep { loss, gradient, errors, weights: batch.weights, slots: batch.slots }
+        let mut gradient = pass.gradient(slope);
+        let largest_gradient = largest_size(&gradient);
+        if let Some(limit) = self.max_gradient_norm {
+            gradient = clip_grad_norm(&gradient, limit);
+        }
+        self.adam.descend(self.online.weights(), gradient, rate);
+        TdStep { loss, largest_gradient, errors, weights: batch.weights, slots: batch.slots }
     }
 
     /// The online network's pass from the first time on, and the backup at every time but the
     /// first. A recurrent network has to see all the times for both.
-    fn pass_and_backups(&self, input: &Tensor, episodes: usize) -> (Pass<'_>, Vec<f32>) {
-        let steps = input.size()[0] - 1;
+    fn pass_and_backups(&self, input: &QInput, episodes: usize) -> (Pass<'_>, Vec<f32>) {
+        let steps = input.observations.size()[0] as usize - 1;
         let actions = self.online.shape().spaces.actions;
         let is_recurrent = self.online.shape().layers.is_recurrent();
-        let pass = self.online.pass(&input.narrow(0, 0, steps + i64::from(is_recurrent)));
+        let pass = self.online.pass(input, 0..steps + usize::from(is_recurrent));
 
         let _no_gradients = tch::no_grad_guard();
         let later = |network: &QNetwork| match is_recurrent {
-            true => network.pass(input).values.split_off(episodes * actions),
-            false => network.pass(&input.narrow(0, 1, steps)).values,
+            true => network.pass(input, 0..steps + 1).values.split_off(episodes * actions),
+            false => network.pass(input, 1..steps + 1).values,
         };
         let target = later(&self.target);
         let preferences = match self.backup {
@@ -102,10 +105,23 @@ impl Backup {
     fn of(self, target: &[f32], preferences: &[f32]) -> f32 {
         let best = argmax(preferences);
         let Self::SoftDouble(softness) = self else { return target[best] };
-        let odds = preferences.iter().map(|it| (softness as f32 * (it - preferences[best])).exp());
-        let weighted: f32 = odds.clone().zip(target).map(|(odds, value)| odds * value).sum();
-        weighted / odds.sum::<f32>()
+        let [mut weighted, mut total] = [0.0; 2];
+        for (preference, value) in preferences.iter().zip(target) {
+            let odds = (softness as f32 * (preference - preferences[best])).exp();
+            weighted += odds * value;
+            total += odds;
+        }
+        weighted / total
     }
+}
+
+fn largest_size(gradient: &Tensor) -> f64 {
+    if !is_lendable(gradient) {
+        return scalar(&gradient.abs().max());
+    }
+    // The bits of sizes are in the same order as they are, with NaN on top.
+    let largest = lend(gradient, |all| all.iter().map(|it| it.abs().to_bits()).fold(0, u32::max));
+    f32::from_bits(largest).into()
 }
 
 impl TdStep {
@@ -114,7 +130,7 @@ impl TdStep {
     }
 
     pub fn largest_gradient(&self) -> f64 {
-        self.gradient.abs().max().double_value(&[])
+        self.largest_gradient
     }
 
     /// Each slot that was drawn, with the mean size of its errors.
@@ -151,6 +167,7 @@ mod tests {
         let batch = Batch {
             size: 1,
             observations: vec![&seen; 2],
+            last_actions: vec![None, Some(0)],
             actions: vec![0],
             rewards: vec![1.5],
             continues: vec![continues],

@@ -63,6 +63,8 @@ pub struct Batch<'a> {
     pub size: usize,
     /// For one time more than there are steps, each with its history, oldest first.
     pub observations: Vec<&'a Observation>,
+    /// For those times too. An episode's start has none.
+    pub last_actions: Vec<Option<usize>>,
     pub actions: Vec<i64>,
     pub rewards: Vec<f32>,
     /// 0 where the step ended its episode, and else 1. A long step has the discount of all but its
@@ -168,13 +170,23 @@ impl Replay {
         let stretches: Vec<_> = slots.iter().map(stretch).collect();
         let longest = stretches.iter().map(|&(.., length)| length).max().unwrap_or(0);
 
-        let (observations, actions, rewards, continues, weights) = Default::default();
-        let mut batch = Batch { size, observations, actions, rewards, continues, weights, slots };
+        let entries = (longest + 1) * size;
+        let mut batch = Batch {
+            size,
+            observations: Vec::with_capacity(entries * history),
+            last_actions: Vec::with_capacity(entries),
+            actions: Vec::with_capacity(entries),
+            rewards: Vec::with_capacity(entries),
+            continues: Vec::with_capacity(entries),
+            weights: Vec::with_capacity(entries),
+            slots,
+        };
         for time in 0..=longest {
             for (&(episode, start, length), importance) in stretches.iter().zip(&importance) {
                 let now = (start + stride * time.min(length)).min(episode.moves.len());
                 let seen = |age| &episode.observations[now.saturating_sub(age)];
                 batch.observations.extend((0..history).rev().map(seen));
+                batch.last_actions.push(now.checked_sub(1).map(|before| episode.moves[before].0));
                 if time < longest {
                     let end = (now + stride).min(episode.moves.len());
                     let moves = &episode.moves[now..end];
@@ -237,7 +249,10 @@ impl Replay {
     }
 
     fn importance(&self, slot: usize, beta: f64) -> f64 {
-        (self.stock() as f64 * self.probability(slot)).powf(-beta)
+        match self.priorities {
+            Some(_) => (self.stock() as f64 * self.probability(slot)).powf(-beta),
+            None => 1.0,
+        }
     }
 }
 
@@ -327,6 +342,18 @@ mod tests {
                 assert_eq!([next, batch.rewards[draw], batch.continues[draw]], expected[slot]);
             }
         }
+    }
+
+    #[test]
+    fn each_time_comes_with_the_action_that_led_to_it() {
+        let mut replay = Replay::new(1, Some(3), None);
+        replay.begin([0.0].into());
+        for action in [2, 0, 1] {
+            replay.record(action, Step { observation: [0.0].into(), reward: 0.0, terminal: false });
+        }
+        replay.close();
+        let batch = replay.sample(1, 1, 1.0, &mut stream(0, 0));
+        assert_eq!(batch.last_actions, [None, Some(2), Some(0), Some(1)]);
     }
 
     #[test]

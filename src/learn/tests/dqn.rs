@@ -83,7 +83,7 @@ fn a_recurrent_network_learns_the_grid_world() {
 
 #[test]
 fn a_recurrent_agent_listens_twice_and_beats_every_policy_without_a_memory() {
-    let mut tiger = Tiger::new([-1.0, -100.0, 10.0], 0.85).showing_action(true);
+    let mut tiger = Tiger::new([-1.0, -100.0, 10.0], 0.85);
     let options = Options {
         max_steps: 24_000,
         final_rate_share: 0.0,
@@ -100,10 +100,10 @@ fn a_recurrent_agent_listens_twice_and_beats_every_policy_without_a_memory() {
     let mut policy =
         Solver::new(Options { num_ep_eval: 1, ..options }).solve(tiger.clone()).unwrap();
 
-    // After an opening, it hears the tiger on the right twice.
-    let actions =
-        [[0.0, 1.0], [1.0, 0.0], [1.0, 0.0]].map(|seen| policy.action(&seen.into()).unwrap());
-    assert_eq!(actions, [Tiger::LISTEN, Tiger::LISTEN, 1]);
+    // It hears the tiger on the right every time, which tells nothing just after an opening.
+    policy.reset();
+    let actions = [(); 5].map(|()| policy.action(&[1.0].into()).unwrap());
+    assert_eq!(actions, [Tiger::LISTEN, 1, Tiger::LISTEN, Tiger::LISTEN, 1]);
     // Without a memory, an opening loses 6.5 at best, so listening for ever earns most: -19.9.
     let played = greedy_rollouts(&mut policy, &mut tiger, &mut trial).unwrap();
     assert!(played.extras[Evaluation::DISCOUNTED] > 10.0, "{played:?}");

@@ -125,7 +125,7 @@ impl Episodes {
     }
 }
 
-fn sample(probabilities: &[f64], rng: &mut Generator) -> usize {
+pub fn sample(probabilities: &[f64], rng: &mut Generator) -> usize {
     let mut left: f64 = rng.random();
     let reaches = |&probability: &f64| {
         left -= probability;

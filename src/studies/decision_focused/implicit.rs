@@ -4,7 +4,7 @@
 //! ∂Loss/∂θ = -xᵀH⁻¹M. H and M are estimated from rollouts in the predicted MDP.
 
 use tch::Tensor;
-use towerctl_kinds::{Backprop, Hessian, Optimality};
+use towerctl_kinds::{AuthorsWay, Backprop, Hessian, Optimality};
 
 use super::{
     episodes::{Beliefs, Episodes},
@@ -19,6 +19,7 @@ pub struct Implicit<'a> {
     pub solver: &'a dyn Solver,
     pub softness: f64,
     pub discount: f64,
+    pub authors: &'a [AuthorsWay],
     pub rollouts: &'a Episodes,
     /// Of the rollouts, under the predicted θ.
     pub reading: &'a Beliefs,
@@ -33,7 +34,10 @@ impl Implicit<'_> {
         // Each has a row for every rollout. ∇J is the mean of `terms`, and H begins as that of uvᵀ.
         let (u, v, terms, sign) = match self.backprop.condition {
             Optimality::PolicyGradient => {
-                let terms = live_gradient(&objectives, &copies);
+                // Only unknown rewards make the terms depend on θ.
+                let differentiate =
+                    if self.reading.rewards.is_some() { live_gradient } else { gradient };
+                let terms = differentiate(&objectives, &copies);
                 (terms.detach(), gradient(&log_policy, &copies), terms, -1.0)
             }
             Optimality::Bellman => {
@@ -41,21 +45,26 @@ impl Implicit<'_> {
                 (u.shallow_clone(), u.shallow_clone(), objectives.unsqueeze(1) * u, 1.0)
             }
         };
-        let u = u.tr() / count;
+        let u = u.tr();
         let x = slope.view([-1]);
         let c = sign * self.damping;
         let y = match self.backprop.hessian {
             Hessian::Full => {
-                let hessian = u.matmul(&v) + self.curvature(weights) + identity(x.size()[0]) * c;
+                let hessian =
+                    u.matmul(&v) / count + self.curvature(weights) + identity(x.size()[0]) * c;
                 solve(&hessian.tr(), &x)
             }
-            Hessian::Woodbury => woodbury(&x, &u, &v, c),
+            // cI + UV/k is (kcI + UV)/k, which spares a copy of U.
+            Hessian::Woodbury => woodbury(&x, &u, &v, c * count as f64).map(|y| y * count),
             Hessian::Identity => None,
         };
         let shares = terms.matmul(&y.unwrap_or_else(|| &x / c));
         // Unknown rewards change the terms themselves, and unknown transitions how likely each is.
         match &self.reading.log_likelihood {
             None => -shares.mean(None),
+            Some(log_likelihood) if self.authors.contains(&AuthorsWay::LastRollout) => {
+                -(shares.detach() * log_likelihood).get(-1) / count
+            }
             Some(log_likelihood) => -(shares.detach() * log_likelihood).mean(None),
         }
     }
@@ -75,6 +84,10 @@ impl Implicit<'_> {
                 let discounts = rollouts.discounts(self.discount);
                 let to_come = (rewards * &discounts).flip(0).cumsum(0, None).flip(0);
                 over_time(&log_taken * (to_come - discounts * values.narrow(0, 0, steps).detach()))
+            }
+            Optimality::Bellman if self.authors.contains(&AuthorsWay::AbsoluteResiduals) => {
+                let targets = rewards + values.narrow(0, 1, steps) * self.discount;
+                over_time((rollouts.taken(&action_values) - targets).abs())
             }
             Optimality::Bellman => {
                 let later = values.narrow(0, 1, steps - i64::from(!self.solver.bootstraps()));

@@ -51,8 +51,14 @@ pub fn draw(
     {
         let theta = &truth;
         let softness = task.demo_softness();
-        let assignment = MdpSpec { theta, softness, is_demonstrator: true, rng, pace };
-        let solve = || solver.solve(assignment, &mut WarmStart::default());
+        let mdp = MdpSpec {
+            theta,
+            softness: task.demo_solver_softness(),
+            is_demonstrator: true,
+            rng,
+            pace,
+        };
+        let solve = || solver.solve(mdp, &mut WarmStart::default());
         let demonstrator = (softness > 0.0).then(solve).transpose()?;
         let simulator = Simulator { domain, truth: theta, belief: theta, horizon: task.horizon };
         let shape = [task.trajectories as i64, sizes.actions as i64];

@@ -137,14 +137,14 @@ impl DecisionFocused {
                 (study.domain.decode(outputs), &mut self.warm[index])
             }
         };
-        let assignment = MdpSpec {
+        let mdp = MdpSpec {
             theta: &theta.detach(),
             softness: study.task.softness,
             is_demonstrator: false,
             rng: &mut self.rng,
             pace: &mut || session.poll(),
         };
-        let weights = variable(&study.solver.solve(assignment, warm)?);
+        let weights = variable(&study.solver.solve(mdp, warm)?);
         session.spent_on("solving");
         let assessed = study.assess(instance, &theta, &weights);
         let scores = Scores {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use tch::{Kind, Tensor};
-use towerctl_kinds::{Backprop, DecisionTask, problems::Habit};
+use towerctl_kinds::{AuthorsWay, Backprop, DecisionTask, TabularMethod, problems::Habit};
 use towerctl_learn::{Generator, scalar, stream};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     implicit::Implicit,
     instances::Instance,
     off_policy::OffPolicyEstimate,
-    solvers::{DeepSolver, Solver, TabularSolver},
+    solvers::{DeepSolver, Sampling, Solver, TabularSolver},
 };
 use crate::tensors::gradient;
 
@@ -34,7 +34,10 @@ impl Study {
     pub fn new(task: &DecisionTask, habits: &[Habit], seed: u64) -> Result<Self> {
         let domain: Rc<dyn Domain> = match task.domain {
             towerctl_kinds::Domain::Gridworld => Rc::new(Gridworld::new(task.size)),
-            towerctl_kinds::Domain::Snare => Rc::new(Snares { sites: task.size }),
+            towerctl_kinds::Domain::Snare => Rc::new(Snares {
+                sites: task.size,
+                is_bayesian: !task.follows(AuthorsWay::PlainMiss),
+            }),
             towerctl_kinds::Domain::Tb => Rc::new(Tuberculosis {
                 count: task.size,
                 patients: task.patients.clone(),
@@ -45,6 +48,8 @@ impl Study {
             towerctl_kinds::Domain::Gridworld => Box::new(TabularSolver {
                 world: Gridworld::new(task.size),
                 discount: task.discount,
+                sampling: (task.solver.tabular == TabularMethod::Sampled)
+                    .then(|| Sampling { settings: task.solver.clone(), horizon: task.horizon }),
             }),
             _ => Box::new(DeepSolver::new(Rc::clone(&domain), task, seed)?),
         };
@@ -56,7 +61,11 @@ impl Study {
         let logged = &instance.logged;
         let task = &self.task;
         let reading = logged.read(&*self.domain, theta);
-        let action_values = self.solver.action_values(weights, &reading.observations);
+        let leaked = task
+            .follows(AuthorsWay::LoggedBeliefs)
+            .then(|| logged.read(&*self.domain, &instance.truth));
+        let shown = &leaked.as_ref().unwrap_or(&reading).observations;
+        let action_values = self.solver.action_values(weights, shown);
         let log_policy = logged.taken(&(action_values * task.softness).log_softmax(2, None));
         Objectives {
             loss: logged.predictive_loss(&reading),
@@ -93,9 +102,16 @@ impl Study {
         let policy = |seen: &Tensor| solver.policy(weights, *softness, seen);
         let (rollouts, _) = &self.simulator(theta, theta).play(*rollouts, rng, policy);
         let reading = &rollouts.read(&*self.domain, theta);
-        let (softness, discount) = (*softness, *discount);
-        let implicit =
-            Implicit { backprop, damping: 1.0, solver, softness, discount, rollouts, reading };
+        let implicit = Implicit {
+            backprop,
+            damping: 1.0,
+            solver,
+            softness: *softness,
+            discount: *discount,
+            authors: &self.task.authors,
+            rollouts,
+            reading,
+        };
         implicit.surrogate(weights, &-gradient(soft, weights)) - soft
     }
 

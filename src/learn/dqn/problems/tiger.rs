@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use crate::{
     Generator,
-    dqn::{Environment, Observation, Spaces, Step},
+    dqn::{Environment, Observation, QNetwork, Spaces, Step},
 };
 
 /// The actions are to listen, and to open the left or the right door. It never ends.
@@ -14,7 +14,7 @@ pub struct Tiger {
     /// For listening, the tiger's door and the other door.
     rewards: [f64; 3],
     accuracy: f64,
-    shows_action: bool,
+    shows_opening: bool,
     pub(crate) is_right: bool,
 }
 
@@ -22,24 +22,26 @@ impl Tiger {
     pub const LISTEN: usize = 0;
 
     pub fn new(rewards: [f64; 3], accuracy: f64) -> Self {
-        Self { rewards, accuracy, shows_action: false, is_right: false }
+        Self { rewards, accuracy, shows_opening: false, is_right: false }
     }
 
-    /// Adds a second number to the observation: 1 if the agent has just opened a door.
+    /// As a stored `network` sees it. One of format 1 may take a second number, which is 1 if
+    /// the agent has just opened a door.
     #[must_use]
-    pub fn showing_action(self, shows_action: bool) -> Self {
-        Self { shows_action, ..self }
+    pub fn seen_by(self, network: Option<&QNetwork>) -> Self {
+        let shows_opening = network.is_some_and(|it| it.shape().spaces.observation == [2]);
+        Self { shows_opening, ..self }
     }
 
     fn hear(&self, has_opened: bool, rng: &mut Generator) -> Observation {
         let is_true = rng.random_bool(if has_opened { 0.5 } else { self.accuracy });
-        [self.is_right == is_true, has_opened].map(f32::from)[..=self.shows_action.into()].into()
+        [self.is_right == is_true, has_opened].map(f32::from)[..=self.shows_opening.into()].into()
     }
 }
 
 impl Environment for Tiger {
     fn spaces(&self) -> Spaces {
-        Spaces { observation: vec![1 + usize::from(self.shows_action)], actions: 3 }
+        Spaces { observation: vec![1 + usize::from(self.shows_opening)], actions: 3 }
     }
 
     fn discount(&self) -> f64 {
@@ -66,7 +68,7 @@ impl Environment for Tiger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stream;
+    use crate::{Compute, dqn::QShape, stream};
 
     /// The mean discounted return of opening once one side has been heard `lead` times more.
     fn counting(mut tiger: Tiger, lead: i32) -> f64 {
@@ -84,6 +86,21 @@ mod tests {
             }
         }
         total / f64::from(EPISODES)
+    }
+
+    #[test]
+    fn a_stored_network_with_a_second_input_is_shown_its_openings() {
+        let rng = &mut stream(0, 0);
+        let spaces = Spaces { observation: vec![2], actions: 3 };
+        let shape =
+            QShape { layers: "dense:3".parse().unwrap(), spaces, history: 1, dueling: false };
+        let network = QNetwork::new(shape, rng, Compute::CPU).unwrap();
+        let mut tiger = Tiger::new([0.0; 3], 1.0).seen_by(Some(&network));
+
+        assert_eq!(tiger.spaces(), network.shape().spaces);
+        assert_eq!(tiger.act(Tiger::LISTEN, rng).unwrap().observation, [0.0, 0.0].into());
+        let opened = tiger.act(1, rng).unwrap().observation;
+        assert!([[0.0, 1.0].into(), [1.0, 1.0].into()].contains(&opened));
     }
 
     #[test]

@@ -15,6 +15,8 @@ const DETECTION: f64 = 0.9;
 /// sees each site's probability of holding one.
 pub struct Snares {
     pub sites: usize,
+    /// Whether the belief after a miss follows Bayes' rule.
+    pub is_bayesian: bool,
 }
 
 impl Domain for Snares {
@@ -59,7 +61,8 @@ impl Domain for Snares {
         let there = belief.gather(1, &visited, false);
         let finding = &there * DETECTION;
         let missing = finding.neg() + 1.0;
-        let overlooked = ((there - &finding) / &missing).masked_fill(&found, 0.0);
+        let overlooked = (there - &finding).masked_fill(&found, 0.0);
+        let overlooked = if self.is_bayesian { overlooked / &missing } else { overlooked };
         let elsewhere = belief.lerp_tensor(&belief.ones_like(), &theta.view([-1]));
         (elsewhere.scatter(1, &visited, &overlooked), Some(finding.where_self(&found, &missing)))
     }
@@ -75,8 +78,11 @@ mod tests {
         let theta = Tensor::from_slice(&[0.3, 0.2]);
         let belief = Tensor::full([2, 2], 0.5, DOUBLE);
         let [actions, signals] = [[0_i64, 1], [0, 1]].map(|both| Tensor::from_slice(&both));
-        let (belief, likelihood) = Snares { sites: 2 }.observe(&theta, &belief, &actions, &signals);
-        assert_near(&numbers(&belief), &[0.090909, 0.6, 0.65, 0.0], 1e-6);
-        assert_near(&numbers(&likelihood.unwrap()), &[0.55, 0.45], 1e-12);
+        for (is_bayesian, missed) in [(true, 0.090909), (false, 0.05)] {
+            let snares = Snares { sites: 2, is_bayesian };
+            let (belief, likelihood) = snares.observe(&theta, &belief, &actions, &signals);
+            assert_near(&numbers(&belief), &[missed, 0.6, 0.65, 0.0], 1e-6);
+            assert_near(&numbers(&likelihood.unwrap()), &[0.55, 0.45], 1e-12);
+        }
     }
 }

@@ -10,7 +10,11 @@ const THETA: [f64; 2] = [0.0, 1.0];
 
 /// Action a leads to state a, and pays θ_a.
 fn two_states() -> TabularSolver {
-    TabularSolver { world: Gridworld { moves: vec![vec![0, 1]; 2] }, discount: 0.95 }
+    TabularSolver {
+        world: Gridworld { moves: vec![vec![0, 1]; 2] },
+        discount: 0.95,
+        sampling: None,
+    }
 }
 
 /// Calls `check` with the backward pass at the solution for θ, the solution, and θ.
@@ -26,8 +30,16 @@ fn at_solution<T>(
         &simulator.play(2000, &mut stream(0, 0), |seen| solver.policy(&weights, 1.0, seen));
     let backprop = Backprop { condition, hessian };
     let reading = &rollouts.read(&solver.world, theta);
-    let implicit =
-        Implicit { backprop, damping, solver, softness: 1.0, discount: 0.95, rollouts, reading };
+    let implicit = Implicit {
+        backprop,
+        damping,
+        solver,
+        softness: 1.0,
+        discount: 0.95,
+        authors: &[],
+        rollouts,
+        reading,
+    };
     check(&implicit, &weights, theta)
 }
 

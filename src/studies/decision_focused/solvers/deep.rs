@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use tch::{Kind, Tensor};
-use towerctl_kinds::{DecisionTask, DeepSolving, Footprint};
+use towerctl_kinds::{AuthorsWay, DecisionTask, Footprint, Solving};
 use towerctl_learn::{
     Compute,
     dqn::{Backup, Observation, QLearning, QNetwork, QShape, Replay, Spaces, Step},
@@ -25,15 +25,17 @@ const BATCH: usize = 32;
 const BUFFER: usize = Footprint::SOLVER_BUFFER_STEPS;
 const STEPS_PER_LESSON: usize = 4;
 const MAX_GRADIENT_NORM: f64 = 10.0;
-/// Played side by side between lessons, since one call for ten costs little more than for one.
-const EPISODES_AT_ONCE: usize = 10;
+/// The episodes between two copies to the target network are played side by side, up to this
+/// many, since one call for all costs little more than for one.
+const MAX_EPISODES_AT_ONCE: usize = 50;
 
 /// w is the network's flat weights.
 pub struct DeepSolver {
     domain: Rc<dyn Domain>,
     /// The weights that every cold solve starts from.
     untrained: QNetwork,
-    settings: DeepSolving,
+    settings: Solving,
+    has_max_target: bool,
     horizon: usize,
     discount: f64,
 }
@@ -48,7 +50,8 @@ impl DeepSolver {
         let settings = task.solver.clone();
         let horizon = task.horizon;
         let discount = task.discount;
-        Ok(Self { domain, untrained, settings, horizon, discount })
+        let has_max_target = task.follows(AuthorsWay::MaxTarget);
+        Ok(Self { domain, untrained, settings, has_max_target, horizon, discount })
     }
 
     /// The last step of each episode is terminal.
@@ -70,32 +73,34 @@ impl DeepSolver {
 }
 
 impl Solver for DeepSolver {
-    fn solve(&self, assignment: MdpSpec, warm: &mut WarmStart) -> Result<Tensor> {
-        let MdpSpec { theta, softness, is_demonstrator, rng, pace } = assignment;
+    fn solve(&self, mdp: MdpSpec, warm: &mut WarmStart) -> Result<Tensor> {
         let settings = &self.settings;
-        let (network, steps) = match &warm.weights {
-            Some(weights) => (
-                self.untrained.over(Tensor::from_slice(weights).to_kind(Kind::Float)),
-                settings.warm_steps,
-            ),
-            None if is_demonstrator => (self.untrained.deep_copy(), settings.demo_steps),
-            None => (self.untrained.deep_copy(), settings.steps),
+        let steps = mdp.steps(settings, warm);
+        let MdpSpec { theta, softness, is_demonstrator, rng, pace } = mdp;
+        let network = match &warm.weights {
+            Some(weights) => self.untrained.over(Tensor::from_slice(weights).to_kind(Kind::Float)),
+            None => self.untrained.deep_copy(),
         };
-        let mut learning = QLearning::new(network, Backup::SoftDouble(softness), self.discount);
+        let backup = match self.has_max_target && !is_demonstrator {
+            true => Backup::Max,
+            false => Backup::SoftDouble(softness),
+        };
+        let mut learning = QLearning::new(network, backup, self.discount);
         learning.max_gradient_norm = Some(MAX_GRADIENT_NORM);
         let mut replay = warm.replay.take().unwrap_or_else(|| Replay::new(BUFFER, None, None));
         let simulator =
             Simulator { domain: &*self.domain, truth: theta, belief: theta, horizon: self.horizon };
 
-        let round = EPISODES_AT_ONCE * self.horizon;
+        let at_once = (settings.target_every / self.horizon).clamp(1, MAX_EPISODES_AT_ONCE);
+        let round = at_once * self.horizon;
         for played in (0..steps).step_by(round) {
             pace()?;
             // From 1 to 0.05 over the first tenth.
             let epsilon = (1.0 - 9.5 * played as f64 / steps as f64).max(0.05);
-            let (episodes, beliefs) = simulator.play(EPISODES_AT_ONCE, rng, |belief| {
+            let (episodes, beliefs) = simulator.play(at_once, rng, |belief| {
                 let values = learning
                     .online
-                    .forward(&belief.to_kind(Kind::Float).unsqueeze(0), &mut Vec::new());
+                    .forward(&belief.to_kind(Kind::Float).unsqueeze(0).into(), &mut Vec::new());
                 (values * softness).softmax(2, None) * (1.0 - epsilon)
                     + epsilon / self.domain.sizes().actions as f64
             });
@@ -149,14 +154,20 @@ mod tests {
     };
 
     fn solver() -> DeepSolver {
-        DeepSolver::new(Rc::new(Snares { sites: 4 }), &quick_task(&["domain=snare"]), 0).unwrap()
+        DeepSolver::new(
+            Rc::new(Snares { sites: 4, is_bayesian: true }),
+            &quick_task(&["domain=snare"]),
+            0,
+        )
+        .unwrap()
     }
 
     #[test]
     fn the_differentiable_values_are_the_networks() {
         let solver = solver();
         let beliefs = normals(&[3, 2, 4], &mut stream(0, 0));
-        let expected = solver.untrained.forward(&beliefs.to_kind(Kind::Float), &mut Vec::new());
+        let expected =
+            solver.untrained.forward(&beliefs.to_kind(Kind::Float).into(), &mut Vec::new());
         for copies in [1, 2] {
             let weights =
                 solver.untrained.weights().flat().to_kind(Kind::Double).repeat([copies, 1]);
@@ -171,9 +182,8 @@ mod tests {
         let mut rng = stream(0, 0);
         let theta = &Tensor::from_slice(&[0.02, 0.9, 0.02, 0.9]);
         let pace = &mut || Ok(());
-        let assignment =
-            MdpSpec { theta, softness: 5.0, is_demonstrator: false, rng: &mut rng, pace };
-        let weights = solver.solve(assignment, &mut WarmStart::default()).unwrap();
+        let mdp = MdpSpec { theta, softness: 5.0, is_demonstrator: false, rng: &mut rng, pace };
+        let weights = solver.solve(mdp, &mut WarmStart::default()).unwrap();
 
         let simulator =
             Simulator { domain: &*solver.domain, truth: theta, belief: theta, horizon: 20 };

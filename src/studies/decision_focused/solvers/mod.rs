@@ -1,12 +1,15 @@
 //! Solvers, which turn θ into the weights w of action values. The policy is their softmax.
 
 mod deep;
+mod sampled;
 mod tabular;
 
 use anyhow::Result;
 pub use deep::DeepSolver;
+pub use sampled::Sampling;
 pub use tabular::TabularSolver;
 use tch::Tensor;
+use towerctl_kinds::Solving;
 use towerctl_learn::{Generator, dqn::Replay};
 
 /// What a solver keeps of an instance, to start from the next time.
@@ -27,9 +30,20 @@ pub struct MdpSpec<'a> {
     pub pace: &'a mut dyn FnMut() -> Result<()>,
 }
 
+impl MdpSpec<'_> {
+    /// How many steps a solver that samples plays.
+    fn steps(&self, settings: &Solving, warm: &WarmStart) -> usize {
+        match warm.weights {
+            Some(_) => settings.warm_steps,
+            None if self.is_demonstrator => settings.demo_steps,
+            None => settings.steps,
+        }
+    }
+}
+
 pub trait Solver {
     /// Returns w, of shape [1, weights].
-    fn solve(&self, assignment: MdpSpec, warm: &mut WarmStart) -> Result<Tensor>;
+    fn solve(&self, mdp: MdpSpec, warm: &mut WarmStart) -> Result<Tensor>;
 
     /// From observations of shape [times, episodes, ...] to [times, episodes, actions]. `weights`
     /// has one row for all episodes, or one for each, which gives each its own gradient.

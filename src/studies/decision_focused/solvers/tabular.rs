@@ -1,9 +1,9 @@
-//! Exact soft value iteration, for a world whose moves are known.
+//! A table of action values, for a world whose moves are known.
 
 use anyhow::Result;
 use tch::Tensor;
 
-use super::{MdpSpec, Solver, WarmStart};
+use super::{MdpSpec, Sampling, Solver, WarmStart};
 use crate::{decision_focused::domains::Gridworld, tensors::numbers};
 
 const TOLERANCE: f64 = 1e-12;
@@ -14,6 +14,8 @@ const MAX_SWEEPS: usize = 20_000;
 pub struct TabularSolver {
     pub world: Gridworld,
     pub discount: f64,
+    /// `None` is exact soft value iteration.
+    pub sampling: Option<Sampling>,
 }
 
 impl TabularSolver {
@@ -41,7 +43,7 @@ impl TabularSolver {
     }
 }
 
-fn soft_mean(values: impl Iterator<Item = f64> + Clone, softness: f64) -> f64 {
+pub(super) fn soft_mean(values: impl Iterator<Item = f64> + Clone, softness: f64) -> f64 {
     let highest = values.clone().fold(f64::MIN, f64::max);
     let (total, weights) = values.fold((0.0, 0.0), |(total, weights), value| {
         let weight = (softness * (value - highest)).exp();
@@ -51,9 +53,13 @@ fn soft_mean(values: impl Iterator<Item = f64> + Clone, softness: f64) -> f64 {
 }
 
 impl Solver for TabularSolver {
-    fn solve(&self, assignment: MdpSpec, _: &mut WarmStart) -> Result<Tensor> {
-        (assignment.pace)()?;
-        Ok(self.fixed_point(assignment.theta, assignment.softness))
+    fn solve(&self, mdp: MdpSpec, warm: &mut WarmStart) -> Result<Tensor> {
+        let Some(sampling) = &self.sampling else {
+            (mdp.pace)()?;
+            return Ok(self.fixed_point(mdp.theta, mdp.softness));
+        };
+        let table = sampling.learn(self, mdp, warm)?;
+        Ok(Tensor::from_slice(warm.weights.insert(table)).unsqueeze(0))
     }
 
     fn action_values(&self, weights: &Tensor, cells: &Tensor) -> Tensor {
