@@ -96,7 +96,7 @@ fn mistakes_name_the_place_and_the_way_out() {
             "config.toml:3: unknown key \"kl_wieght\"; the nearest valid key is kl_weight",
         ),
         ("seed = ", "seed=1", "config.toml:1: "),
-        ("preset = 'fast'", "seed=1", "there are quick, cpu, gpu, full"),
+        ("preset = 'fast'", "seed=1", "there are quick, cpu, gpu, summit, full"),
         ("", "stop.update=3", "the nearest valid key is stop.updates"),
         ("", "segments=3", "unknown key \"segments\""),
         ("", "gamma=nan", "expected a number from 0 to 1"),

@@ -84,17 +84,26 @@ fn a_recurrent_network_learns_the_grid_world() {
 #[test]
 fn a_recurrent_agent_listens_twice_and_beats_every_policy_without_a_memory() {
     let mut tiger = Tiger::new([-1.0, -100.0, 10.0], 0.85);
+    // The preset, at half its length.
     let options = Options {
-        max_steps: 24_000,
+        max_steps: 60_000,
+        learning_rate: 0.02,
         final_rate_share: 0.0,
         batch_size: 128,
-        train_freq: 16,
-        target_update_freq: 400,
-        trace_length: 6,
+        train_freq: 48,
+        target_update_freq: 600,
+        buffer_size: 10_000,
+        train_start: 2000,
+        max_episode_length: 12,
+        trace_length: 12,
+        eps_fraction: 0.1,
         eps_end: 0.1,
-        eval_freq: 24_000,
+        eval_freq: 60_000,
+        eval_episode_length: Some(100),
+        num_ep_eval: 500,
         reward_scale: 0.01,
-        ..recurrent("gru:32 dense:32:relu dense:actions")
+        dueling: true,
+        ..recurrent("gru:6 dense:16:relu dense:actions")
     };
     let mut trial = Trial::new(&options, &tiger, 99);
     let mut policy =
@@ -102,11 +111,15 @@ fn a_recurrent_agent_listens_twice_and_beats_every_policy_without_a_memory() {
 
     // It hears the tiger on the right every time, which tells nothing just after an opening.
     policy.reset();
-    let actions = [(); 5].map(|()| policy.action(&[1.0].into()).unwrap());
-    assert_eq!(actions, [Tiger::LISTEN, 1, Tiger::LISTEN, Tiger::LISTEN, 1]);
+    policy.action(&[1.0].into()).unwrap();
+    policy.took(1);
+    let actions = [(); 4].map(|()| policy.action(&[1.0].into()).unwrap());
+    // Listening a third time costs only 0.7, which rounding on another processor can hide.
+    let listens = actions.iter().take_while(|&&action| action == Tiger::LISTEN).count();
+    assert!((2..=3).contains(&listens) && actions[listens] == 1, "{actions:?}");
     // Without a memory, an opening loses 6.5 at best, so listening for ever earns most: -19.9.
     let played = greedy_rollouts(&mut policy, &mut tiger, &mut trial).unwrap();
-    assert!(played.extras[Evaluation::DISCOUNTED] > 10.0, "{played:?}");
+    assert!(played.extras[Evaluation::DISCOUNTED] > 12.0, "{played:?}");
 }
 
 #[test]
