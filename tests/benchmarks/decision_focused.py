@@ -43,6 +43,10 @@ def run_seeds(trial: Trial, name: str, settings: dict[str, str], seeds: range) -
         return list(pool.map(run, seeds))
 
 
+def figures(trial: Trial, jobs: list[str], metric: str) -> list[float]:
+    return [trial.status(job)["metrics"][metric] for job in jobs]
+
+
 def picked_by_evaluation(trial: Trial, job: str) -> float:
     """The test score at the epoch that decision-focused learning's rule would pick."""
     scores = zip(trial.curve(job, "validation/soft"), trial.curve(job, "test/soft"), strict=True)
@@ -52,11 +56,8 @@ def picked_by_evaluation(trial: Trial, job: str) -> float:
 def table(
     trial: Trial, title: str, passes: tuple[str, ...], seeds: range = SEEDS, **settings: str
 ) -> None:
-    def figures(jobs: list[str], metric: str) -> list[float]:
-        return [trial.status(job)["metrics"][metric] for job in jobs]
-
     two_stage = run_seeds(trial, f"{title}-two-stage", settings | {"method": "TS"}, seeds)
-    baseline = figures(two_stage, "result/soft")
+    baseline = figures(trial, two_stage, "result/soft")
 
     def row(label: str, scores: list[float]) -> None:
         gains = [score - base for score, base in zip(scores, baseline, strict=True)]
@@ -64,18 +65,20 @@ def table(
 
     row("two-stage", baseline)
     row("the same, picked by evaluation", [picked_by_evaluation(trial, it) for it in two_stage])
-    row("true parameters", figures(two_stage, "true/soft"))
-    row("untrained", figures(two_stage, "untrained/soft"))
+    row("true parameters", figures(trial, two_stage, "true/soft"))
+    row("untrained", figures(trial, two_stage, "untrained/soft"))
     for backprop in passes:
         jobs = run_seeds(trial, f"{title}-{backprop}", settings | {"backprop": backprop}, seeds)
-        row(backprop, figures(jobs, "result/soft"))
+        row(backprop, figures(trial, jobs, "result/soft"))
 
 
 def gridworld(trial: Trial) -> None:
     for regime in REGIMES:
-        table(trial, f"gridworld-{regime}", WOODBURY + OTHER_PASSES, range(30), regime=regime)
+        table(trial, f"gridworld-{regime}", WOODBURY + OTHER_PASSES, regime=regime)
+    # Those ten seeds' test instances happen to be rich, so this has as many as the authors.
+    table(trial, "gridworld-near-optimal", (), range(30), regime="near-optimal")
     exact = {"regime": "near-optimal", "solver.tabular": "exact"}
-    table(trial, "gridworld-exact", (), range(30), **exact)
+    table(trial, "gridworld-exact", (), SEEDS, **exact)
 
 
 def snare(trial: Trial) -> None:
@@ -84,10 +87,16 @@ def snare(trial: Trial) -> None:
 
 
 def ablations(trial: Trial) -> None:
-    """Near-optimal snare with the faults of the authors' code, and with a greedier policy."""
-    snare = {"domain": "snare", "regime": "near-optimal"}
-    table(trial, "snare-authors", ("pg-woodbury",), SEEDS, **snare, authors=" ".join(AUTHORS))
-    table(trial, "snare-greedier", ("pg-woodbury",), SEEDS, **snare, softness="5")
+    """Snare with a greedier policy, and with the faults of the authors' code."""
+    table(trial, "snare-greedier", (), domain="snare", regime="near-optimal", softness="5")
+    for title, settings in {
+        "snare-random-greedier": {"regime": "random", "softness": "5"},
+        "snare-authors": {"regime": "near-optimal", "authors": " ".join(AUTHORS)},
+    }.items():
+        first_epoch = {"domain": "snare", "method": "TS", "stop.updates": "1"}
+        jobs = run_seeds(trial, title, settings | first_epoch, SEEDS)
+        for metric in "true/soft", "untrained/soft":
+            print(f"{title:32}{metric:32}{spread(figures(trial, jobs, metric))}")
 
 
 def tb(trial: Trial) -> None:
