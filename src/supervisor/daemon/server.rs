@@ -146,7 +146,8 @@ mod tests {
 
         #[test]
         fn a_request_with_any_text_spliced_in_is_read_or_refused(at in 0..70usize, text in ".{0,8}") {
-            let mut line = r#"{"protocol":3,"request":{"act":{"job":"low-22","action":"pause"}}}    "#.to_owned();
+            let request = r#"{"act":{"job":"low-22","action":"pause"}}"#;
+            let mut line = format!(r#"{{"protocol":{PROTOCOL},"request":{request}}}    "#);
             line.insert_str(at, &text);
             match decode(Ok(line)) {
                 Ok(request) => prop_assert!(matches!(request, Request::Act { .. }), "{request:?}"),
